@@ -1,0 +1,46 @@
+# One set of compiler settings for everything: another would mean another cold build.
+export CGO_ENABLED := 0
+
+KUBE_VERSION := k8s.io/component-base/version
+SANDBOX_LDFLAGS := -s -w -X $(KUBE_VERSION).gitVersion=v1.36.3 -X $(KUBE_VERSION).gitMajor=1 -X $(KUBE_VERSION).gitMinor=36
+UPSTREAM := sandbox/internal/capi/upstream
+TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
+
+.PHONY: build sandbox demo test unit bench generate lint clean
+
+build:
+	go build -o bin/nodeshed ./cmd/nodeshed
+
+sandbox: $(UPSTREAM)/manifests.yaml
+	@test -x bin/nodeshed-sandbox || echo "The first build compiles Kubernetes itself: about 10 minutes on two cores. Later ones take seconds."
+	go -C sandbox build -ldflags '$(SANDBOX_LDFLAGS)' -o ../bin/nodeshed-sandbox ./cmd/nodeshed-sandbox
+
+$(UPSTREAM)/manifests.yaml: sandbox/go.mod
+	go -C sandbox mod download sigs.k8s.io/cluster-api
+	config="$$(go -C sandbox list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)/core/config" && \
+		install -m 644 "$$config"/crd/bases/cluster.x-k8s.io_*.yaml "$$config"/webhook/manifests.yaml $(UPSTREAM)
+
+demo: sandbox build
+	@bin/nodeshed-sandbox up sandbox/demo.yaml -- sh hack/demo.sh
+
+# The scenarios mostly wait for controllers, so many more run at once than there are cores.
+test: sandbox build unit
+	go test -count=1 -timeout=20m -parallel=12 ./test/e2e $(ARGS)
+
+unit:
+	go test ./api/... ./internal/...
+	go -C sandbox test ./internal/fleetfile
+
+bench: sandbox build
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=40m -v ./test/bench $(ARGS)
+
+generate:
+	$(TOOL) controller-gen object paths=./api/... paths=./internal/platform/...
+	$(TOOL) controller-gen crd paths=./api/... output:crd:dir=internal/install/crds
+
+lint:
+	$(TOOL) golangci-lint run ./...
+	cd sandbox && $(TOOL) golangci-lint run ./...
+
+clean:
+	rm -rf bin .sandbox $(UPSTREAM)/*.yaml

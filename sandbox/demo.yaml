@@ -1,0 +1,19 @@
+# The fleet of `make demo`. docs/sandbox.md lists every field.
+clusters:
+- name: prod
+  pools:
+  - {name: general, replicas: 5, zones: [zone-a, zone-b], shutdownTime: 1s}
+  - {name: storage, replicas: 4, memory: 64Gi, shutdownTime: 1s}
+  workloads:
+  - {name: storefront, namespace: shop, pool: general, replicas: 10, cpu: 500m, maxUnavailable: 1, startTime: 1s, stopTime: 500ms}
+  - {name: checkout, namespace: shop, pool: general, replicas: 5, cpu: 500m, minAvailable: 4, startTime: 2s, stopTime: 500ms}
+  - {name: thumbnails, namespace: shop, pool: general, replicas: 10, emptyDir: true, startTime: 1s, stopTime: 1s}
+  - {name: postgres, namespace: data, kind: StatefulSet, pool: storage, replicas: 4, cpu: 2, memory: 16Gi, volumes: 1, maxUnavailable: 1, startTime: 2s, stopTime: 1s}
+  - {name: node-exporter, namespace: monitoring, kind: DaemonSet}
+- name: staging
+  pools:
+  - {name: sandpit, replicas: 1}
+  - {name: spare, kind: MachineSet, replicas: 2}
+  workloads:
+  # One replica under minAvailable 1: no drain can evict it.
+  - {name: billing, namespace: shop, replicas: 1, minAvailable: 1, startTime: 2s}

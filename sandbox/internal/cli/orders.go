@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
+	"github.com/nodeshed/nodeshed/sandbox/internal/control"
+	"github.com/nodeshed/nodeshed/sandbox/internal/site"
+)
+
+// newOrder is a command that passes its one argument to the running sandbox.
+func newOrder(dir *site.Dir, use, short string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
+		_, err := control.Send(cmd.Context(), *dir, cmd.Name(), args[0])
+		return err
+	}}
+}
+
+func newApply(dir *site.Dir) *cobra.Command {
+	return &cobra.Command{
+		Use:   "apply FLEET_FILE",
+		Short: "Add or update clusters, pools and workloads, and wait until they are ready",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file, err := os.ReadFile(args[0])
+			if err == nil {
+				_, err = control.Send(cmd.Context(), *dir, "apply", string(file))
+			}
+			return err
+		},
+	}
+}
+
+func newLedger(dir *site.Dir) *cobra.Command {
+	return &cobra.Command{
+		Use:   "ledger",
+		Short: "Show every VM that the cloud has created, stopped and destroyed",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			answer, err := control.Send(cmd.Context(), *dir, "ledger", "")
+			if err != nil {
+				return err
+			}
+			var entries []cloud.Entry
+			if err := json.Unmarshal(answer, &entries); err != nil {
+				return err
+			}
+			w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
+			fmt.Fprintln(w, "TIME\tEVENT\tCLUSTER\tNODE\tMACHINE\tNOTE")
+			for _, e := range entries {
+				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", e.Time.Format(time.TimeOnly), e.Event, e.Cluster, cmp.Or(e.Node, "-"), e.Machine, note(e))
+			}
+			return w.Flush()
+		},
+	}
+}
+
+func note(e cloud.Entry) string {
+	if e.Event != cloud.Destroyed {
+		return ""
+	}
+	notes := []string{fmt.Sprintf("%d pods running", len(e.Pods)), fmt.Sprintf("%d volumes attached", len(e.Volumes))}
+	if e.NodeWentFirst {
+		notes = append(notes, "its Node was deleted first")
+	}
+	return strings.Join(notes, ", ")
+}

@@ -1,0 +1,126 @@
+// Package cloud is the simulated cloud: VMs that register Nodes, volumes that
+// attach to them, and the ledger of every VM created and destroyed.
+package cloud
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Cloud holds the VMs of all clusters.
+type Cloud struct {
+	ledger *Ledger
+
+	mu       sync.Mutex
+	clusters map[string]kubernetes.Interface
+	vms      map[types.UID]*vm
+	made     int
+	madeIn   map[poolKey]int
+}
+
+// poolKey counts node names for each API server, where they must not repeat.
+type poolKey struct {
+	server kubernetes.Interface
+	pool   string
+}
+
+// vm is fixed once created, but for the last two fields, which only the
+// reconciler of its SandboxMachine touches.
+type vm struct {
+	spec         MachineSpec
+	api          kubernetes.Interface
+	cluster      string
+	machine      string
+	controlPlane bool
+	node         string
+	zone         string
+	address      string
+	providerID   string
+	bootsAt      time.Time
+
+	joined bool
+	endsAt time.Time
+}
+
+// New returns a cloud without VMs.
+func New(ledger *Ledger) *Cloud {
+	return &Cloud{ledger: ledger, clusters: map[string]kubernetes.Interface{}, vms: map[types.UID]*vm{}, madeIn: map[poolKey]int{}}
+}
+
+// Connect tells the cloud where a cluster's VMs register their Nodes.
+func (c *Cloud) Connect(cluster string, api kubernetes.Interface) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.clusters[cluster] = api
+}
+
+func (c *Cloud) find(id types.UID) *vm {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.vms[id]
+}
+
+func (c *Cloud) create(id types.UID, v *vm) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if v.api = c.clusters[v.cluster]; v.api == nil {
+		return fmt.Errorf("cluster %q is not in the fleet", v.cluster)
+	}
+	key := poolKey{v.api, v.spec.Pool}
+	c.made++
+	c.madeIn[key]++
+	v.providerID = fmt.Sprintf("sandbox://vm-%05d", c.made)
+	v.address = fmt.Sprintf("10.0.%d.%d", c.made/250, c.made%250+1)
+	v.bootsAt = time.Now().Add(v.spec.BootTime.Duration)
+	if !v.spec.NeverJoins {
+		v.node = cmp.Or(v.spec.NodeName, fmt.Sprintf("%s-%d", v.spec.Pool, c.madeIn[key]))
+	}
+	v.zone = "zone-a"
+	if zones := v.spec.Zones; len(zones) > 0 {
+		v.zone = zones[(c.madeIn[key]-1)%len(zones)]
+	}
+	if err := c.ledger.record(Created, v, Casualties{}); err != nil {
+		return err
+	}
+	c.vms[id] = v
+	return nil
+}
+
+func (c *Cloud) destroy(ctx context.Context, id types.UID, v *vm) error {
+	casualties, err := v.casualties(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.ledger.record(Destroyed, v, casualties); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.vms, id)
+	return nil
+}
+
+// Stop powers off the VM with this machine's or node's name, or this provider ID.
+func (c *Cloud) Stop(ctx context.Context, name string) error {
+	c.mu.Lock()
+	var found []*vm
+	for _, v := range c.vms {
+		if name != "" && (v.machine == name || v.node == name || v.providerID == name) {
+			found = append(found, v)
+		}
+	}
+	c.mu.Unlock()
+	if len(found) != 1 {
+		return fmt.Errorf("%d VMs are called %q; give one machine's name from the ledger", len(found), name)
+	}
+	if err := found[0].powerOff(ctx); err != nil {
+		return err
+	}
+	return c.ledger.record(Stopped, found[0], Casualties{})
+}

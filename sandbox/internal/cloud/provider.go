@@ -1,0 +1,93 @@
+package cloud
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+)
+
+const finalizer = "sandbox.nodeshed.io/cloud"
+
+// provider is the Cluster API infrastructure provider: a VM for each SandboxMachine.
+type provider struct {
+	cloud  *Cloud
+	client client.Client
+}
+
+// AddProvider runs the infrastructure provider in the management cluster's manager.
+func (c *Cloud) AddProvider(mgr ctrl.Manager) error {
+	return ctrl.NewControllerManagedBy(mgr).For(&SandboxMachine{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 16}).
+		Complete(&provider{cloud: c, client: mgr.GetClient()})
+}
+
+func (p *provider) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	m := &SandboxMachine{}
+	if err := p.client.Get(ctx, req.NamespacedName, m); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	act := p.provision
+	if !m.DeletionTimestamp.IsZero() {
+		act = p.terminate
+	}
+	wait, err := act(ctx, m)
+	return ctrl.Result{RequeueAfter: wait}, client.IgnoreNotFound(err)
+}
+
+func (p *provider) provision(ctx context.Context, m *SandboxMachine) (time.Duration, error) {
+	owner := metav1.GetControllerOf(m)
+	if owner == nil || owner.Kind != "Machine" || m.Status.Initialization.Provisioned {
+		return 0, nil
+	}
+	v := p.cloud.find(m.UID)
+	if v == nil {
+		// The lock keeps a stale read from making a VM for a machine that is gone.
+		before := m.clone()
+		controllerutil.AddFinalizer(m, finalizer)
+		if err := p.client.Patch(ctx, m, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+			return 0, err
+		}
+		_, controlPlane := m.Labels[clusterv1.MachineControlPlaneLabel]
+		v = &vm{spec: m.Spec, cluster: m.Labels[clusterv1.ClusterNameLabel], machine: owner.Name, controlPlane: controlPlane}
+		if err := p.cloud.create(m.UID, v); err != nil {
+			return 0, err
+		}
+	}
+	if wait := time.Until(v.bootsAt); wait > 0 {
+		return wait, nil
+	}
+	if v.node != "" && !v.joined {
+		if err := v.join(ctx); err != nil {
+			return 0, err
+		}
+		v.joined = true
+	}
+	before := m.clone()
+	m.Spec.ProviderID = v.providerID
+	m.Status.Initialization.Provisioned = true
+	m.Status.Addresses = []clusterv1.MachineAddress{{Type: clusterv1.MachineInternalIP, Address: v.address}}
+	return 0, p.client.Patch(ctx, m, client.MergeFrom(before))
+}
+
+func (p *provider) terminate(ctx context.Context, m *SandboxMachine) (time.Duration, error) {
+	if v := p.cloud.find(m.UID); v != nil {
+		if v.endsAt.IsZero() {
+			v.endsAt = time.Now().Add(v.spec.ShutdownTime.Duration)
+		}
+		if wait := time.Until(v.endsAt); wait > 0 {
+			return wait, nil
+		}
+		if err := p.cloud.destroy(ctx, m.UID, v); err != nil {
+			return 0, err
+		}
+	}
+	before := m.clone()
+	controllerutil.RemoveFinalizer(m, finalizer)
+	return 0, p.client.Patch(ctx, m, client.MergeFrom(before))
+}

@@ -1,0 +1,70 @@
+// Package fleetfile reads the YAML file that describes a sandbox's clusters,
+// pools and workloads.
+package fleetfile
+
+import "time"
+
+// Fleet is the whole file.
+type Fleet struct {
+	Clusters []Cluster `yaml:"clusters"`
+}
+
+// Cluster is one workload cluster.
+type Cluster struct {
+	Name      string `yaml:"name"`
+	Namespace string `yaml:"namespace"`
+	// SharesAPIServerWith names an earlier cluster whose API server also holds
+	// this one's nodes. It saves three processes for each cluster.
+	SharesAPIServerWith string     `yaml:"sharesAPIServerWith"`
+	Pools               []Pool     `yaml:"pools"`
+	Workloads           []Workload `yaml:"workloads"`
+}
+
+// The kinds of pool and of workload.
+const (
+	MachineDeployment = "MachineDeployment"
+	MachineSet        = "MachineSet"
+	Deployment        = "Deployment"
+	StatefulSet       = "StatefulSet"
+	DaemonSet         = "DaemonSet"
+)
+
+// Pool is a group of like machines. Applying it again with another VM starts a rollout.
+type Pool struct {
+	Name     string `yaml:"name"`
+	Kind     string `yaml:"kind"`
+	Replicas int32  `yaml:"replicas"`
+	Strategy string `yaml:"strategy"`
+	VM       VM     `yaml:",inline"`
+}
+
+// VM is what the cloud needs to know to make a pool's machines.
+type VM struct {
+	Image        string        `yaml:"image"`
+	CPU          string        `yaml:"cpu"`
+	Memory       string        `yaml:"memory"`
+	Zones        []string      `yaml:"zones"`
+	BootTime     time.Duration `yaml:"bootTime"`
+	ShutdownTime time.Duration `yaml:"shutdownTime"`
+	// NeverJoins makes VMs that boot and never register a Node.
+	NeverJoins bool `yaml:"neverJoins"`
+	// NodeName fixes the Node's name, taking it over from any VM that has it.
+	NodeName string `yaml:"nodeName"`
+}
+
+// Workload is a set of pods, with a disruption budget if either bound is given.
+type Workload struct {
+	Name           string        `yaml:"name"`
+	Namespace      string        `yaml:"namespace"`
+	Kind           string        `yaml:"kind"`
+	Replicas       int32         `yaml:"replicas"`
+	Pool           string        `yaml:"pool"`
+	CPU            string        `yaml:"cpu"`
+	Memory         string        `yaml:"memory"`
+	MinAvailable   string        `yaml:"minAvailable"`
+	MaxUnavailable string        `yaml:"maxUnavailable"`
+	Volumes        int           `yaml:"volumes"`
+	EmptyDir       bool          `yaml:"emptyDir"`
+	StartTime      time.Duration `yaml:"startTime"`
+	StopTime       time.Duration `yaml:"stopTime"`
+}

@@ -1,0 +1,142 @@
+package fleetfile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Management is the name of the management cluster, which no other may take.
+const Management = "management"
+
+const maxReplicas = 10_000
+
+// Parse reads a fleet file, fills in its defaults and reports every mistake in it.
+func Parse(data []byte) (*Fleet, error) {
+	dec := yaml.NewDecoder(bytes.NewReader(data))
+	dec.KnownFields(true)
+	var f Fleet
+	if err := dec.Decode(&f); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	var c checker
+	if len(f.Clusters) == 0 {
+		c.fail("clusters", "list at least one cluster")
+	}
+	clusters, pools := sets.New[string](), sets.New[string]()
+	for i := range f.Clusters {
+		cl := &f.Clusters[i]
+		at := fmt.Sprintf("cluster %q", cl.Name)
+		cl.Namespace = cmp.Or(cl.Namespace, "default")
+		c.name(at, "name", cl.Name)
+		c.name(at, "namespace", cl.Namespace)
+		c.once(at, clusters, cl.Name)
+		if cl.Name == Management {
+			c.fail(at, "that name belongs to the management cluster")
+		}
+		for j := range cl.Pools {
+			p := &cl.Pools[j]
+			c.pool(fmt.Sprintf("%s, pool %q", at, p.Name), p)
+			c.once(fmt.Sprintf("pool %q in namespace %q", p.Name, cl.Namespace), pools, cl.Namespace+"/"+p.Name)
+		}
+		workloads := sets.New[string]()
+		for j := range cl.Workloads {
+			w := &cl.Workloads[j]
+			at := fmt.Sprintf("%s, workload %q", at, w.Name)
+			c.workload(at, w)
+			c.once(at, workloads, w.Namespace+"/"+w.Name)
+		}
+	}
+	if len(c.errs) > 0 {
+		return nil, errors.Join(c.errs...)
+	}
+	return &f, nil
+}
+
+type checker struct{ errs []error }
+
+func (c *checker) fail(at, problem string) {
+	c.errs = append(c.errs, fmt.Errorf("%s: %s", at, problem))
+}
+
+func (c *checker) pool(at string, p *Pool) {
+	c.name(at, "name", p.Name)
+	c.choice(at, "kind", &p.Kind, MachineDeployment, MachineSet)
+	c.choice(at, "strategy", &p.Strategy, "RollingUpdate", "OnDelete")
+	c.replicas(at, p.Replicas)
+	c.quantity(at, "cpu", &p.VM.CPU, "8")
+	c.quantity(at, "memory", &p.VM.Memory, "32Gi")
+	if p.VM.BootTime < 0 || p.VM.ShutdownTime < 0 {
+		c.fail(at, "bootTime and shutdownTime may not be negative")
+	}
+}
+
+var countOrPercent = regexp.MustCompile(`^(\d{1,6}%?)?$`)
+
+func (c *checker) workload(at string, w *Workload) {
+	w.Namespace = cmp.Or(w.Namespace, "default")
+	c.name(at, "name", w.Name)
+	c.name(at, "namespace", w.Namespace)
+	c.choice(at, "kind", &w.Kind, Deployment, StatefulSet, DaemonSet)
+	c.replicas(at, w.Replicas)
+	c.quantity(at, "cpu", &w.CPU, "100m")
+	c.quantity(at, "memory", &w.Memory, "128Mi")
+	if w.MinAvailable != "" && w.MaxUnavailable != "" {
+		c.fail(at, "give minAvailable or maxUnavailable, not both")
+	}
+	if !countOrPercent.MatchString(w.MinAvailable) || !countOrPercent.MatchString(w.MaxUnavailable) {
+		c.fail(at, "minAvailable and maxUnavailable take a count or a percentage")
+	}
+	if w.Volumes != 0 && w.Kind != StatefulSet {
+		c.fail(at, "only a StatefulSet has volumes")
+	}
+	if w.StartTime < 0 || w.StopTime < 0 || w.Volumes < 0 {
+		c.fail(at, "startTime, stopTime and volumes may not be negative")
+	}
+}
+
+func (c *checker) name(at, field, value string) {
+	if len(validation.IsDNS1123Label(value)) > 0 {
+		c.fail(at, fmt.Sprintf("%s %q must be 1 to 63 lower-case letters, digits and dashes", field, value))
+	}
+}
+
+func (c *checker) once(at string, seen sets.Set[string], key string) {
+	if seen.Has(key) {
+		c.fail(at, "listed twice")
+	}
+	seen.Insert(key)
+}
+
+// choice accepts any letter case, and takes the first choice as the default.
+func (c *checker) choice(at, field string, value *string, choices ...string) {
+	for _, choice := range choices {
+		if *value == "" || strings.EqualFold(*value, choice) {
+			*value = choice
+			return
+		}
+	}
+	c.fail(at, fmt.Sprintf("%s %q is none of %s", field, *value, strings.Join(choices, ", ")))
+}
+
+func (c *checker) replicas(at string, n int32) {
+	if n < 0 || n > maxReplicas {
+		c.fail(at, fmt.Sprintf("replicas must be between 0 and %d", maxReplicas))
+	}
+}
+
+func (c *checker) quantity(at, field string, value *string, fallback string) {
+	*value = cmp.Or(*value, fallback)
+	if _, err := resource.ParseQuantity(*value); err != nil {
+		c.fail(at, fmt.Sprintf("%s %q is not a quantity such as %s", field, *value, fallback))
+	}
+}

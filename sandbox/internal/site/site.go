@@ -1,0 +1,163 @@
+// Package site puts the parts together into one running sandbox.
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/gofrs/flock"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
+	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
+	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
+	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
+	"github.com/nodeshed/nodeshed/sandbox/internal/process"
+)
+
+// Site is a running sandbox. A process holds one, since its in-process parts end with the process.
+type Site struct {
+	dir  Dir
+	lock *flock.Flock
+	log  *os.File
+	// life ends when the sandbox stops, with the cause if a part failed.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	host       kube.Host
+	management *kube.ControlPlane
+	client     client.Client
+	lag        *fault.Lag
+	ledger     *cloud.Ledger
+	cloud      *cloud.Cloud
+
+	mu       sync.Mutex
+	clusters map[string]*cluster
+}
+
+// Start runs a management cluster with Cluster API and the cloud, and no workload cluster yet.
+func Start(ctx context.Context, dir Dir) (*Site, error) {
+	if err := capi.CheckBuild(); err != nil {
+		return nil, err
+	}
+	lock, err := dir.claim()
+	if err != nil {
+		return nil, err
+	}
+	s := &Site{dir: dir, lock: lock, clusters: map[string]*cluster{}}
+	s.life, s.end = context.WithCancelCause(ctx)
+	s.host = kube.Host{LogDir: dir.logs(), Processes: process.NewGroup(dir.logs(), s.end)}
+	for _, step := range []func() error{s.openFiles, s.startManagement, s.startClusterAPI, s.startCloud} {
+		if err := step(); err != nil {
+			s.Stop()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// Life ends when the sandbox stops. Its cause says why.
+func (s *Site) Life() context.Context { return s.life }
+
+// Stop ends every process, and leaves the logs and the ledger.
+func (s *Site) Stop() {
+	s.end(nil)
+	s.host.Processes.Stop()
+	_ = errors.Join(os.Remove(s.dir.Control()), os.RemoveAll(s.dir.etcd()), s.lock.Unlock())
+}
+
+// Ledger returns what has happened to every VM.
+func (s *Site) Ledger() []cloud.Entry { return s.ledger.Entries() }
+
+// SetLag delays the machine controllers' watches of Machines.
+func (s *Site) SetLag(d time.Duration) { s.lag.Set(d) }
+
+// StopVM powers a VM off.
+func (s *Site) StopVM(ctx context.Context, name string) error { return s.cloud.Stop(ctx, name) }
+
+func (s *Site) openFiles() (err error) {
+	if s.log, err = os.Create(filepath.Join(s.dir.logs(), "sandbox.log")); err != nil {
+		return err
+	}
+	logger := logr.FromSlogHandler(slog.NewTextHandler(s.log, nil))
+	ctrl.SetLogger(logger)
+	klog.SetLogger(logger)
+
+	ledger, err := os.Create(s.dir.path("ledger.jsonl"))
+	if err != nil {
+		return err
+	}
+	s.ledger = cloud.NewLedger(ledger)
+	s.host.Credentials, err = kube.NewCredentials(s.dir.pki())
+	return err
+}
+
+func (s *Site) startManagement() (err error) {
+	if s.host.EtcdURL, err = kube.StartEtcd(s.life, s.dir.etcd(), filepath.Join(s.dir.logs(), "etcd.log")); err != nil {
+		return err
+	}
+	if s.management, err = s.host.Start(s.life, fleetfile.Management, false); err != nil {
+		return err
+	}
+	s.client, err = client.New(s.management.Config, client.Options{Scheme: capi.Scheme()})
+	return err
+}
+
+func (s *Site) startClusterAPI() error {
+	creds := s.host.Credentials
+	port, err := kube.FreePort()
+	if err != nil {
+		return err
+	}
+	if err := capi.Install(s.life, s.client, fmt.Sprintf("https://127.0.0.1:%d", port), creds.CA); err != nil {
+		return err
+	}
+	if s.lag, err = fault.StartLag(s.management.Config, creds.Dir); err != nil {
+		return err
+	}
+	kubeconfig := filepath.Join(creds.Dir, "cluster-api.lagged-kubeconfig")
+	lagged := creds.Kubeconfig(kube.Component, fleetfile.Management, map[string]string{fleetfile.Management: s.lag.Address})
+	if err := clientcmd.WriteToFile(lagged, kubeconfig); err != nil {
+		return err
+	}
+	if err := s.host.Processes.Start(fleetfile.Management, "cluster-api",
+		"--kubeconfig="+kubeconfig, "--cert-dir="+creds.Dir, "--webhook-port="+strconv.Itoa(port)); err != nil {
+		return err
+	}
+	probe := fleetfile.Cluster{Name: "probe", Namespace: "default"}
+	return kube.Await(s.life, "Cluster API's webhooks", func(ctx context.Context) error {
+		return kube.Apply(ctx, client.NewDryRunClient(s.client), capi.ClusterObjects(probe, nil)...)
+	})
+}
+
+func (s *Site) startCloud() error {
+	s.cloud = cloud.New(s.ledger)
+	return s.runControllers(s.management.Config, s.cloud.AddProvider)
+}
+
+// runControllers runs some of the sandbox's own controllers in this process.
+func (s *Site) runControllers(cfg *rest.Config, add func(ctrl.Manager) error) error {
+	mgr, err := ctrl.NewManager(cfg, ctrl.Options{Scheme: s.client.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"}})
+	if err != nil {
+		return err
+	}
+	if err := add(mgr); err != nil {
+		return err
+	}
+	go func() { s.end(mgr.Start(s.life)) }()
+	return nil
+}
