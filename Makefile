@@ -17,8 +17,11 @@ sandbox: $(UPSTREAM)/manifests.yaml
 
 $(UPSTREAM)/manifests.yaml: sandbox/go.mod
 	go -C sandbox mod download sigs.k8s.io/cluster-api
-	config="$$(go -C sandbox list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)/core/config" && \
-		install -m 644 "$$config"/crd/bases/cluster.x-k8s.io_*.yaml "$$config"/webhook/manifests.yaml $(UPSTREAM)
+	cd "$$(go -C sandbox list -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)" && to="$(CURDIR)/$(UPSTREAM)" && \
+		install -m 644 controlplane/kubeadm/config/webhook/manifests.yaml "$$to/control-plane-webhooks.yaml" && \
+		install -m 644 bootstrap/kubeadm/config/webhook/manifests.yaml "$$to/bootstrap-webhooks.yaml" && \
+		install -m 644 */kubeadm/config/crd/bases/*.yaml core/config/crd/bases/cluster.x-k8s.io_*.yaml core/config/crd/bases/runtime.*.yaml \
+			core/config/webhook/manifests.yaml "$$to"
 
 demo: sandbox build
 	@bin/nodeshed-sandbox up sandbox/demo.yaml -- sh hack/demo.sh
@@ -29,7 +32,7 @@ test: sandbox build unit
 
 unit:
 	go test ./api/... ./internal/...
-	go -C sandbox test ./internal/fleetfile
+	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher
 
 bench: sandbox build
 	go test -run='^$$' -bench=. -benchtime=1x -timeout=40m -v ./test/bench $(ARGS)

@@ -17,3 +17,12 @@ clusters:
   workloads:
   # One replica under minAvailable 1: no drain can evict it.
   - {name: billing, namespace: shop, replicas: 1, minAvailable: 1, startTime: 2s}
+- name: edge
+  namespace: fleet-default
+  kind: Rancher
+  pools:
+  - {name: etcd, roles: [etcd], replicas: 3, drainBeforeDelete: true, shutdownTime: 1s}
+  - {name: control, roles: [control-plane], replicas: 2, drainBeforeDelete: true, shutdownTime: 1s}
+  - {name: worker, replicas: 3, drainBeforeDelete: true, shutdownTime: 1s}
+  workloads:
+  - {name: gateway, namespace: edge, pool: worker, replicas: 3, maxUnavailable: 1, startTime: 1s, stopTime: 500ms}

@@ -9,13 +9,11 @@ import (
 	"io/fs"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 )
 
@@ -30,36 +28,39 @@ func CheckBuild() error {
 	return nil
 }
 
-// Install applies Cluster API's CRDs and webhook configurations, and the
-// cloud's CRDs. The webhooks are to be served at webhookURL.
-func Install(ctx context.Context, c client.Client, webhookURL string, ca []byte) error {
-	crds, err := upstreamCRDs(webhookURL, ca)
+// Provider is one of upstream's managers, as far as its manifests go.
+type Provider struct {
+	name, webhooks string
+	groups         []string
+}
+
+// The providers whose manifests the binary holds.
+var (
+	Core                = Provider{"core", "manifests.yaml", []string{"cluster.x-k8s.io", "runtime.cluster.x-k8s.io"}}
+	KubeadmControlPlane = Provider{"kubeadm-control-plane", "control-plane-webhooks.yaml", []string{"controlplane.cluster.x-k8s.io"}}
+	KubeadmBootstrap    = Provider{"kubeadm-bootstrap", "bootstrap-webhooks.yaml", []string{"bootstrap.cluster.x-k8s.io"}}
+)
+
+// Install applies the provider's CRDs and webhook configurations. The webhooks are to be served at webhookURL.
+func (p Provider) Install(ctx context.Context, c client.Client, webhookURL string, ca []byte) error {
+	crds, err := p.crds(webhookURL, ca)
 	if err != nil {
 		return err
 	}
-	crds = append(crds, cloud.CRDs()...)
-	for _, crd := range crds {
-		if err := kube.Apply(ctx, c, crd); err != nil {
-			return err
-		}
+	if err := kube.Define(ctx, c, crds...); err != nil {
+		return err
 	}
-	for _, crd := range crds {
-		if err := kube.Await(ctx, crd.Name, func(ctx context.Context) error {
-			if apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
-				return nil
-			}
-			return errors.Join(errors.New("not established"), c.Get(ctx, client.ObjectKeyFromObject(crd), crd))
-		}); err != nil {
-			return err
-		}
-	}
-	return installWebhooks(ctx, c, webhookURL, ca)
+	return p.installWebhooks(ctx, c, webhookURL, ca)
 }
 
-func upstreamCRDs(webhookURL string, ca []byte) ([]*apiextensionsv1.CustomResourceDefinition, error) {
-	files, err := fs.Glob(upstream, "upstream/"+clusterv1.GroupVersion.Group+"_*.yaml")
-	if err != nil {
-		return nil, err
+func (p Provider) crds(webhookURL string, ca []byte) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	var files []string
+	for _, group := range p.groups {
+		found, err := fs.Glob(upstream, "upstream/"+group+"_*.yaml")
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, found...)
 	}
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for _, file := range files {
@@ -71,6 +72,8 @@ func upstreamCRDs(webhookURL string, ca []byte) ([]*apiextensionsv1.CustomResour
 		if err := yaml.Unmarshal(data, crd); err != nil {
 			return nil, fmt.Errorf("reading %s: %w", file, err)
 		}
+		// Upstream's kustomization adds this label, and names the webhook configurations.
+		crd.Labels = map[string]string{clusterv1.GroupVersion.String(): clusterv1.GroupVersion.Version}
 		crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{
 			Strategy: apiextensionsv1.WebhookConverter,
 			Webhook: &apiextensionsv1.WebhookConversion{
@@ -83,8 +86,8 @@ func upstreamCRDs(webhookURL string, ca []byte) ([]*apiextensionsv1.CustomResour
 	return crds, nil
 }
 
-func installWebhooks(ctx context.Context, c client.Client, webhookURL string, ca []byte) error {
-	data, err := upstream.ReadFile("upstream/manifests.yaml")
+func (p Provider) installWebhooks(ctx context.Context, c client.Client, webhookURL string, ca []byte) error {
+	data, err := upstream.ReadFile("upstream/" + p.webhooks)
 	if err != nil {
 		return err
 	}
@@ -103,5 +106,6 @@ func installWebhooks(ctx context.Context, c client.Client, webhookURL string, ca
 	for i := range validating.Webhooks {
 		local(&validating.Webhooks[i].ClientConfig)
 	}
+	mutating.Name, validating.Name = p.name, p.name
 	return kube.Apply(ctx, c, &mutating, &validating)
 }

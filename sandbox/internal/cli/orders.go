@@ -42,7 +42,7 @@ func newApply(dir *site.Dir) *cobra.Command {
 func newLedger(dir *site.Dir) *cobra.Command {
 	return &cobra.Command{
 		Use:   "ledger",
-		Short: "Show every VM that the cloud has created, stopped and destroyed",
+		Short: "Show every VM that the cloud has created, stopped and destroyed, and what that did to etcd",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			answer, err := control.Send(cmd.Context(), *dir, "ledger", "")
@@ -56,7 +56,7 @@ func newLedger(dir *site.Dir) *cobra.Command {
 			w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
 			fmt.Fprintln(w, "TIME\tEVENT\tCLUSTER\tNODE\tMACHINE\tNOTE")
 			for _, e := range entries {
-				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", e.Time.Format(time.TimeOnly), e.Event, e.Cluster, cmp.Or(e.Node, "-"), e.Machine, note(e))
+				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", e.Time.Format(time.TimeOnly), e.Event, e.Cluster, cmp.Or(e.Node, "-"), cmp.Or(e.Machine, "-"), note(e))
 			}
 			return w.Flush()
 		},
@@ -64,6 +64,9 @@ func newLedger(dir *site.Dir) *cobra.Command {
 }
 
 func note(e cloud.Entry) string {
+	if e.Etcd != nil {
+		return fmt.Sprintf("%d of %d etcd members healthy", e.Etcd.Healthy, e.Etcd.Members)
+	}
 	if e.Event != cloud.Destroyed {
 		return ""
 	}

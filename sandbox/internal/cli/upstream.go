@@ -13,6 +13,7 @@ import (
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/process"
 	"github.com/nodeshed/nodeshed/sandbox/internal/site"
 )
@@ -22,6 +23,7 @@ var components = map[string]func() *cobra.Command{
 	"kube-controller-manager": controllermanager.NewControllerManagerCommand,
 	"kube-scheduler":          func() *cobra.Command { return scheduler.NewSchedulerCommand() },
 	"cluster-api":             capi.NewManagerCommand,
+	"kubeadm":                 kubeadm.NewManagerCommand,
 }
 
 // runUpstream becomes kubectl or a component, if the binary was called as one.

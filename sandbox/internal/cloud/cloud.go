@@ -5,7 +5,9 @@ package cloud
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -20,6 +22,7 @@ type Cloud struct {
 	mu       sync.Mutex
 	clusters map[string]kubernetes.Interface
 	vms      map[types.UID]*vm
+	etcds    map[string]*Etcd
 	made     int
 	madeIn   map[poolKey]int
 }
@@ -50,7 +53,8 @@ type vm struct {
 
 // New returns a cloud without VMs.
 func New(ledger *Ledger) *Cloud {
-	return &Cloud{ledger: ledger, clusters: map[string]kubernetes.Interface{}, vms: map[types.UID]*vm{}, madeIn: map[poolKey]int{}}
+	return &Cloud{ledger: ledger, clusters: map[string]kubernetes.Interface{}, vms: map[types.UID]*vm{},
+		etcds: map[string]*Etcd{}, madeIn: map[poolKey]int{}}
 }
 
 // Connect tells the cloud where a cluster's VMs register their Nodes.
@@ -58,6 +62,27 @@ func (c *Cloud) Connect(cluster string, api kubernetes.Interface) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.clusters[cluster] = api
+	c.etcds[cluster] = &Etcd{ledger: c.ledger, leaveTime: time.Second}
+}
+
+// Etcd returns a cluster's etcd membership, or nil if the cluster is not in the fleet.
+func (c *Cloud) Etcd(cluster string) *Etcd {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.etcds[cluster]
+}
+
+// RunUnmanaged boots a VM that no Machine stands for, unless the cluster has one with this id.
+func (c *Cloud) RunUnmanaged(ctx context.Context, cluster, id string, spec MachineSpec) error {
+	uid := types.UID(cluster + "/" + id)
+	v := c.find(uid)
+	if v == nil {
+		v = &vm{spec: spec, cluster: cluster}
+		if err := c.create(uid, v); err != nil {
+			return err
+		}
+	}
+	return c.boot(ctx, v)
 }
 
 func (c *Cloud) find(id types.UID) *vm {
@@ -79,16 +104,30 @@ func (c *Cloud) create(id types.UID, v *vm) error {
 	v.address = fmt.Sprintf("10.0.%d.%d", c.made/250, c.made%250+1)
 	v.bootsAt = time.Now().Add(v.spec.BootTime.Duration)
 	if !v.spec.NeverJoins {
-		v.node = cmp.Or(v.spec.NodeName, fmt.Sprintf("%s-%d", v.spec.Pool, c.madeIn[key]))
+		v.node = cmp.Or(v.spec.NodeName, Suffixed(v.spec.Pool, strconv.Itoa(c.madeIn[key])))
 	}
 	v.zone = "zone-a"
 	if zones := v.spec.Zones; len(zones) > 0 {
 		v.zone = zones[(c.madeIn[key]-1)%len(zones)]
 	}
-	if err := c.ledger.record(Created, v, Casualties{}); err != nil {
+	if err := c.ledger.record(v.entry(Created)); err != nil {
 		return err
 	}
 	c.vms[id] = v
+	return nil
+}
+
+func (c *Cloud) boot(ctx context.Context, v *vm) error {
+	if v.node == "" || v.joined {
+		return nil
+	}
+	if v.spec.Kubeadm || v.spec.RKE2.Etcd {
+		c.Etcd(v.cluster).join(v)
+	}
+	if err := v.join(ctx); err != nil {
+		return err
+	}
+	v.joined = true
 	return nil
 }
 
@@ -97,7 +136,9 @@ func (c *Cloud) destroy(ctx context.Context, id types.UID, v *vm) error {
 	if err != nil {
 		return err
 	}
-	if err := c.ledger.record(Destroyed, v, casualties); err != nil {
+	entry := v.entry(Destroyed)
+	entry.Casualties = casualties
+	if err := errors.Join(c.ledger.record(entry), c.Etcd(v.cluster).fail(v)); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -119,8 +160,9 @@ func (c *Cloud) Stop(ctx context.Context, name string) error {
 	if len(found) != 1 {
 		return fmt.Errorf("%d VMs are called %q; give one machine's name from the ledger", len(found), name)
 	}
-	if err := found[0].powerOff(ctx); err != nil {
+	v := found[0]
+	if err := v.powerOff(ctx); err != nil {
 		return err
 	}
-	return c.ledger.record(Stopped, found[0], Casualties{})
+	return errors.Join(c.ledger.record(v.entry(Stopped)), c.Etcd(v.cluster).fail(v))
 }

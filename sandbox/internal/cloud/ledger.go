@@ -15,6 +15,13 @@ const (
 	Destroyed = "destroyed"
 )
 
+// The things that can happen to a cluster's etcd. The entry names the VM that caused it.
+const (
+	MemberLeaving = "member-leaving"
+	MemberLeft    = "member-left"
+	QuorumLost    = "quorum-lost"
+)
+
 // Entry is one line of the ledger.
 type Entry struct {
 	Time       time.Time `json:"time"`
@@ -25,9 +32,22 @@ type Entry struct {
 	Node       string    `json:"node,omitempty"`
 	ProviderID string    `json:"providerID"`
 	Casualties
+	// Etcd is the membership after one of etcd's events.
+	Etcd *Census `json:"etcd,omitempty"`
+}
+
+// Census counts a cluster's etcd members.
+type Census struct {
+	Members int `json:"members"`
+	Healthy int `json:"healthy"`
+}
+
+func (v *vm) entry(event string) Entry {
+	return Entry{Event: event, Cluster: v.cluster, Pool: v.spec.Pool, Machine: v.machine, Node: v.node, ProviderID: v.providerID}
 }
 
 // Casualties is the state that a VM was in when it was destroyed.
+// An entry for an etcd member has the pods alone, as of when it began to leave.
 type Casualties struct {
 	// Pods were still running, DaemonSet and mirror pods aside.
 	Pods []string `json:"pods,omitempty"`
@@ -47,11 +67,10 @@ type Ledger struct {
 // NewLedger returns a ledger that also writes each entry to w, as a line of JSON.
 func NewLedger(w io.Writer) *Ledger { return &Ledger{file: json.NewEncoder(w)} }
 
-func (l *Ledger) record(event string, v *vm, casualties Casualties) error {
+func (l *Ledger) record(e Entry) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e := Entry{Time: time.Now(), Event: event, Cluster: v.cluster, Pool: v.spec.Pool,
-		Machine: v.machine, Node: v.node, ProviderID: v.providerID, Casualties: casualties}
+	e.Time = time.Now()
 	if err := l.file.Encode(e); err != nil {
 		return err
 	}

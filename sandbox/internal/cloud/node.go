@@ -19,8 +19,8 @@ const (
 	PoolLabel = "sandbox.nodeshed.io/pool"
 	// KubernetesVersion is the version that machines and nodes report.
 	KubernetesVersion = "v1.36.3"
-
-	controlPlaneRole = "node-role.kubernetes.io/control-plane"
+	// ClusterLabel names the cluster on each of its Nodes, which may share an API server with others.
+	ClusterLabel = "sandbox.nodeshed.io/cluster"
 )
 
 // join registers the VM's Node, in place of any that has its name.
@@ -39,7 +39,7 @@ func (v *vm) join(ctx context.Context) error {
 			Name: v.node,
 			Labels: map[string]string{
 				corev1.LabelHostname: v.node, corev1.LabelTopologyZone: v.zone, corev1.LabelOSStable: "linux",
-				PoolLabel: v.spec.Pool, kubelet.PowerLabel: "on",
+				ClusterLabel: v.cluster, PoolLabel: v.spec.Pool, kubelet.PowerLabel: "on",
 			},
 			Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 		},
@@ -50,18 +50,18 @@ func (v *vm) join(ctx context.Context) error {
 			NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: KubernetesVersion},
 		},
 	}
-	if v.controlPlane {
-		node.Labels[controlPlaneRole] = ""
-		node.Spec.Taints = []corev1.Taint{{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}
-	}
+	v.assignRoles(node)
 	nodes := v.api.CoreV1().Nodes()
-	_, err = nodes.Create(ctx, node, metav1.CreateOptions{})
+	created, err := nodes.Create(ctx, node, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		if err = nodes.Delete(ctx, v.node, metav1.DeleteOptions{}); err == nil {
-			_, err = nodes.Create(ctx, node, metav1.CreateOptions{})
+			created, err = nodes.Create(ctx, node, metav1.CreateOptions{})
 		}
 	}
-	return err
+	if err != nil || !v.spec.Kubeadm {
+		return err
+	}
+	return v.runKubeadm(ctx, created)
 }
 
 // powerOff silences the kubelet and does at once what the node controller
@@ -98,6 +98,23 @@ func (v *vm) pods(ctx context.Context) ([]corev1.Pod, error) {
 	return list.Items, nil
 }
 
+// runningPods names the pods that a drain would have moved.
+func (v *vm) runningPods(ctx context.Context) ([]string, error) {
+	pods, err := v.pods(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, pod := range pods {
+		owner := metav1.GetControllerOf(&pod)
+		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+		if pod.Status.Phase == corev1.PodRunning && !mirror && (owner == nil || owner.Kind != "DaemonSet") {
+			names = append(names, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return names, nil
+}
+
 func (v *vm) casualties(ctx context.Context) (Casualties, error) {
 	var c Casualties
 	if !v.joined {
@@ -109,16 +126,8 @@ func (v *vm) casualties(ctx context.Context) (Casualties, error) {
 	}
 	c.NodeWentFirst = err != nil
 
-	pods, err := v.pods(ctx)
-	if err != nil {
+	if c.Pods, err = v.runningPods(ctx); err != nil {
 		return c, err
-	}
-	for _, pod := range pods {
-		owner := metav1.GetControllerOf(&pod)
-		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		if pod.Status.Phase == corev1.PodRunning && !mirror && (owner == nil || owner.Kind != "DaemonSet") {
-			c.Pods = append(c.Pods, pod.Namespace+"/"+pod.Name)
-		}
 	}
 
 	attachments, err := v.api.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})

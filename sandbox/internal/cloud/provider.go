@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,33 +15,47 @@ import (
 
 const finalizer = "sandbox.nodeshed.io/cloud"
 
-// provider is the Cluster API infrastructure provider: a VM for each SandboxMachine.
+// machineObject is a SandboxMachine or a CustomMachine.
+type machineObject interface {
+	client.Object
+	machine() *SandboxMachine
+}
+
+// provider is the Cluster API infrastructure provider: a VM for each object of one kind.
 type provider struct {
 	cloud  *Cloud
 	client client.Client
+	kind   machineObject
 }
 
 // AddProvider runs the infrastructure provider in the management cluster's manager.
 func (c *Cloud) AddProvider(mgr ctrl.Manager) error {
-	return ctrl.NewControllerManagedBy(mgr).For(&SandboxMachine{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 16}).
-		Complete(&provider{cloud: c, client: mgr.GetClient()})
+	errs := []error{addHosting(mgr), addScaleSets(mgr)}
+	for _, kind := range []machineObject{&SandboxMachine{}, &CustomMachine{}} {
+		errs = append(errs, ctrl.NewControllerManagedBy(mgr).For(kind).
+			WithOptions(controller.Options{MaxConcurrentReconciles: 16}).
+			Complete(&provider{cloud: c, client: mgr.GetClient(), kind: kind}))
+	}
+	return errors.Join(errs...)
 }
 
+func clone(obj machineObject) machineObject { return obj.DeepCopyObject().(machineObject) }
+
 func (p *provider) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	m := &SandboxMachine{}
+	m := clone(p.kind)
 	if err := p.client.Get(ctx, req.NamespacedName, m); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	act := p.provision
-	if !m.DeletionTimestamp.IsZero() {
+	if !m.GetDeletionTimestamp().IsZero() {
 		act = p.terminate
 	}
 	wait, err := act(ctx, m)
 	return ctrl.Result{RequeueAfter: wait}, client.IgnoreNotFound(err)
 }
 
-func (p *provider) provision(ctx context.Context, m *SandboxMachine) (time.Duration, error) {
+func (p *provider) provision(ctx context.Context, obj machineObject) (time.Duration, error) {
+	m := obj.machine()
 	owner := metav1.GetControllerOf(m)
 	if owner == nil || owner.Kind != "Machine" || m.Status.Initialization.Provisioned {
 		return 0, nil
@@ -48,9 +63,9 @@ func (p *provider) provision(ctx context.Context, m *SandboxMachine) (time.Durat
 	v := p.cloud.find(m.UID)
 	if v == nil {
 		// The lock keeps a stale read from making a VM for a machine that is gone.
-		before := m.clone()
+		before := clone(obj)
 		controllerutil.AddFinalizer(m, finalizer)
-		if err := p.client.Patch(ctx, m, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		if err := p.client.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 			return 0, err
 		}
 		_, controlPlane := m.Labels[clusterv1.MachineControlPlaneLabel]
@@ -62,20 +77,18 @@ func (p *provider) provision(ctx context.Context, m *SandboxMachine) (time.Durat
 	if wait := time.Until(v.bootsAt); wait > 0 {
 		return wait, nil
 	}
-	if v.node != "" && !v.joined {
-		if err := v.join(ctx); err != nil {
-			return 0, err
-		}
-		v.joined = true
+	if err := p.cloud.boot(ctx, v); err != nil {
+		return 0, err
 	}
-	before := m.clone()
+	before := clone(obj)
 	m.Spec.ProviderID = v.providerID
 	m.Status.Initialization.Provisioned = true
 	m.Status.Addresses = []clusterv1.MachineAddress{{Type: clusterv1.MachineInternalIP, Address: v.address}}
-	return 0, p.client.Patch(ctx, m, client.MergeFrom(before))
+	return 0, p.client.Patch(ctx, obj, client.MergeFrom(before))
 }
 
-func (p *provider) terminate(ctx context.Context, m *SandboxMachine) (time.Duration, error) {
+func (p *provider) terminate(ctx context.Context, obj machineObject) (time.Duration, error) {
+	m := obj.machine()
 	if v := p.cloud.find(m.UID); v != nil {
 		if v.endsAt.IsZero() {
 			v.endsAt = time.Now().Add(v.spec.ShutdownTime.Duration)
@@ -87,7 +100,7 @@ func (p *provider) terminate(ctx context.Context, m *SandboxMachine) (time.Durat
 			return 0, err
 		}
 	}
-	before := m.clone()
+	before := clone(obj)
 	controllerutil.RemoveFinalizer(m, finalizer)
-	return 0, p.client.Patch(ctx, m, client.MergeFrom(before))
+	return 0, p.client.Patch(ctx, obj, client.MergeFrom(before))
 }

@@ -3,29 +3,10 @@ package cloud
 import (
 	"slices"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
-
-// GroupVersion is the API of the cloud's Cluster API infrastructure provider.
-var GroupVersion = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2"}
-
-// AddToScheme registers the provider's kinds.
-func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &SandboxCluster{}, &SandboxMachine{}, &SandboxMachineList{}, &SandboxMachineTemplate{})
-	metav1.AddToGroupVersion(s, GroupVersion)
-	return nil
-}
-
-// SandboxCluster stands for a cluster's network, which is always there.
-type SandboxCluster struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Status            Status `json:"status"`
-}
 
 // SandboxMachine asks for one VM.
 type SandboxMachine struct {
@@ -35,11 +16,10 @@ type SandboxMachine struct {
 	Status            Status      `json:"status,omitzero"`
 }
 
-// SandboxMachineList is a list of SandboxMachines.
-type SandboxMachineList struct {
-	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata"`
-	Items           []SandboxMachine `json:"items"`
+// CustomMachine is a SandboxMachine under the kind that Rancher gives to a
+// machine that somebody registered by hand.
+type CustomMachine struct {
+	SandboxMachine `json:",inline"`
 }
 
 // SandboxMachineTemplate is what a pool stamps its SandboxMachines from.
@@ -65,6 +45,16 @@ type MachineSpec struct {
 	ShutdownTime metav1.Duration `json:"shutdownTime"`
 	NeverJoins   bool            `json:"neverJoins,omitempty"`
 	NodeName     string          `json:"nodeName,omitempty"`
+	// Kubeadm makes a control-plane node as kubeadm does, with an etcd member.
+	Kubeadm bool  `json:"kubeadm,omitempty"`
+	RKE2    Roles `json:"rke2,omitzero"`
+}
+
+// Roles are those of an RKE2 node.
+type Roles struct {
+	Etcd         bool `json:"etcd,omitempty"`
+	ControlPlane bool `json:"controlPlane,omitempty"`
+	Worker       bool `json:"worker,omitempty"`
 }
 
 // Status is what Cluster API's contract asks a provider to report.
@@ -76,14 +66,12 @@ type Status struct {
 }
 
 // DeepCopyObject implements runtime.Object.
-func (in *SandboxCluster) DeepCopyObject() runtime.Object {
-	out := *in
-	in.DeepCopyInto(&out.ObjectMeta)
-	return &out
-}
+func (in *SandboxMachine) DeepCopyObject() runtime.Object { return in.clone() }
 
 // DeepCopyObject implements runtime.Object.
-func (in *SandboxMachine) DeepCopyObject() runtime.Object { return in.clone() }
+func (in *CustomMachine) DeepCopyObject() runtime.Object { return &CustomMachine{*in.clone()} }
+
+func (in *SandboxMachine) machine() *SandboxMachine { return in }
 
 func (in *SandboxMachine) clone() *SandboxMachine {
 	out := *in
@@ -94,48 +82,9 @@ func (in *SandboxMachine) clone() *SandboxMachine {
 }
 
 // DeepCopyObject implements runtime.Object.
-func (in *SandboxMachineList) DeepCopyObject() runtime.Object {
-	out := *in
-	out.Items = make([]SandboxMachine, len(in.Items))
-	for i := range in.Items {
-		out.Items[i] = *in.Items[i].clone()
-	}
-	return &out
-}
-
-// DeepCopyObject implements runtime.Object.
 func (in *SandboxMachineTemplate) DeepCopyObject() runtime.Object {
 	out := *in
 	in.DeepCopyInto(&out.ObjectMeta)
 	out.Spec.Template.Spec.Zones = slices.Clone(in.Spec.Template.Spec.Zones)
 	return &out
-}
-
-// CRDs defines the provider's kinds. Only the sandbox writes them, so they have no schema.
-func CRDs() []*apiextensionsv1.CustomResourceDefinition {
-	var crds []*apiextensionsv1.CustomResourceDefinition
-	for kind, plural := range map[string]string{
-		"SandboxCluster":         "sandboxclusters",
-		"SandboxMachine":         "sandboxmachines",
-		"SandboxMachineTemplate": "sandboxmachinetemplates",
-	} {
-		crds = append(crds, &apiextensionsv1.CustomResourceDefinition{
-			ObjectMeta: metav1.ObjectMeta{
-				Name:   plural + "." + GroupVersion.Group,
-				Labels: map[string]string{clusterv1.GroupVersion.String(): GroupVersion.Version},
-			},
-			Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-				Group: GroupVersion.Group,
-				Scope: apiextensionsv1.NamespaceScoped,
-				Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
-				Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-					Name: GroupVersion.Version, Served: true, Storage: true,
-					Schema: &apiextensionsv1.CustomResourceValidation{
-						OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
-					},
-				}},
-			},
-		})
-	}
-	return crds
 }

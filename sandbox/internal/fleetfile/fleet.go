@@ -2,7 +2,10 @@
 // pools and workloads.
 package fleetfile
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Fleet is the whole file.
 type Fleet struct {
@@ -13,6 +16,12 @@ type Fleet struct {
 type Cluster struct {
 	Name      string `yaml:"name"`
 	Namespace string `yaml:"namespace"`
+	Kind      string `yaml:"kind"`
+	// ControlPlane is the size of a KubeadmControlPlane. 0 asks for none.
+	ControlPlane int32 `yaml:"controlPlane"`
+	// RenderDelay and MemberLeaveTime stay as they are in a running cluster when nil.
+	RenderDelay     *time.Duration `yaml:"renderDelay"`
+	MemberLeaveTime *time.Duration `yaml:"memberLeaveTime"`
 	// SharesAPIServerWith names an earlier cluster whose API server also holds
 	// this one's nodes. It saves three processes for each cluster.
 	SharesAPIServerWith string     `yaml:"sharesAPIServerWith"`
@@ -20,10 +29,32 @@ type Cluster struct {
 	Workloads           []Workload `yaml:"workloads"`
 }
 
+// The kinds of cluster.
+const (
+	ClusterAPI      = "ClusterAPI"
+	Topology        = "Topology"
+	Rancher         = "Rancher"
+	RancherCustom   = "RancherCustom"
+	RancherImported = "RancherImported"
+)
+
+// OnRancher is true for all three kinds of Rancher cluster.
+func (c Cluster) OnRancher() bool {
+	return c.Kind == Rancher || c.Kind == RancherCustom || c.Kind == RancherImported
+}
+
+// The roles of a Rancher pool.
+const (
+	Etcd         = "etcd"
+	ControlPlane = "control-plane"
+	Worker       = "worker"
+)
+
 // The kinds of pool and of workload.
 const (
 	MachineDeployment = "MachineDeployment"
 	MachineSet        = "MachineSet"
+	MachinePool       = "MachinePool"
 	Deployment        = "Deployment"
 	StatefulSet       = "StatefulSet"
 	DaemonSet         = "DaemonSet"
@@ -31,12 +62,20 @@ const (
 
 // Pool is a group of like machines. Applying it again with another VM starts a rollout.
 type Pool struct {
-	Name     string `yaml:"name"`
-	Kind     string `yaml:"kind"`
-	Replicas int32  `yaml:"replicas"`
-	Strategy string `yaml:"strategy"`
-	VM       VM     `yaml:",inline"`
+	Name              string        `yaml:"name"`
+	Kind              string        `yaml:"kind"`
+	Replicas          int32         `yaml:"replicas"`
+	Strategy          string        `yaml:"strategy"`
+	Roles             []string      `yaml:"roles"`
+	DrainBeforeDelete bool          `yaml:"drainBeforeDelete"`
+	DrainTimeout      time.Duration `yaml:"drainTimeout"`
+	MinSize           *int32        `yaml:"minSize"`
+	MaxSize           *int32        `yaml:"maxSize"`
+	VM                VM            `yaml:",inline"`
 }
+
+// Has reports whether the pool has a role.
+func (p Pool) Has(role string) bool { return slices.Contains(p.Roles, role) }
 
 // VM is what the cloud needs to know to make a pool's machines.
 type VM struct {

@@ -43,10 +43,18 @@ func Parse(data []byte) (*Fleet, error) {
 		if cl.Name == Management {
 			c.fail(at, "that name belongs to the management cluster")
 		}
+		c.platform(at, cl)
 		for j := range cl.Pools {
 			p := &cl.Pools[j]
-			c.pool(fmt.Sprintf("%s, pool %q", at, p.Name), p)
-			c.once(fmt.Sprintf("pool %q in namespace %q", p.Name, cl.Namespace), pools, cl.Namespace+"/"+p.Name)
+			at := fmt.Sprintf("%s, pool %q", at, p.Name)
+			c.pool(at, p)
+			c.poolOnPlatform(at, *cl, p)
+			// Only plain Cluster API names an object after the pool alone.
+			if cl.Kind == ClusterAPI {
+				c.once(fmt.Sprintf("pool %q in namespace %q", p.Name, cl.Namespace), pools, cl.Namespace+"/"+p.Name)
+			} else {
+				c.once(at, pools, cl.Namespace+"/"+cl.Name+"/"+p.Name)
+			}
 		}
 		workloads := sets.New[string]()
 		for j := range cl.Workloads {
@@ -70,7 +78,7 @@ func (c *checker) fail(at, problem string) {
 
 func (c *checker) pool(at string, p *Pool) {
 	c.name(at, "name", p.Name)
-	c.choice(at, "kind", &p.Kind, MachineDeployment, MachineSet)
+	c.choice(at, "kind", &p.Kind, MachineDeployment, MachineSet, MachinePool)
 	c.choice(at, "strategy", &p.Strategy, "RollingUpdate", "OnDelete")
 	c.replicas(at, p.Replicas)
 	c.quantity(at, "cpu", &p.VM.CPU, "8")

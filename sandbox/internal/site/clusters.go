@@ -1,11 +1,13 @@
 package site
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -14,58 +16,31 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubelet"
-	"github.com/nodeshed/nodeshed/sandbox/internal/workloads"
+	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
 )
 
 // cluster is a workload cluster. Several may share one server.
 type cluster struct {
+	// first is the cluster as it was first applied.
+	first fleetfile.Cluster
+	// start runs once, outside the site's lock, so that a new API server holds up no other cluster.
+	start func() error
+	// writing lets one apply at a time write the cluster's objects.
+	writing sync.Mutex
+	created bool
+
+	// These are set during start, under the site's lock.
 	*server
-	namespace string
-	link      *fault.Link
+	link *fault.Link
 }
 
 type server struct {
 	address string
+	config  *rest.Config
 	client  client.Client
 	clients kubernetes.Interface
-}
-
-// Apply adds a fleet's clusters, pools and workloads, updates those that
-// exist, and waits until they are ready. It removes nothing.
-func (s *Site) Apply(ctx context.Context, f *fleetfile.Fleet) error {
-	running, err := s.addClusters(ctx, f)
-	if err != nil {
-		return err
-	}
-	for _, c := range f.Clusters {
-		for _, p := range c.Pools {
-			if err := kube.Apply(ctx, s.client, capi.PoolObjects(c, p)...); err != nil {
-				return err
-			}
-		}
-	}
-	// Pods come once every node is there, so that they spread.
-	for i, c := range f.Clusters {
-		for _, p := range c.Pools {
-			if err := kube.Await(ctx, "pool "+p.Name, func(ctx context.Context) error { return capi.PoolReady(ctx, s.client, c, p) }); err != nil {
-				return err
-			}
-		}
-		for _, w := range c.Workloads {
-			if err := kube.Apply(ctx, running[i].client, workloads.Objects(w)...); err != nil {
-				return err
-			}
-		}
-	}
-	for i, c := range f.Clusters {
-		for _, w := range c.Workloads {
-			if err := kube.Await(ctx, "workload "+w.Name, func(ctx context.Context) error { return workloads.Ready(ctx, running[i].client, w) }); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // SetCut breaks or mends the path to a cluster that its kubeconfig Secret names.
@@ -73,58 +48,92 @@ func (s *Site) SetCut(name string, cut bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c, ok := s.clusters[name]
-	if !ok {
+	if !ok || c.link == nil {
 		return fmt.Errorf("the fleet has no cluster %q", name)
 	}
 	c.link.SetCut(cut)
 	return nil
 }
 
-func (s *Site) addClusters(ctx context.Context, f *fleetfile.Fleet) ([]*cluster, error) {
+// admit finds or reserves each of a fleet's clusters, or else none.
+func (s *Site) admit(f *fleetfile.Fleet) ([]*cluster, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	earlier := map[string]bool{"": true}
 	for _, c := range f.Clusters {
-		if have := s.clusters[c.Name]; have != nil && have.namespace != c.Namespace {
-			return nil, fmt.Errorf("cluster %q already runs in namespace %q", c.Name, have.namespace)
+		if err := s.clusters[c.Name].accepts(c); err != nil {
+			return nil, fmt.Errorf("cluster %q %w", c.Name, err)
 		}
 		if other := c.SharesAPIServerWith; !earlier[other] && s.clusters[other] == nil {
 			return nil, fmt.Errorf("cluster %q: sharesAPIServerWith names %q, which is no earlier cluster", c.Name, other)
 		}
 		earlier[c.Name] = true
 	}
-	var running []*cluster
-	for _, c := range f.Clusters {
-		if s.clusters[c.Name] == nil {
-			if err := s.addCluster(ctx, c); err != nil {
-				return nil, err
-			}
+	var admitted []*cluster
+	for _, spec := range f.Clusters {
+		if s.clusters[spec.Name] == nil {
+			c, host := &cluster{first: spec}, s.clusters[spec.SharesAPIServerWith]
+			c.start = sync.OnceValue(func() error { return s.startCluster(c, host) })
+			s.clusters[spec.Name] = c
 		}
-		running = append(running, s.clusters[c.Name])
+		admitted = append(admitted, s.clusters[spec.Name])
 	}
-	return running, nil
+	return admitted, nil
 }
 
-func (s *Site) addCluster(ctx context.Context, spec fleetfile.Cluster) (err error) {
-	c := &cluster{namespace: spec.Namespace}
-	if spec.SharesAPIServerWith != "" {
-		c.server = s.clusters[spec.SharesAPIServerWith].server
-	} else if c.server, err = s.startServer(spec.Name); err != nil {
-		return err
+// accepts checks a spec against the running cluster, which is nil for a new one.
+func (c *cluster) accepts(spec fleetfile.Cluster) error {
+	switch {
+	case c == nil && spec.Kind == fleetfile.Rancher:
+		return rancher.CheckRoles(spec)
+	case c == nil:
+		return nil
+	case c.first.Namespace != spec.Namespace:
+		return fmt.Errorf("already runs in namespace %q", c.first.Namespace)
+	case c.first.Kind != spec.Kind:
+		return fmt.Errorf("already runs as kind %s", c.first.Kind)
+	case c.first.ControlPlane == 0 && spec.ControlPlane != 0:
+		return errors.New("already runs without controlPlane")
 	}
-	if c.link, err = fault.StartLink(c.address); err != nil {
-		return err
+	return nil
+}
+
+// startCluster gives a cluster its API server, or host's, and its kubeconfig Secret.
+func (s *Site) startCluster(c, host *cluster) (err error) {
+	spec := c.first
+	var srv *server
+	if host == nil {
+		srv, err = s.startServer(spec.Name)
+	} else if err = host.start(); err == nil {
+		srv = host.server
 	}
-	s.clusters[spec.Name] = c
-	s.cloud.Connect(spec.Name, c.clients)
-	if err := s.writeKubeconfig(); err != nil {
-		return err
-	}
-	secret, err := clientcmd.Write(s.host.Credentials.Kubeconfig(kube.Secret, spec.Name, map[string]string{spec.Name: c.link.Address}))
 	if err != nil {
 		return err
 	}
-	return kube.Apply(ctx, s.client, append([]client.Object{kube.Namespace(spec.Namespace)}, capi.ClusterObjects(spec, secret)...)...)
+	s.cloud.Connect(spec.Name, srv.clients)
+	address := srv.address
+	if spec.ControlPlane > 0 {
+		gateway := kubeadm.Gateway{Cluster: spec, Server: srv.config, Management: s.client, Etcd: s.cloud.Etcd(spec.Name)}
+		if address, err = gateway.Start(s.host.Credentials.Dir); err != nil {
+			return err
+		}
+	}
+	link, err := fault.StartLink(address)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	c.server, c.link = srv, link
+	err = s.writeKubeconfig()
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	kubeconfig, err := clientcmd.Write(s.host.Credentials.Kubeconfig(kube.Secret, spec.Name, map[string]string{spec.Name: link.Address}))
+	if err != nil {
+		return err
+	}
+	return kube.Apply(s.life, s.client, kube.Namespace(spec.Namespace), capi.KubeconfigSecret(spec, kubeconfig))
 }
 
 func (s *Site) startServer(name string) (*server, error) {
@@ -132,7 +141,7 @@ func (s *Site) startServer(name string) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	srv := &server{address: cp.Address}
+	srv := &server{address: cp.Address, config: cp.Config}
 	if srv.client, err = client.New(cp.Config, client.Options{}); err != nil {
 		return nil, err
 	}
@@ -149,7 +158,9 @@ func (s *Site) startServer(name string) (*server, error) {
 func (s *Site) writeKubeconfig() error {
 	addresses := map[string]string{fleetfile.Management: s.management.Address}
 	for name, c := range s.clusters {
-		addresses[name] = c.address
+		if c.server != nil {
+			addresses[name] = c.address
+		}
 	}
 	next := s.dir.Kubeconfig() + ".next"
 	if err := clientcmd.WriteToFile(s.host.Credentials.Kubeconfig(kube.Admin, fleetfile.Management, addresses), next); err != nil {

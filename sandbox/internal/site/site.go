@@ -4,18 +4,15 @@ package site
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/gofrs/flock"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +23,9 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/process"
+	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
 )
 
 // Site is a running sandbox. A process holds one, since its in-process parts end with the process.
@@ -49,7 +48,7 @@ type Site struct {
 	clusters map[string]*cluster
 }
 
-// Start runs a management cluster with Cluster API and the cloud, and no workload cluster yet.
+// Start runs a management cluster with Cluster API, the Rancher stand-in and the cloud, and no workload cluster yet.
 func Start(ctx context.Context, dir Dir) (*Site, error) {
 	if err := capi.CheckBuild(); err != nil {
 		return nil, err
@@ -61,7 +60,7 @@ func Start(ctx context.Context, dir Dir) (*Site, error) {
 	s := &Site{dir: dir, lock: lock, clusters: map[string]*cluster{}}
 	s.life, s.end = context.WithCancelCause(ctx)
 	s.host = kube.Host{LogDir: dir.logs(), Processes: process.NewGroup(dir.logs(), s.end)}
-	for _, step := range []func() error{s.openFiles, s.startManagement, s.startClusterAPI, s.startCloud} {
+	for _, step := range []func() error{s.openFiles, s.startManagement, s.startClusterAPI, s.startCloud, s.awaitWebhooks} {
 		if err := step(); err != nil {
 			s.Stop()
 			return nil, err
@@ -113,40 +112,24 @@ func (s *Site) startManagement() (err error) {
 	if s.management, err = s.host.Start(s.life, fleetfile.Management, false); err != nil {
 		return err
 	}
-	s.client, err = client.New(s.management.Config, client.Options{Scheme: capi.Scheme()})
+	scheme := capi.Scheme()
+	rancher.AddToScheme(scheme)
+	s.client, err = client.New(s.management.Config, client.Options{Scheme: scheme})
 	return err
 }
 
-func (s *Site) startClusterAPI() error {
-	creds := s.host.Credentials
-	port, err := kube.FreePort()
+func (s *Site) startCloud() error {
+	crd, err := rancher.CRD()
 	if err != nil {
 		return err
 	}
-	if err := capi.Install(s.life, s.client, fmt.Sprintf("https://127.0.0.1:%d", port), creds.CA); err != nil {
+	if err := kube.Define(s.life, s.client, append(cloud.CRDs(), crd)...); err != nil {
 		return err
 	}
-	if s.lag, err = fault.StartLag(s.management.Config, creds.Dir); err != nil {
-		return err
-	}
-	kubeconfig := filepath.Join(creds.Dir, "cluster-api.lagged-kubeconfig")
-	lagged := creds.Kubeconfig(kube.Component, fleetfile.Management, map[string]string{fleetfile.Management: s.lag.Address})
-	if err := clientcmd.WriteToFile(lagged, kubeconfig); err != nil {
-		return err
-	}
-	if err := s.host.Processes.Start(fleetfile.Management, "cluster-api",
-		"--kubeconfig="+kubeconfig, "--cert-dir="+creds.Dir, "--webhook-port="+strconv.Itoa(port)); err != nil {
-		return err
-	}
-	probe := fleetfile.Cluster{Name: "probe", Namespace: "default"}
-	return kube.Await(s.life, "Cluster API's webhooks", func(ctx context.Context) error {
-		return kube.Apply(ctx, client.NewDryRunClient(s.client), capi.ClusterObjects(probe, nil)...)
-	})
-}
-
-func (s *Site) startCloud() error {
 	s.cloud = cloud.New(s.ledger)
-	return s.runControllers(s.management.Config, s.cloud.AddProvider)
+	return s.runControllers(s.management.Config, func(mgr ctrl.Manager) error {
+		return errors.Join(s.cloud.AddProvider(mgr), rancher.AddStandIn(mgr, s.cloud), kubeadm.AddBootstrap(mgr))
+	})
 }
 
 // runControllers runs some of the sandbox's own controllers in this process.

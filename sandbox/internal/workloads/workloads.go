@@ -88,6 +88,10 @@ func template(w fleetfile.Workload) corev1.PodTemplateSpec {
 	}
 	if w.Pool != "" {
 		t.Spec.NodeSelector = map[string]string{cloud.PoolLabel: w.Pool}
+		// Naming an etcd or control-plane pool must be enough to run there.
+		for _, key := range []string{cloud.EtcdRole, cloud.ControlPlaneRole} {
+			t.Spec.Tolerations = append(t.Spec.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+		}
 	}
 	if w.EmptyDir {
 		t.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}

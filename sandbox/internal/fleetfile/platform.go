@@ -1,0 +1,73 @@
+package fleetfile
+
+import "k8s.io/apimachinery/pkg/util/sets"
+
+const maxControlPlane = 9
+
+// platform checks the cluster fields that only some kinds of cluster have.
+func (c *checker) platform(at string, cl *Cluster) {
+	c.choice(at, "kind", &cl.Kind, ClusterAPI, Topology, Rancher, RancherCustom, RancherImported)
+	switch n := cl.ControlPlane; {
+	case n == 0:
+	case cl.OnRancher():
+		c.fail(at, "controlPlane is for the kinds ClusterAPI and Topology; on Rancher, give a pool the role control-plane")
+	case n < 0 || n > maxControlPlane || n%2 == 0:
+		c.fail(at, "controlPlane must be 1, 3, 5, 7 or 9, since each machine holds an etcd member")
+	}
+	if cl.RenderDelay != nil && cl.Kind != Rancher {
+		c.fail(at, "renderDelay is for the kind Rancher")
+	}
+	if cl.RenderDelay != nil && *cl.RenderDelay < 0 || cl.MemberLeaveTime != nil && *cl.MemberLeaveTime < 0 {
+		c.fail(at, "renderDelay and memberLeaveTime may not be negative")
+	}
+}
+
+// poolOnPlatform refuses what the pool's platform would ignore or reject.
+func (c *checker) poolOnPlatform(at string, cl Cluster, p *Pool) {
+	if p.Kind != MachineDeployment && cl.Kind != ClusterAPI {
+		c.fail(at, "a pool of kind "+p.Kind+" needs a cluster of kind ClusterAPI")
+	}
+	if p.Strategy == "OnDelete" && (cl.OnRancher() || p.Kind == MachinePool) {
+		c.fail(at, "Rancher pools and MachinePools have no strategy OnDelete")
+	}
+	if (p.DrainBeforeDelete || p.DrainTimeout != 0) && cl.Kind != Rancher {
+		c.fail(at, "drainBeforeDelete and drainTimeout need a cluster of kind Rancher")
+	}
+	if p.DrainTimeout < 0 {
+		c.fail(at, "drainTimeout may not be negative")
+	}
+	c.roles(at, cl, p)
+	c.bounds(at, cl, *p)
+}
+
+func (c *checker) roles(at string, cl Cluster, p *Pool) {
+	if !cl.OnRancher() {
+		if len(p.Roles) > 0 {
+			c.fail(at, "only the pools of a Rancher cluster have roles")
+		}
+		return
+	}
+	if len(p.Roles) == 0 {
+		p.Roles = []string{Worker}
+	}
+	seen := sets.New[string]()
+	for i := range p.Roles {
+		c.choice(at, "role", &p.Roles[i], Worker, Etcd, ControlPlane)
+		c.once(at+", role "+p.Roles[i], seen, p.Roles[i])
+	}
+}
+
+func (c *checker) bounds(at string, cl Cluster, p Pool) {
+	switch {
+	case p.MinSize == nil && p.MaxSize == nil:
+	case cl.Kind != ClusterAPI && cl.Kind != Rancher:
+		// A topology refuses the autoscaler's bounds beside a count of its own.
+		c.fail(at, "minSize and maxSize need a cluster of kind ClusterAPI or Rancher")
+	case p.MinSize == nil || p.MaxSize == nil:
+		c.fail(at, "give both minSize and maxSize, or neither")
+	case *p.MinSize < 0 || *p.MinSize > *p.MaxSize:
+		c.fail(at, "minSize must be between 0 and maxSize")
+	case *p.MinSize == 0 && (p.Has(Etcd) || p.Has(ControlPlane)):
+		c.fail(at, "minSize must be at least 1 in an etcd or control-plane pool")
+	}
+}

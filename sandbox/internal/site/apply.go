@@ -1,0 +1,137 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
+	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
+	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
+	"github.com/nodeshed/nodeshed/sandbox/internal/topology"
+	"github.com/nodeshed/nodeshed/sandbox/internal/workloads"
+)
+
+// platform turns one kind of cluster into objects of the management cluster.
+type platform interface {
+	// Create makes the cluster and its pools.
+	Create(context.Context, fleetfile.Cluster) error
+	// Update adds or changes the listed pools, and leaves the others.
+	Update(context.Context, fleetfile.Cluster) error
+	// PoolReady returns nil once the pool has its machines.
+	PoolReady(context.Context, fleetfile.Cluster, fleetfile.Pool) error
+}
+
+func (s *Site) platform(c fleetfile.Cluster) platform {
+	switch c.Kind {
+	case fleetfile.Topology:
+		return topology.Platform{Client: s.client}
+	case fleetfile.Rancher:
+		return rancher.Provisioned{Client: s.client}
+	case fleetfile.RancherCustom:
+		return rancher.Custom{Client: s.client}
+	case fleetfile.RancherImported:
+		return rancher.Imported{Client: s.client, Cloud: s.cloud}
+	}
+	return plain{s.client}
+}
+
+// Apply adds a fleet's clusters, pools and workloads, updates those that
+// exist, and waits until they are ready. It removes nothing.
+func (s *Site) Apply(ctx context.Context, f *fleetfile.Fleet) error {
+	running, err := s.admit(f)
+	if err != nil {
+		return err
+	}
+	for i, c := range f.Clusters {
+		if err := s.write(ctx, running[i], c); err != nil {
+			return fmt.Errorf("cluster %q: %w", c.Name, err)
+		}
+	}
+	// Pods come once every node is there, so that they spread.
+	for i, c := range f.Clusters {
+		if err := s.awaitMachines(ctx, c); err != nil {
+			return fmt.Errorf("cluster %q: %w", c.Name, err)
+		}
+		for _, w := range c.Workloads {
+			if err := kube.Apply(ctx, running[i].client, workloads.Objects(w)...); err != nil {
+				return err
+			}
+		}
+	}
+	for i, c := range f.Clusters {
+		for _, w := range c.Workloads {
+			if err := kube.Await(ctx, "workload "+w.Name, func(ctx context.Context) error { return workloads.Ready(ctx, running[i].client, w) }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Site) write(ctx context.Context, c *cluster, spec fleetfile.Cluster) error {
+	if err := c.start(); err != nil {
+		return err
+	}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if spec.MemberLeaveTime != nil {
+		s.cloud.Etcd(spec.Name).SetLeaveTime(*spec.MemberLeaveTime)
+	}
+	if c.created {
+		return s.platform(spec).Update(ctx, spec)
+	}
+	// A concurrent apply may get here ahead of the one that named the control plane.
+	spec.ControlPlane = cmp.Or(spec.ControlPlane, c.first.ControlPlane)
+	err := s.platform(spec).Create(ctx, spec)
+	c.created = err == nil
+	return err
+}
+
+func (s *Site) awaitMachines(ctx context.Context, c fleetfile.Cluster) error {
+	if c.ControlPlane > 0 {
+		if err := kube.Await(ctx, "the control plane", func(ctx context.Context) error { return kubeadm.Ready(ctx, s.client, c) }); err != nil {
+			return err
+		}
+	}
+	for _, p := range c.Pools {
+		if err := kube.Await(ctx, "pool "+p.Name, func(ctx context.Context) error { return s.platform(c).PoolReady(ctx, c, p) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plain is Cluster API with nothing above it.
+type plain struct{ client client.Client }
+
+func (p plain) Create(ctx context.Context, c fleetfile.Cluster) error {
+	objects := capi.BareCluster(c)
+	if c.ControlPlane > 0 {
+		objects = kubeadm.Cluster(c)
+	}
+	if err := kube.Ensure(ctx, p.client, objects...); err != nil {
+		return err
+	}
+	return p.Update(ctx, c)
+}
+
+func (p plain) Update(ctx context.Context, c fleetfile.Cluster) error {
+	for _, pool := range c.Pools {
+		if err := kube.Apply(ctx, p.client, capi.PoolObjects(c, pool)...); err != nil {
+			return err
+		}
+	}
+	if c.ControlPlane == 0 {
+		return nil
+	}
+	return kubeadm.Resize(ctx, p.client, c)
+}
+
+func (p plain) PoolReady(ctx context.Context, c fleetfile.Cluster, pool fleetfile.Pool) error {
+	return capi.PoolReady(ctx, p.client, c, pool)
+}

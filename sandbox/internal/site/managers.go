@@ -1,0 +1,56 @@
+package site
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strconv"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
+	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
+	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
+	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
+)
+
+// startClusterAPI runs upstream's two managers. Each has a process and a cache of its own, as in production.
+func (s *Site) startClusterAPI() (err error) {
+	creds := s.host.Credentials
+	if s.lag, err = fault.StartLag(s.management.Config, creds.Dir); err != nil {
+		return err
+	}
+	kubeconfig := filepath.Join(creds.Dir, "cluster-api.lagged-kubeconfig")
+	lagged := creds.Kubeconfig(kube.Component, fleetfile.Management, map[string]string{fleetfile.Management: s.lag.Address})
+	if err := clientcmd.WriteToFile(lagged, kubeconfig); err != nil {
+		return err
+	}
+	if err := s.startManager("cluster-api", kubeconfig, capi.Core); err != nil {
+		return err
+	}
+	return s.startManager("kubeadm", kubeconfig, capi.KubeadmControlPlane, capi.KubeadmBootstrap)
+}
+
+func (s *Site) startManager(component, kubeconfig string, providers ...capi.Provider) error {
+	creds := s.host.Credentials
+	port, err := kube.FreePort()
+	if err != nil {
+		return err
+	}
+	for _, p := range providers {
+		if err := p.Install(s.life, s.client, fmt.Sprintf("https://127.0.0.1:%d", port), creds.CA); err != nil {
+			return err
+		}
+	}
+	return s.host.Processes.Start(fleetfile.Management, component,
+		"--kubeconfig="+kubeconfig, "--cert-dir="+creds.Dir, "--webhook-port="+strconv.Itoa(port))
+}
+
+func (s *Site) awaitWebhooks() error {
+	probe := fleetfile.Cluster{Name: "probe", Namespace: "default", ControlPlane: 1}
+	return kube.Await(s.life, "Cluster API's webhooks", func(ctx context.Context) error {
+		return kube.Apply(ctx, client.NewDryRunClient(s.client), kubeadm.Cluster(probe)...)
+	})
+}
