@@ -1,0 +1,49 @@
+package v1
+
+// Guard names a reason to refuse a removal.
+type Guard string
+
+// Guards that spec.allow can waive.
+const (
+	GuardLastWorker        Guard = "last-worker"
+	GuardSingleEtcd        Guard = "single-etcd"
+	GuardPoolMinimum       Guard = "pool-minimum"
+	GuardScaleDownDisabled Guard = "scale-down-disabled"
+	GuardCapacity          Guard = "capacity"
+	GuardCountOwner        Guard = "count-owner"
+	GuardUndrained         Guard = "undrained"
+)
+
+// Guards that nothing waives.
+const (
+	GuardLastEtcd         Guard = "last-etcd"
+	GuardLastControlPlane Guard = "last-control-plane"
+	GuardQuorum           Guard = "quorum"
+	GuardNoPool           Guard = "no-pool"
+	GuardPaused           Guard = "paused"
+	GuardRollout          Guard = "rollout"
+	GuardUnsupported      Guard = "unsupported"
+	GuardInProgress       Guard = "in-progress"
+	GuardNodeConflict     Guard = "node-conflict"
+	GuardInitNode         Guard = "init-node"
+	GuardPoolMaximum      Guard = "pool-maximum"
+	GuardUnknownTarget    Guard = "unknown-target"
+	GuardUnreachable      Guard = "unreachable"
+	GuardExpired          Guard = "expired"
+)
+
+// WaivableGuards lists what spec.allow takes.
+func WaivableGuards() []Guard {
+	return []Guard{GuardLastWorker, GuardSingleEtcd, GuardPoolMinimum, GuardScaleDownDisabled, GuardCapacity, GuardCountOwner, GuardUndrained}
+}
+
+// Refusal is one guard's objection.
+type Refusal struct {
+	// The guard's name.
+	Guard Guard `json:"guard"`
+	// What is wrong, and what to do instead.
+	Message string `json:"message"`
+	// Whether naming the guard in spec.allow gets past it.
+	// +optional
+	Waivable bool `json:"waivable,omitempty"`
+}

@@ -1,0 +1,148 @@
+package v1
+
+// Plan says what a removal would do. `nodeshed plan -o json` prints one.
+type Plan struct {
+	// The cluster's name.
+	Cluster string `json:"cluster"`
+	// The cluster's namespace.
+	Namespace string `json:"namespace"`
+	// The action planned.
+	Action Action `json:"action"`
+	// The machines that it takes.
+	// +listType=atomic
+	// +optional
+	Machines []PlannedMachine `json:"machines,omitempty"`
+	// Their pools.
+	// +listType=atomic
+	// +optional
+	Pools []PlannedPool `json:"pools,omitempty"`
+	// The etcd membership before and after, if it changes.
+	// +optional
+	Etcd *PlannedEtcd `json:"etcd,omitempty"`
+	// Whether the workload cluster could be read. If not, workloads says nothing.
+	// +optional
+	PodsChecked bool `json:"podsChecked"`
+	// What happens to the pods, by workload and verdict, the gravest first.
+	// +listType=atomic
+	// +optional
+	Workloads []PlannedWorkload `json:"workloads,omitempty"`
+	// How many entries were left off workloads to keep a status small.
+	// +optional
+	MoreWorkloads int32 `json:"moreWorkloads,omitempty"`
+	// Whether the drain is expected to block.
+	// +optional
+	Blocked bool `json:"blocked"`
+	// Things to know that refuse nothing, waived guards among them.
+	// +listType=atomic
+	// +optional
+	Warnings []string `json:"warnings,omitempty"`
+	// The guards that refuse it.
+	// +listType=atomic
+	// +optional
+	Refusals []Refusal `json:"refusals,omitempty"`
+}
+
+// PlannedMachine is one machine in a plan.
+type PlannedMachine struct {
+	MachineRef `json:",inline"`
+	// Its roles.
+	// +listType=atomic
+	// +optional
+	Roles []Role `json:"roles,omitempty"`
+	// Pods that have to leave its node.
+	// +optional
+	Pods int32 `json:"pods"`
+	// The drain settings that apply to it, defaults left out.
+	// +listType=atomic
+	// +optional
+	Settings []Setting `json:"settings,omitempty"`
+}
+
+// Role is a job that a machine does in its cluster.
+type Role string
+
+// The roles.
+const (
+	RoleEtcd         Role = "etcd"
+	RoleControlPlane Role = "control-plane"
+	RoleWorker       Role = "worker"
+)
+
+// Setting is one drain setting and where it came from.
+type Setting struct {
+	// Its name, as on the command line.
+	Name string `json:"name"`
+	// Its value.
+	Value string `json:"value"`
+	// "removal", "policy NAME" or "platform".
+	Source string `json:"source"`
+}
+
+// PlannedPool is one pool in a plan.
+type PlannedPool struct {
+	// The pool's name.
+	Name string `json:"name"`
+	// Its size now.
+	Before int32 `json:"before"`
+	// Its size after this removal and any others in flight.
+	After int32 `json:"after"`
+}
+
+// PlannedEtcd is the etcd membership before and after.
+type PlannedEtcd struct {
+	// Members now.
+	Members int32 `json:"members"`
+	// Healthy members now.
+	Healthy int32 `json:"healthy"`
+	// Members after this removal and any others in flight, before any replacement.
+	MembersAfter int32 `json:"membersAfter"`
+	// Healthy members then.
+	HealthyAfter int32 `json:"healthyAfter"`
+}
+
+// PlannedWorkload is the pods of one workload that share a verdict.
+type PlannedWorkload struct {
+	// The workload's namespace.
+	Namespace string `json:"namespace"`
+	// Its kind; Pod for a pod without a controller.
+	Kind string `json:"kind"`
+	// Its name.
+	Name string `json:"name"`
+	// What happens to these pods.
+	Verdict Verdict `json:"verdict"`
+	// How many they are.
+	Count int32 `json:"count"`
+	// Their names; in a status, only the first few.
+	// +listType=atomic
+	// +optional
+	Pods []string `json:"pods,omitempty"`
+	// The budgets that cover them.
+	// +listType=atomic
+	// +optional
+	Budgets []string `json:"budgets,omitempty"`
+	// Why.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// What gets past a block.
+	// +optional
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// Verdict is what a removal means for a pod.
+type Verdict string
+
+// The verdicts.
+const (
+	// VerdictMoves means that the pod is evicted and its controller starts another.
+	VerdictMoves Verdict = "Moves"
+	// VerdictStays means that the pod is left on the node.
+	VerdictStays Verdict = "Stays"
+	// VerdictLost means that the pod, or data of it, does not come back.
+	VerdictLost Verdict = "Lost"
+	// VerdictWaits means that the pod goes later: when its budget has recovered, or when it completes.
+	VerdictWaits Verdict = "Waits"
+	// VerdictBlocked means that its budget allows nothing until unhealthy pods recover.
+	VerdictBlocked Verdict = "Blocked"
+	// VerdictNever means that no amount of waiting lets the pod be evicted.
+	VerdictNever Verdict = "Never"
+)

@@ -1,0 +1,111 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// PoolPolicy holds standing settings for the pools that it selects in its
+// namespace. Changing it applies to existing machines and replaces none.
+//
+// One policy governs a pool, whole. Of several, one that names only this pool and
+// its cluster wins, then one that lists the pool, then one with a poolSelector,
+// then one that names the cluster, then the oldest.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=nodeshed
+// +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=.spec.cluster
+// +kubebuilder:printcolumn:name=Drain,type=boolean,JSONPath=.spec.drain.enabled
+// +kubebuilder:printcolumn:name=Timeout,type=string,JSONPath=.spec.drain.timeout
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type PoolPolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Which pools, and their settings.
+	Spec PoolPolicySpec `json:"spec"`
+	// Which pools it governs.
+	// +optional
+	Status PoolPolicyStatus `json:"status,omitzero"`
+}
+
+// PoolPolicyList is a list of PoolPolicies.
+//
+// +kubebuilder:object:root=true
+type PoolPolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []PoolPolicy `json:"items"`
+}
+
+// PoolPolicySpec selects the pools that match all of cluster, pools and poolSelector.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize",message="must not be above maxSize",fieldPath=".minSize"
+type PoolPolicySpec struct {
+	// Only this cluster's pools. Unset, every cluster in the namespace.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	Cluster string `json:"cluster,omitempty"`
+	// Only the pools with these names.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MaxLength=253
+	// +listType=atomic
+	// +optional
+	Pools []string `json:"pools,omitempty"`
+	// Only the pools with these labels.
+	// +optional
+	PoolSelector *metav1.LabelSelector `json:"poolSelector,omitempty"`
+
+	// How the pools' machines are drained, where a removal does not say.
+	// +optional
+	Drain DrainSettings `json:"drain,omitzero"`
+	// Also drain machines that others delete: rollouts, remediation, the platform's
+	// own scale-down. It needs drain.enabled to be true here, and is then the default.
+	// +optional
+	Adopt *bool `json:"adopt,omitempty"`
+	// How many machines of a pool may drain at once, across all removals. Unset, no limit.
+	// +kubebuilder:validation:Minimum=1
+	// +optional
+	MaxParallel *int32 `json:"maxParallel,omitempty"`
+	// The size below which the guard pool-minimum refuses to shrink a pool.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MinSize *int32 `json:"minSize,omitempty"`
+	// The size above which nodeshed does not grow a pool.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxSize *int32 `json:"maxSize,omitempty"`
+}
+
+// PoolPolicyStatus is written by the operator.
+type PoolPolicyStatus struct {
+	// The generation of the spec that this status answers.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Ready: it is in force on the machines of at least one pool. Conflict:
+	// another policy selects one of its pools too.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// The pools that it selects.
+	// +listType=atomic
+	// +optional
+	Pools []SelectedPool `json:"pools,omitempty"`
+}
+
+// The types of a policy's conditions.
+const (
+	ConditionReady    = "Ready"
+	ConditionConflict = "Conflict"
+)
+
+// SelectedPool is a pool that a policy selects.
+type SelectedPool struct {
+	// The pool's cluster.
+	Cluster string `json:"cluster"`
+	// The pool's name.
+	Name string `json:"name"`
+	// The policy that governs it, which may be another.
+	GovernedBy string `json:"governedBy"`
+}

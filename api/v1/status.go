@@ -1,0 +1,245 @@
+package v1
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// NodeRemovalStatus is written by the operator. Its size does not grow with the number of pods.
+type NodeRemovalStatus struct {
+	// Pending, Running, and at the end Succeeded, Refused, Cancelled or Failed.
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+	// What is happening, or how it ended.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Machines done, out of all.
+	// +optional
+	Progress string `json:"progress,omitempty"`
+	// The generation of the spec that this status answers.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Accepted: the guards let it start. Blocked: something outside nodeshed holds
+	// it up. Stopping: it is being undone. Exact: its pools lost no other machine.
+	// Finished: it has ended, in any way. Succeeded: it has ended well.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// What the operator foresaw when it accepted or refused the request.
+	// +optional
+	Plan *Plan `json:"plan,omitempty"`
+	// Each machine's progress.
+	// +listType=atomic
+	// +optional
+	Machines []MachineStatus `json:"machines,omitempty"`
+	// The operator's bookkeeping for each pool, from which it resumes after a crash.
+	// +listType=atomic
+	// +optional
+	Pools []PoolStatus `json:"pools,omitempty"`
+	// The etcd and control-plane machines that were healthy on acceptance and are
+	// to stay. They must be healthy again between one deletion and the next.
+	// +listType=atomic
+	// +optional
+	HealthyPeers []types.UID `json:"healthyPeers,omitempty"`
+	// When it ended.
+	// +optional
+	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
+}
+
+// Phase is where a removal stands as a whole.
+type Phase string
+
+// The phases.
+const (
+	PhasePending   Phase = "Pending"
+	PhaseRunning   Phase = "Running"
+	PhaseSucceeded Phase = "Succeeded"
+	PhaseRefused   Phase = "Refused"
+	PhaseCancelled Phase = "Cancelled"
+	PhaseFailed    Phase = "Failed"
+)
+
+// Finished reports whether the phase is a last one.
+func (p Phase) Finished() bool { return p != "" && p != PhasePending && p != PhaseRunning }
+
+// The types of a removal's conditions.
+const (
+	ConditionAccepted  = "Accepted"
+	ConditionBlocked   = "Blocked"
+	ConditionStopping  = "Stopping"
+	ConditionExact     = "Exact"
+	ConditionFinished  = "Finished"
+	ConditionSucceeded = "Succeeded"
+)
+
+// State is where one machine stands.
+type State string
+
+// The states, in order. A drain on its own ends at Drained, and a machine
+// whose removal was undone is Active again.
+const (
+	StateActive    State = "Active"
+	StateRemoving  State = "Removing"
+	StateCordoned  State = "Cordoned"
+	StateDraining  State = "Draining"
+	StateDetaching State = "Detaching"
+	StateDeleting  State = "Deleting"
+	StateDeleted   State = "Deleted"
+	StateDrained   State = "Drained"
+)
+
+// Reversible reports whether work on the machine has begun and can still be undone.
+func (s State) Reversible() bool {
+	return slices.Contains([]State{StateRemoving, StateCordoned, StateDraining, StateDetaching}, s)
+}
+
+// InFlight reports whether the removal still has work to do on the machine.
+func (s State) InFlight() bool { return s.Reversible() || s == StateDeleting }
+
+// MachineStatus is one machine's progress.
+type MachineStatus struct {
+	MachineRef `json:",inline"`
+	// Removing, Cordoned, Draining, Detaching, Deleting (the point of no return),
+	// then Deleted. Drained ends a drain on its own, and Active an undone removal.
+	State State `json:"state"`
+	// Every state so far, with its time.
+	// +listType=atomic
+	// +optional
+	History []Transition `json:"history,omitempty"`
+	// What it is waiting for, when that is routine.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Pods that have yet to leave the node.
+	// +optional
+	PodsLeft int32 `json:"podsLeft"`
+	// Pods that had to leave the node in all.
+	// +optional
+	PodsTotal int32 `json:"podsTotal"`
+	// What holds it up. Only the first few are listed.
+	// +listType=atomic
+	// +optional
+	Blockers []Blocker `json:"blockers,omitempty"`
+	// The machine that took its place, for the action Replace.
+	// +optional
+	Replacement string `json:"replacement,omitempty"`
+}
+
+// Since returns when the machine last entered a state, or the zero time.
+func (m *MachineStatus) Since(state State) time.Time {
+	for _, t := range slices.Backward(m.History) {
+		if t.State == state {
+			return t.Time.Time
+		}
+	}
+	return time.Time{}
+}
+
+// MachineRef identifies a machine.
+type MachineRef struct {
+	// The machine's name.
+	Name string `json:"name"`
+	// The machine's UID. No other machine is ever deleted in its place.
+	UID types.UID `json:"uid"`
+	// Its pool.
+	// +optional
+	Pool string `json:"pool,omitempty"`
+	// Its node, once it has joined.
+	// +optional
+	Node string `json:"node,omitempty"`
+	// Its provider ID, which ties the node to the machine.
+	// +optional
+	ProviderID string `json:"providerID,omitempty"`
+}
+
+// Transition is one change of a machine's state.
+type Transition struct {
+	// The state entered.
+	State State `json:"state"`
+	// When. Timeouts count from these times.
+	Time metav1.MicroTime `json:"time"`
+}
+
+// Blocker is something outside nodeshed that a machine waits for.
+type Blocker struct {
+	// The kind of thing, such as Budget, Finalizer or Volume.
+	Cause Cause `json:"cause"`
+	// The budget, finalizer, volume or hook, by name.
+	// +optional
+	Object string `json:"object,omitempty"`
+	// The first few pods that it holds, as namespace/name.
+	// +listType=atomic
+	// +optional
+	Pods []string `json:"pods,omitempty"`
+	// What is wrong.
+	Message string `json:"message"`
+	// What gets past it.
+	// +optional
+	Remedy string `json:"remedy,omitempty"`
+	// When it was first seen.
+	Since metav1.Time `json:"since"`
+}
+
+// Cause is a kind of blocker.
+type Cause string
+
+// The causes.
+const (
+	CauseBudget          Cause = "Budget"
+	CauseEvictionRefused Cause = "EvictionRefused"
+	CauseFinalizer       Cause = "Finalizer"
+	CausePodStuck        Cause = "PodStuck"
+	CausePodRunning      Cause = "PodRunning"
+	CauseVolume          Cause = "Volume"
+	CauseUnreachable     Cause = "Unreachable"
+	CausePool            Cause = "Pool"
+	CauseHook            Cause = "Hook"
+	CauseControlPlane    Cause = "ControlPlane"
+	CauseError           Cause = "Error"
+)
+
+// PoolStatus is the bookkeeping for one pool.
+type PoolStatus struct {
+	// The pool's name.
+	Name string `json:"name"`
+	// The platform's object behind the pool.
+	Object ObjectRef `json:"object"`
+	// The deletion under way, if any.
+	// +optional
+	Commit *Commit `json:"commit,omitempty"`
+	// How much this removal has taken off the pool's size so far.
+	// +optional
+	Subtracted int32 `json:"subtracted,omitempty"`
+	// The pool's other machines before the first deletion, by the start of their
+	// UIDs. They are checked at the end, and then dropped.
+	// +optional
+	Siblings map[string]string `json:"siblings,omitempty"`
+	// Whether the pool itself is being deleted, for the action DeletePool.
+	// +optional
+	Deleting bool `json:"deleting,omitempty"`
+}
+
+// ObjectRef names a platform's object in the removal's namespace.
+type ObjectRef struct {
+	// Its kind.
+	Kind string `json:"kind"`
+	// Its name.
+	Name string `json:"name"`
+	// Its UID.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// Commit is a batch of one pool's machines that are deleted together. It is
+// recorded before the first write to the pool, and dropped after the last.
+type Commit struct {
+	// The machines' UIDs.
+	// +listType=atomic
+	Machines []types.UID `json:"machines"`
+	// Whether the deletions and the new size are final, so that only the clean-up is left.
+	// +optional
+	Settled bool `json:"settled,omitempty"`
+}

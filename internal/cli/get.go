@@ -1,0 +1,215 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// getting is one run of get.
+type getting struct {
+	*app
+	session *request.Session
+	names   []string
+	output  format
+	watch   bool
+}
+
+func (a *app) getCommand() *cobra.Command {
+	g := &getting{app: a}
+	cmd := &cobra.Command{
+		Use:       "get clusters|pools|machines|removals [NAME...]",
+		Short:     "List clusters, pools, machines or removals",
+		Args:      cobra.MinimumNArgs(1),
+		ValidArgs: []string{"clusters", "pools", "machines", "removals"},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			run := map[string]func(context.Context, *getting) error{
+				"cluster": clusterTable.get, "pool": poolTable.get, "machine": machineTable.get, "node": machineTable.get,
+				"removal": removalTable.get, "noderemoval": removalTable.get,
+			}[strings.TrimSuffix(tidy(args[0]), "s")]
+			if run == nil {
+				return usage("cannot get %q; give clusters, pools, machines or removals", args[0])
+			}
+			if g.session, err = a.session(); err != nil {
+				return err
+			}
+			g.names = request.SplitNames(strings.ToLower(strings.Join(args[1:], " ")))
+			return run(cmd.Context(), g)
+		},
+	}
+	g.output.bind(cmd, formatWide, formatJSON, formatYAML, formatName)
+	cmd.Flags().BoolVarP(&g.watch, "watch", "w", false, "Then print each row again as it changes")
+	cmd.Flags().BoolP("all-namespaces", "A", true, "")
+	_ = cmd.Flags().MarkHidden("all-namespaces") // the default, accepted out of habit
+	return cmd
+}
+
+// table is how one kind of item is read and shown.
+type table[T any] struct {
+	noun string
+	read func(ctx context.Context, s *request.Session, cached bool) ([]T, error)
+	// names returns the scope in which an item's name is unique, its name, and any other names that it goes by.
+	names func(T) []string
+	// Columns after a "|" are for -o wide.
+	header string
+	row    func(T) []string
+	// gone is what a watch shows of an item that has disappeared, if anything.
+	gone func(T) T
+}
+
+func (t table[T]) get(ctx context.Context, g *getting) error {
+	all, err := t.read(ctx, g.session, false)
+	if err != nil {
+		return err
+	}
+	var known []string
+	for _, item := range all {
+		known = append(known, t.names(item)[1:]...)
+	}
+	for _, name := range g.names {
+		if !slices.Contains(known, name) {
+			return fleet.BadName("no %s is named %q%s", t.noun, name, fleet.Near(name, known))
+		}
+	}
+	items := t.named(g, all)
+	switch {
+	case g.watch:
+		return t.follow(ctx, g, items)
+	case g.output.structured():
+		return encode(g.app, g.output, struct {
+			Items []T `json:"items"`
+		}{append([]T{}, items...)})
+	case len(items) == 0:
+		g.err.Say("No %ss found.", t.noun)
+		return nil
+	}
+	return t.printer(g)(items)
+}
+
+func (t table[T]) named(g *getting, items []T) []T {
+	return slices.DeleteFunc(items, func(item T) bool {
+		return len(g.names) > 0 && !slices.ContainsFunc(t.names(item)[1:], func(name string) bool { return slices.Contains(g.names, name) })
+	})
+}
+
+// printer returns a function that prints items, under one header and in steady columns.
+func (t table[T]) printer(g *getting) func([]T) error {
+	narrow, _, _ := strings.Cut(t.header, "|")
+	header := strings.Fields(narrow)
+	if g.output == formatWide {
+		header = strings.Fields(strings.Replace(t.header, "|", "", 1))
+	}
+	w := printers.GetNewTabWriter(g.out)
+	if g.output == "" || g.output == formatWide {
+		fmt.Fprintln(w, strings.Join(header, "\t"))
+	}
+	return func(items []T) error {
+		for _, item := range items {
+			switch g.output {
+			case formatName:
+				g.out.Say("%s", t.names(item)[1])
+			case formatYAML, formatJSON:
+				if g.output == formatYAML {
+					g.out.Say("---")
+				}
+				if err := encode(g.app, g.output, item); err != nil {
+					return err
+				}
+			default:
+				cells := t.row(item)[:len(header)]
+				for i, cell := range cells {
+					if cells[i] = text.Plain(cell); cell == "" {
+						cells[i] = "-"
+					}
+				}
+				fmt.Fprintln(w, strings.Join(cells, "\t"))
+			}
+		}
+		return w.Flush()
+	}
+}
+
+func (t table[T]) follow(ctx context.Context, g *getting, items []T) error {
+	changes, show := g.changes(ctx), t.printer(g)
+	type shown struct {
+		item T
+		json string
+	}
+	last := map[string]shown{}
+	for {
+		var changed []T
+		now := map[string]shown{}
+		for _, item := range items {
+			data, err := json.Marshal(item)
+			if err != nil {
+				return err
+			}
+			key := strings.Join(t.names(item)[:2], "/")
+			if now[key] = (shown{item, string(data)}); last[key].json != string(data) {
+				changed = append(changed, item)
+			}
+		}
+		for key, was := range last {
+			if _, ok := now[key]; !ok && t.gone != nil {
+				changed = append(changed, t.gone(was.item))
+			}
+		}
+		if err := show(changed); err != nil {
+			return err
+		}
+		last = now
+
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changes:
+		}
+		all, err := t.read(ctx, g.session, true)
+		if err != nil {
+			return err
+		}
+		items = t.named(g, all)
+	}
+}
+
+// changes signals whenever something that a listing shows may have changed.
+func (g *getting) changes(ctx context.Context) <-chan struct{} {
+	log.SetLogger(logr.Discard())
+	changes := make(chan struct{}, 1)
+	signal := func() {
+		select {
+		case changes <- struct{}{}:
+		default:
+		}
+	}
+	go func() {
+		_ = g.session.Fleet.Watch(ctx, strings.Fields(g.session.Namespace), func(fleet.Key) { signal() })
+	}()
+	for _, list := range []client.ObjectList{&v1.NodeRemovalList{}, &v1.PoolPolicyList{}} {
+		go func() {
+			for ctx.Err() == nil {
+				if w, err := g.session.Watch(ctx, list, client.InNamespace(g.session.Namespace)); err == nil {
+					for range w.ResultChan() {
+						signal()
+					}
+				}
+				<-time.After(time.Second) // the CRDs may be missing, or the server away
+			}
+		}()
+	}
+	return changes
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"log/slog"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/operator"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+func (a *app) installCommand() *cobra.Command {
+	var crdsOnly, dryRun bool
+	var output format
+	cmd := &cobra.Command{
+		Use:   "install --crds-only",
+		Short: "Install or upgrade nodeshed's CRDs on the management cluster",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case !crdsOnly:
+				return usage("only the CRDs can be installed; give --crds-only, then run `nodeshed operator`")
+			case output != "" && !dryRun:
+				return usage("--output goes with --dry-run")
+			case dryRun:
+				manifests, err := install.Manifests()
+				for i := 0; i < len(manifests) && err == nil; i++ {
+					_, err = a.out.Write(manifests[i])
+				}
+				return err
+			}
+			conn, err := a.connect()
+			if err != nil {
+				return err
+			}
+			names, err := install.CRDs(cmd.Context(), conn)
+			for _, name := range names {
+				a.out.Say("%s installed", name)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&crdsOnly, "crds-only", false, "Install the CRDs and nothing else")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Print the manifests and change nothing")
+	output.bind(cmd, formatYAML)
+	return cmd
+}
+
+func (a *app) operatorCommand() *cobra.Command {
+	var opts operator.Options
+	logFormat := "json"
+	cmd := &cobra.Command{
+		Use:   "operator",
+		Short: "Run the operator, in a pod or anywhere with a kubeconfig",
+		Long: "Run the operator, which carries out NodeRemovals and keeps PoolPolicies in force.\n" +
+			"It serves every namespace, or those that -n lists. Its lease is in the first of those,\n" +
+			"else in its pod's namespace, else in the kubeconfig's.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if a.cluster != "" || len(a.workloadContexts) > 0 {
+				return usage("the operator takes neither --cluster nor --workload-context; -n narrows it")
+			}
+			conn, err := a.connect()
+			if err != nil {
+				return err
+			}
+			if opts.Namespaces = request.SplitNames(strings.ToLower(*a.kube.Namespace)); len(opts.Namespaces) > 0 {
+				opts.LeaseNamespace = opts.Namespaces[0]
+			} else if opts.LeaseNamespace, _, err = a.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+				return err
+			}
+			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(a.err, nil))
+			if logFormat == "text" {
+				opts.Logger = logr.FromSlogHandler(slog.NewTextHandler(a.err, nil))
+			}
+			return operator.Run(cmd.Context(), conn, opts)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&opts.LeaderElect, "leader-elect", true, "Work only while holding the lease, so that several can run")
+	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
+	flags.Var(choiceFlag(&logFormat, "json", "text"), "log-format", "json (the default) or text")
+	return cmd
+}

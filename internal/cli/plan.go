@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var targets targetFlags
+	var output format
+	spec := v1.NodeRemovalSpec{Action: v1.ActionRemove}
+	cmd := &cobra.Command{
+		Use:   "plan NAME...",
+		Short: "Show what removing machines would do, and change nothing",
+		Long: "Show what removing machines would do to each pool and pod, and whether a guard refuses it.\n" +
+			"NAME is a node's or a machine's. It works with nothing installed.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkSpec(&spec); err != nil {
+				return err
+			}
+			s, sel, err := a.choose(cmd, targets, args)
+			if err != nil {
+				return err
+			}
+			draft, err := s.Draft(cmd.Context(), sel, spec)
+			if err != nil {
+				return err
+			}
+			return a.showPlan(draft, output, nil)
+		},
+	}
+	targets.bind(cmd)
+	output.bind(cmd, formatJSON, formatYAML)
+	drainFlags(cmd.Flags(), &spec.Drain)
+	allowFlag(cmd.Flags(), &spec.Allow)
+	cmd.Flags().Var(choiceFlag(&spec.Action, v1.ActionRemove, v1.ActionReplace, v1.ActionDrain), "action", "What to plan: remove (the default), replace or drain")
+	return cmd
+}
+
+// showPlan prints a plan as a command's result, and returns the exit code that goes with it.
+func (a *app) showPlan(d *request.Draft, output format, why map[string]string) error {
+	if !output.structured() {
+		a.out.Plan(d.Plan, why)
+	} else if err := encode(a, output, d.Plan); err != nil {
+		return err
+	}
+	if err := objection(d); err != nil || !d.Plan.Blocked {
+		return err
+	}
+	return exitWith(exitBlocked, "The drain would block.")
+}
+
+// objection is the reason that a draft cannot go ahead, if there is one.
+func objection(d *request.Draft) error {
+	switch {
+	case len(d.Plan.Refusals) > 0:
+		return exitWith(exitRefused, "Refused by %s; nothing was changed.", d.Plan.Refusals[0].Guard)
+	case d.Unchecked != nil:
+		return exitWith(exitFailed, "error: pods not checked: %v; mend that, or give --workload-context", d.Unchecked)
+	}
+	return nil
+}
+
+func checkSpec(spec *v1.NodeRemovalSpec) error {
+	const longestReason = 1024
+	switch draining := spec.Action == v1.ActionDrain; {
+	case draining && spec.Drain.Enabled != nil && !*spec.Drain.Enabled:
+		return usage("a drain with --drain=false would do nothing")
+	case draining && spec.Drain.OnTimeout == v1.OnTimeoutProceed:
+		return usage("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
+	case len([]rune(spec.Reason)) > longestReason:
+		return usage("--reason is longer than %d characters", longestReason)
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/render"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+func (a *app) policyCommand() *cobra.Command {
+	var change v1.PoolPolicySpec
+	var output format
+	var remove bool
+	cmd := &cobra.Command{
+		Use:   "policy POOL",
+		Short: "Show or set a pool's standing drain settings and bounds",
+		Long: "Show a pool's standing drain settings and bounds, or set those that are given.\n" +
+			"A change applies to existing machines and replaces none. With --drain, nodeshed also\n" +
+			"drains the machines that rollouts and others delete, unless --adopt=false.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			changing := change.Drain != (v1.DrainSettings{}) || change.Adopt != nil || cmp.Or(change.MinSize, change.MaxSize, change.MaxParallel) != nil
+			if changing && remove {
+				return usage("give settings or --delete, not both")
+			}
+			s, cluster, pool, err := a.findPool(ctx, args[0])
+			switch {
+			case err != nil:
+			case remove:
+				var name string
+				if name, err = s.DeletePolicy(ctx, cluster, pool); err == nil {
+					a.err.Say("Deleted policy %s.", name)
+				}
+			case changing:
+				err = s.SetPolicy(ctx, cluster, pool, func(spec *v1.PoolPolicySpec) {
+					spec.Drain, spec.Adopt = policy.Overlay(spec.Drain, change.Drain), cmp.Or(change.Adopt, spec.Adopt)
+					spec.MinSize, spec.MaxSize = cmp.Or(change.MinSize, spec.MinSize), cmp.Or(change.MaxSize, spec.MaxSize)
+					spec.MaxParallel = cmp.Or(change.MaxParallel, spec.MaxParallel)
+				})
+			}
+			if err != nil {
+				return err
+			}
+			return a.showPolicy(ctx, s, cluster, pool, output)
+		},
+	}
+	flags := cmd.Flags()
+	output.bind(cmd, formatJSON, formatYAML)
+	drainFlags(flags, &change.Drain)
+	boolFlag(flags, &change.Adopt, "adopt", "With --drain, also drain machines that others delete (the default)")
+	countFlag(flags, &change.MinSize, 0, "min", "The size below which removals are refused")
+	countFlag(flags, &change.MaxSize, 0, "max", "The size above which the pool is not grown")
+	countFlag(flags, &change.MaxParallel, 1, "max-parallel", "How many of its machines may drain at once")
+	flags.BoolVar(&remove, "delete", false, "Delete the pool's own policy")
+	return cmd
+}
+
+func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet.Cluster, pool *fleet.Pool, output format) error {
+	s.Namespace, s.Cluster = cluster.Namespace, cluster.Name
+	listing, err := s.Listing(ctx, false)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(listing.Pools, func(p request.PoolItem) bool { return p.Name == pool.Name })
+	if i < 0 {
+		return fleet.BadName("pool %s is gone", pool.Name)
+	}
+	item := listing.Pools[i]
+	if output.structured() {
+		return encode(a, output, item)
+	}
+	adopt := "no: the platform drains what others delete"
+	if item.Adopt {
+		adopt = "yes: nodeshed drains what others delete"
+	} else if !item.Drain {
+		adopt = "no"
+	}
+	a.out.Say("Pool:          %s in cluster %s", item.Name, cluster.Key)
+	a.out.Say("Policy:        %s", cmp.Or(item.Policy, "none"))
+	a.out.Say("Drain:         %s", render.Settings(item.Settings))
+	a.out.Say("Adopt:         %s", adopt)
+	a.out.Say("Max parallel:  %s", number(item.MaxParallel, "no limit"))
+	a.out.Say("Size:          %d (min %s, max %s)", item.Desired, number(item.Min, "none"), number(item.Max, "none"))
+	return nil
+}

@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// removeCommand makes remove, replace and drain, which differ only in their action.
+func (a *app) removeCommand(action v1.Action, verb, short string) *cobra.Command {
+	var targets targetFlags
+	run := runFlags{spec: v1.NodeRemovalSpec{Action: action}}
+	cmd := &cobra.Command{
+		Use:   verb + " NAME...",
+		Short: short,
+		Long: short + ".\nNAME is a node's or a machine's. It shows the plan, asks, and follows the work live.\n" +
+			"Ctrl-C stops following; `nodeshed cancel` stops the work.",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := checkSpec(&run.spec); err != nil {
+				return err
+			}
+			s, sel, err := a.choose(cmd, targets, args)
+			if err != nil {
+				return err
+			}
+			draft, err := s.Draft(cmd.Context(), sel, run.spec)
+			if err != nil {
+				return err
+			}
+			return a.run(cmd.Context(), s, draft, &run, nil)
+		},
+	}
+	targets.bind(cmd)
+	run.bind(cmd)
+	return cmd
+}
+
+func (a *app) deletePoolCommand() *cobra.Command {
+	var run runFlags
+	cmd := &cobra.Command{
+		Use:   "delete-pool POOL",
+		Short: "Drain and remove every machine of a pool, then delete the pool",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, cluster, pool, err := a.findPool(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			draft, err := s.DraftDeletePool(cmd.Context(), cluster, pool, run.spec)
+			if err != nil {
+				return err
+			}
+			return a.run(cmd.Context(), s, draft, &run, nil)
+		},
+	}
+	run.bind(cmd)
+	return cmd
+}
+
+func (a *app) uncordonCommand() *cobra.Command {
+	var targets targetFlags
+	cmd := &cobra.Command{
+		Use:   "uncordon NAME...",
+		Short: "Let pods be scheduled on nodes again",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, sel, err := a.choose(cmd, targets, args)
+			if err != nil {
+				return err
+			}
+			if err := s.Uncordon(cmd.Context(), sel); err != nil {
+				return err
+			}
+			for _, m := range sel.Machines {
+				a.out.Say("%s uncordoned", fleet.Label(m.MachineRef))
+			}
+			return nil
+		},
+	}
+	targets.bind(cmd)
+	return cmd
+}

@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/render"
+	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// waitFlags belong to every command that follows a removal.
+type waitFlags struct {
+	noWait  bool
+	timeout *metav1.Duration
+}
+
+func (w *waitFlags) bind(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&w.noWait, "no-wait", false, "Return once the operator has answered")
+	durationFlag(cmd.Flags(), &w.timeout, "wait-timeout", "Stop following after this long, with exit code 5")
+}
+
+// runFlags belong to every command that starts a removal.
+type runFlags struct {
+	waitFlags
+	spec        v1.NodeRemovalSpec
+	yes, dryRun bool
+	output      format
+}
+
+func (r *runFlags) bind(cmd *cobra.Command) {
+	r.waitFlags.bind(cmd)
+	r.output.bind(cmd, formatJSON, formatYAML, formatName)
+	flags := cmd.Flags()
+	flags.BoolVarP(&r.yes, "yes", "y", false, "Answer every prompt with yes")
+	flags.BoolVar(&r.dryRun, "dry-run", false, "Show the plan and stop")
+	flags.StringVar(&r.spec.Reason, "reason", "", "Why, for the record")
+	drainFlags(flags, &r.spec.Drain)
+	allowFlag(flags, &r.spec.Allow)
+}
+
+// run shows a draft's plan, asks, records the removal and follows it.
+func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, flags *runFlags, why map[string]string) error {
+	switch {
+	case flags.dryRun:
+		return a.showPlan(d, flags.output, why)
+	case !d.Installed:
+		return install.ErrMissing
+	case d.Unchecked != nil && len(d.Plan.Refusals) == 0:
+		return objection(d)
+	}
+	screen := a.planScreen(flags)
+	screen.Plan(d.Plan, why)
+	if err := objection(d); err != nil {
+		return err
+	}
+	screen.Say("")
+	if d.Plan.Blocked {
+		a.err.Say("The drain is expected to block; the plan gives the way out.")
+	}
+	if err := a.confirm(ctx, flags.yes, question(d.Plan), nameToType(d.Plan)); err != nil {
+		return err
+	}
+
+	removal, err := s.Submit(ctx, d.Removal, func() { a.err.Say("No operator has answered yet; waiting up to %s for one.", request.TakeUpWithin) })
+	switch {
+	case removal == nil:
+		return err
+	case err == nil && !flags.noWait:
+		removal, err = a.follow(ctx, s, removal, flags.waitFlags)
+	}
+	if err != nil {
+		return stoppedFollowing(ctx, removal, err)
+	}
+	return a.conclude(removal, flags.output)
+}
+
+// planScreen keeps the plan out of a structured result, and before the eyes of whoever is asked.
+func (a *app) planScreen(flags *runFlags) *render.Screen {
+	if flags.output != "" || !flags.yes && a.interactive() && !a.out.IsTerminal() {
+		return a.err
+	}
+	return a.out
+}
+
+func question(p *v1.Plan) string {
+	return fmt.Sprintf("%s %s?", p.Action, text.Count(len(p.Machines), "machine"))
+}
+
+// nameToType is what must be typed to confirm a change that could cost a pool or a control plane.
+func nameToType(p *v1.Plan) string {
+	switch {
+	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
+		return p.Pools[0].Name
+	case p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) }):
+		return p.Cluster
+	}
+	return ""
+}
+
+func (a *app) interactive() bool {
+	in, ok := a.in.(*os.File)
+	return ok && term.IsTerminal(int(in.Fd()))
+}
+
+func (a *app) confirm(ctx context.Context, yes bool, question, name string) error {
+	if yes {
+		return nil
+	}
+	if !a.interactive() {
+		return usage("there is no terminal to ask on; give --yes to go ahead")
+	}
+	accepted, prompt := []string{"y", "yes"}, question+" [y/N] "
+	if name != "" {
+		accepted, prompt = []string{strings.ToLower(name)}, fmt.Sprintf("This cannot be undone. Type %s to go ahead: ", name)
+	}
+	fmt.Fprint(a.err, text.Plain(prompt))
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.in).ReadString('\n') // no answer is a no
+		answer <- line
+	}()
+	select {
+	case <-ctx.Done():
+		return exitWith(exitInterrupted, " Interrupted; nothing was changed.")
+	case line := <-answer:
+		if !slices.Contains(accepted, tidy(line)) {
+			return exitWith(exitFailed, "Not confirmed; nothing was changed.")
+		}
+	}
+	return nil
+}
+
+func (a *app) follow(ctx context.Context, s *request.Session, removal *v1.NodeRemoval, wait waitFlags) (*v1.NodeRemoval, error) {
+	if wait.timeout != nil && wait.timeout.Duration > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, wait.timeout.Duration)
+		defer cancel()
+	}
+	live := a.err.Live()
+	defer live.Close()
+	return s.Follow(ctx, removal, func(r *v1.NodeRemoval) bool {
+		live.Show(r)
+		return r.Status.Phase.Finished()
+	})
+}
+
+func stoppedFollowing(ctx context.Context, r *v1.NodeRemoval, err error) error {
+	how := fmt.Sprintf("see `nodeshed status %s -n %s`, or stop it with `nodeshed cancel %[1]s -n %[2]s`", r.Name, r.Namespace)
+	switch {
+	case ctx.Err() != nil:
+		return exitWith(exitInterrupted, "Stopped following. The removal goes on: %s.", how)
+	case errors.Is(err, context.DeadlineExceeded):
+		return exitWith(exitRunning, "Still running (%s): %s.", r.Status.Message, how)
+	}
+	return fmt.Errorf("following removal %s: %w", r.Name, err)
+}
+
+// conclude prints a removal as a command's result, and returns the exit code of its phase.
+func (a *app) conclude(r *v1.NodeRemoval, output format) error {
+	code := map[v1.Phase]int{v1.PhaseRefused: exitRefused, v1.PhaseCancelled: exitFailed, v1.PhaseFailed: exitFailed}[r.Status.Phase]
+	switch {
+	case output.structured():
+		if err := encode(a, output, manifest(r)); err != nil {
+			return err
+		}
+	case output == formatName:
+		a.out.Say("%s", r.Name)
+	case r.Status.Phase == v1.PhaseRunning:
+		a.out.Say("Removal %s is running; follow it with `nodeshed status %[1]s -n %s -w`.", r.Name, r.Namespace)
+	case code == 0:
+		a.out.Say("Removal %s succeeded: %s.", r.Name, r.Status.Message)
+	}
+	if code != 0 {
+		return exitWith(code, "Removal %s %s: %s.", r.Name, strings.ToLower(string(r.Status.Phase)), r.Status.Message)
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+func (a *app) scaleCommand() *cobra.Command {
+	var run runFlags
+	var to, by *int32
+	cmd := &cobra.Command{
+		Use:   "scale POOL --to N | --by N",
+		Short: "Grow a pool, or shrink it by its cheapest machines",
+		Long: "Grow a pool, or shrink it by its cheapest machines, which are shown first: those without a node,\n" +
+			"then unhealthy, then outdated, then from the fullest zone with the fewest pods and no blockers.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if (to == nil) == (by == nil) {
+				return usage("give either --to or --by")
+			}
+			ctx := cmd.Context()
+			s, cluster, pool, err := a.findPool(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			scaling, err := s.Scale(ctx, cluster, pool, run.spec, func(size int32) int32 {
+				if to != nil {
+					return *to
+				}
+				return size + *by
+			})
+			switch {
+			case err != nil:
+				return err
+			case scaling.Growth != nil:
+				return a.grow(ctx, scaling, &run, func() error { return s.Grow(ctx, cluster, pool, scaling.By) })
+			case scaling.Draft == nil:
+				a.planScreen(&run).Say("Pool %s has a size of %d already.", pool.Name, scaling.Size)
+				return nil
+			}
+			why := map[string]string{}
+			for _, choice := range scaling.Chosen {
+				why[choice.Name] = choice.Why
+			}
+			return a.run(ctx, s, scaling.Draft, &run, why)
+		},
+	}
+	run.bind(cmd)
+	countFlag(cmd.Flags(), &to, 0, "to", "The size that the pool is to have")
+	countFlag(cmd.Flags(), &by, -100_000, "by", "Machines to add, or with a minus sign to remove")
+	return cmd
+}
+
+func (a *app) grow(ctx context.Context, scaling *request.Scaling, flags *runFlags, write func() error) error {
+	draft := &request.Draft{Plan: scaling.Growth}
+	if flags.dryRun || len(draft.Plan.Refusals) > 0 {
+		return a.showPlan(draft, flags.output, nil)
+	}
+	screen := a.planScreen(flags)
+	screen.Plan(draft.Plan, nil)
+	screen.Say("")
+	if err := a.confirm(ctx, flags.yes, fmt.Sprintf("Add %s?", text.Count(scaling.By, "machine")), ""); err != nil {
+		return err
+	}
+	if err := write(); err != nil {
+		return err
+	}
+	screen.Say("Pool %s is growing to %d; watch it with `nodeshed get machines -w`.", draft.Plan.Pools[0].Name, draft.Plan.Pools[0].After)
+	if flags.output.structured() {
+		return encode(a, flags.output, draft.Plan)
+	}
+	return nil
+}
+
+func (a *app) findPool(ctx context.Context, name string) (*request.Session, *fleet.Cluster, *fleet.Pool, error) {
+	s, err := a.session()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	cluster, pool, err := s.Pool(ctx, tidy(name))
+	return s, cluster, pool, err
+}

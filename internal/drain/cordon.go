@@ -1,0 +1,111 @@
+// Package drain empties nodes: it cordons, evicts, escalates, surges and waits
+// for volumes. Nothing in it sleeps; callers come back when a watch fires.
+package drain
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/verdict"
+)
+
+const (
+	changesAnnotation = "nodeshed.io/changes"
+	fieldManager      = "nodeshed"
+)
+
+// changes is written to a Node together with the changes that it lists, so
+// that undoing them takes back what we did and nothing that was there before.
+type changes struct {
+	Removal      string    `json:"removal"`
+	UID          types.UID `json:"uid"`
+	Cordon       bool      `json:"cordon,omitempty"`
+	LoadBalancer bool      `json:"loadBalancer,omitempty"`
+}
+
+func changesOf(node *corev1.Node) (c changes) {
+	_ = json.Unmarshal([]byte(node.Annotations[changesAnnotation]), &c) // no annotation, no changes
+	return c
+}
+
+func ourTaint(t corev1.Taint) bool { return t.Key == verdict.TaintKey }
+
+// Cordon makes a node unschedulable, taints it and takes it out of load
+// balancers. Called again, it puts back whatever has been stripped.
+func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, removal fleet.Owner) error {
+	want, made := node.DeepCopy(), changesOf(node)
+	made.Removal, made.UID = removal.Name, removal.UID
+	if !want.Spec.Unschedulable {
+		want.Spec.Unschedulable, made.Cordon = true, true
+	}
+	if !metav1.HasLabel(want.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		metav1.SetMetaDataLabel(&want.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+		made.LoadBalancer = true
+	}
+	if !slices.ContainsFunc(want.Spec.Taints, ourTaint) {
+		want.Spec.Taints = append(want.Spec.Taints, corev1.Taint{Key: verdict.TaintKey, Effect: corev1.TaintEffectNoSchedule})
+	}
+	note, err := json.Marshal(made)
+	if err != nil {
+		return err
+	}
+	metav1.SetMetaDataAnnotation(&want.ObjectMeta, changesAnnotation, string(note))
+	return patchNode(ctx, api, node, want)
+}
+
+// Restore undoes Cordon. It reads the node anew, as a cache may not show the cordon yet.
+func Restore(ctx context.Context, api kubernetes.Interface, name string, removal fleet.Owner, keepCordon bool) error {
+	node, err := api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || changesOf(node).UID != removal.UID {
+		return client.IgnoreNotFound(err)
+	}
+	return patchNode(ctx, api, node, restored(node, keepCordon))
+}
+
+// Uncordon makes a node schedulable, whoever cordoned it, and drops anything that a removal left on it.
+func Uncordon(ctx context.Context, api kubernetes.Interface, name string) error {
+	node, err := api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	want := restored(node, false)
+	want.Spec.Unschedulable = false
+	return patchNode(ctx, api, node, want)
+}
+
+func restored(node *corev1.Node, keepCordon bool) *corev1.Node {
+	want, made := node.DeepCopy(), changesOf(node)
+	if made.Cordon && !keepCordon {
+		want.Spec.Unschedulable = false
+	}
+	if made.LoadBalancer {
+		delete(want.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	want.Spec.Taints = slices.DeleteFunc(want.Spec.Taints, ourTaint)
+	delete(want.Annotations, changesAnnotation)
+	return want
+}
+
+func patchNode(ctx context.Context, api kubernetes.Interface, from, to *corev1.Node) error {
+	if equality.Semantic.DeepEqual(from, to) {
+		return nil
+	}
+	patch, err := client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{}).Data(to)
+	if err == nil {
+		_, err = api.CoreV1().Nodes().Patch(ctx, from.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("patching node %s: %w", from.Name, err)
+	}
+	return nil
+}

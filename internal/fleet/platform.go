@@ -1,0 +1,103 @@
+package fleet
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+)
+
+// Platform is a machine controller that nodeshed works on top of.
+// No method waits: one that cannot finish says what it waits for, and is called again.
+type Platform interface {
+	// Clusters returns ErrNotInstalled if the platform's CRDs are absent.
+	Clusters(ctx context.Context, q Query) ([]*Cluster, error)
+	// Watch reports each cluster that changes, until ctx ends; a key without a name
+	// stands for its whole namespace. It also fills the cache behind Query.Cached,
+	// and waits for CRDs that are not there yet.
+	Watch(ctx context.Context, namespaces []string, changed func(Key)) error
+
+	// Commit deletes a batch of machines, and no other.
+	Commit(ctx context.Context, c *Commit) (Progress, error)
+	// Release takes everything that Commit wrote off the pool, and lets the deletions finish.
+	Release(ctx context.Context, c *Commit) error
+
+	// Grow raises a pool's size, unless it is no longer the size that the snapshot saw.
+	Grow(ctx context.Context, cluster Key, pool *Pool, to int32) error
+	// DeletePool deletes a pool at its owner, if its size is zero.
+	DeletePool(ctx context.Context, cluster Key, pool *Pool) error
+
+	// SetStanding brings a machine in line with its PoolPolicy.
+	SetStanding(ctx context.Context, cluster Key, m v1.MachineRef, want Standing) error
+	// HandBack lets an adopted deletion go on, without the platform draining again.
+	HandBack(ctx context.Context, cluster Key, m v1.MachineRef) error
+}
+
+// Query selects clusters. Empty fields select all.
+type Query struct {
+	Namespace string
+	Cluster   string
+	// Cached allows an answer that lags, which must not decide a deletion.
+	Cached bool
+}
+
+// Owner is the removal on whose behalf something is written.
+type Owner struct {
+	Name string
+	UID  types.UID
+}
+
+// String is the form in which objects carry their owner.
+func (o Owner) String() string { return o.Name + "/" + string(o.UID) }
+
+// ParseOwner reads what String wrote.
+func ParseOwner(s string) Owner {
+	name, uid, _ := strings.Cut(s, "/")
+	return Owner{Name: name, UID: types.UID(uid)}
+}
+
+// Commit is the order to delete some drained machines of one pool.
+type Commit struct {
+	Removal  Owner
+	Cluster  Key
+	Pool     v1.ObjectRef
+	Machines []v1.MachineRef
+	// Shrink lowers the pool's size by the number deleted.
+	Shrink bool
+	// Abandon deletes no further machine, and finishes for those that are deleting.
+	Abandon bool
+
+	// Current fails if the removal's record has changed since this order was made
+	// from it. Asked after the platform's objects are read, it keeps an operator
+	// that stalled from repeating work whose markers another has cleaned up.
+	Current func(context.Context) error
+	// Permit is asked just before machines are deleted.
+	Permit func(context.Context, []types.UID) (bool, error)
+	// Next is asked before each later machine of a pool whose machines go Together.
+	Next func(context.Context, types.UID) (Wait, error)
+}
+
+// Progress is how far a commit has come.
+type Progress struct {
+	// Committed are the machines past their point of no return.
+	Committed []types.UID
+	// Subtracted is how much this commit has lowered the pool's size.
+	Subtracted int32
+	// PoolGoing is set if someone is deleting the whole pool, so that its size no longer matters.
+	PoolGoing bool
+	// Wait is empty once the commit is settled.
+	Wait Wait
+}
+
+// Wait says why something cannot go on yet. With a Cause it is a blocker; without, routine.
+type Wait struct {
+	For    string
+	Cause  v1.Cause
+	Object string
+	Remedy string
+}
+
+// Waiting reports whether there is anything to wait for.
+func (w Wait) Waiting() bool { return w.For != "" }

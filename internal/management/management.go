@@ -1,0 +1,66 @@
+// Package management connects to the management cluster, and is the one place that lists the platforms.
+package management
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/clusterapi"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
+	"github.com/nodeshed/nodeshed/internal/platform/rancher"
+)
+
+// Conn is a connection to the management cluster. Its client has no cache.
+type Conn struct {
+	client.WithWatch
+	Config *rest.Config
+	Fleet  fleet.Fleet
+}
+
+// Connect prepares a connection. It sends no request.
+func Connect(cfg *rest.Config) (*Conn, error) {
+	cfg = rest.CopyConfig(cfg)
+	cfg.QPS = -1
+	cfg.UserAgent = "nodeshed"
+	cfg.WarningHandlerWithContext = rest.NoWarnings{}
+	httpClient, err := rest.HTTPClientFor(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c, err := client.NewWithWatch(cfg, client.Options{Scheme: scheme(), Mapper: mapper(), HTTPClient: httpClient})
+	if err != nil {
+		return nil, err
+	}
+	server := crd.Server{Config: cfg, HTTP: httpClient}
+	return &Conn{WithWatch: c, Config: cfg, Fleet: fleet.Fleet{
+		clusterapi.New(server, rancher.New(server)),
+	}}, nil
+}
+
+func scheme() *runtime.Scheme {
+	s := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(v1.AddToScheme, corev1.AddToScheme, apiextensionsv1.AddToScheme)
+	utilruntime.Must(builder.AddToScheme(s))
+	return s
+}
+
+// mapper knows the few kinds in use, which spares every command a round of discovery.
+func mapper() meta.RESTMapper {
+	m := meta.NewDefaultRESTMapper(nil)
+	for _, kind := range []schema.GroupVersionKind{
+		v1.GroupVersion.WithKind("NodeRemoval"), v1.GroupVersion.WithKind("PoolPolicy"),
+		corev1.SchemeGroupVersion.WithKind("Secret"), corev1.SchemeGroupVersion.WithKind("Event"),
+	} {
+		m.Add(kind, meta.RESTScopeNamespace)
+	}
+	m.Add(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), meta.RESTScopeRoot)
+	return m
+}

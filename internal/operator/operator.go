@@ -1,0 +1,97 @@
+// Package operator wires the controllers into one process, with leader election and health endpoints.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/management"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
+	"github.com/nodeshed/nodeshed/internal/removal"
+	"github.com/nodeshed/nodeshed/internal/standing"
+)
+
+// Options are the operator's settings.
+type Options struct {
+	// Namespaces limits it to these; none means all.
+	Namespaces     []string
+	LeaderElect    bool
+	LeaseNamespace string
+	HealthAddress  string
+	Logger         logr.Logger
+}
+
+// Run works until ctx ends, or it loses its lease.
+func Run(ctx context.Context, conn *management.Conn, opts Options) error {
+	ctrl.SetLogger(opts.Logger)
+	klog.SetLogger(opts.Logger)
+	if err := checkAccess(ctx, conn, opts.Namespaces); err != nil {
+		return err
+	}
+	mgr, err := ctrl.NewManager(conn.Config, ctrl.Options{
+		Scheme:                        conn.Scheme(),
+		MapperProvider:                func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return conn.RESTMapper(), nil },
+		Cache:                         cache.Options{DefaultNamespaces: crd.CacheNamespaces(opts.Namespaces), DefaultTransform: cache.TransformStripManagedFields()},
+		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		HealthProbeBindAddress:        opts.HealthAddress,
+		LeaderElection:                opts.LeaderElect,
+		LeaderElectionID:              "nodeshed",
+		LeaderElectionNamespace:       opts.LeaseNamespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return err
+	}
+	removals, err := removal.Add(ctx, mgr, conn, conn.Fleet)
+	if err != nil {
+		return err
+	}
+	policies, err := standing.Add(mgr, conn, conn.Fleet)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("management-cluster", func(r *http.Request) error { return checkAccess(r.Context(), conn, opts.Namespaces) }),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			return conn.Fleet.Watch(ctx, opts.Namespaces, func(cluster fleet.Key) {
+				removals.WakeCluster(cluster)
+				policies.WakeCluster(cluster)
+			})
+		})),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// checkAccess turns a missing CRD or permission into one message, where a cache would retry in silence.
+func checkAccess(ctx context.Context, c client.Reader, namespaces []string) error {
+	if len(namespaces) == 0 {
+		namespaces = []string{""}
+	}
+	for _, ns := range namespaces {
+		for _, list := range []client.ObjectList{&v1.NodeRemovalList{}, &v1.PoolPolicyList{}} {
+			if err := c.List(ctx, list, client.InNamespace(ns), client.Limit(1)); err != nil {
+				return fmt.Errorf("starting the operator: %w", install.Explain(err))
+			}
+		}
+	}
+	return nil
+}

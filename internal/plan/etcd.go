@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+func majority(members int32) int32 { return members/2 + 1 }
+
+// membership counts etcd's members with and without those that go. A machine
+// that has no node may be joining, so it counts as an unhealthy member unless it goes.
+func membership(cluster *fleet.Cluster, world *workload.Snapshot, goes func(*fleet.Machine) bool) (e v1.PlannedEtcd) {
+	for _, m := range cluster.Machines {
+		// A deleting member has left before the next one does.
+		if !m.Has(v1.RoleEtcd) || m.Deleting || m.Node == "" && goes(m) {
+			continue
+		}
+		var healthy int32
+		if Healthy(m, world) {
+			healthy = 1
+		}
+		e.Members, e.Healthy = e.Members+1, e.Healthy+healthy
+		if !goes(m) {
+			e.MembersAfter, e.HealthyAfter = e.MembersAfter+1, e.HealthyAfter+healthy
+		}
+	}
+	return e
+}
+
+func arithmetic(e v1.PlannedEtcd) string {
+	return fmt.Sprintf("%s, %d healthy; this leaves %d of %d, and quorum needs %d",
+		text.Count(e.Members, "member"), e.Healthy, e.HealthyAfter, e.MembersAfter, majority(e.MembersAfter))
+}
+
+func (p *planner) guardEtcd() {
+	isEtcd := func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) }
+	if !slices.ContainsFunc(p.Targets, isEtcd) {
+		return
+	}
+	e := membership(p.Cluster, p.World, p.going)
+	p.plan.Etcd = &e
+	switch {
+	case e.MembersAfter == 0:
+		p.refuse(v1.GuardLastEtcd, "etcd has %s and this leaves none%s, which destroys cluster %s; add members first",
+			text.Count(e.Members, "member"), p.counting(isEtcd), p.Cluster.Name)
+	case e.Healthy < majority(e.Members):
+		p.refuse(v1.GuardQuorum, "etcd has %s, %d healthy, and quorum needs %d; no member can leave until quorum is back",
+			text.Count(e.Members, "member"), e.Healthy, majority(e.Members))
+	case e.HealthyAfter < majority(e.MembersAfter):
+		p.refuse(v1.GuardQuorum, "etcd has %s%s; mend or remove the unhealthy members first", arithmetic(e), p.counting(isEtcd))
+	case e.MembersAfter == 1 && e.Members > 1:
+		p.refuse(v1.GuardSingleEtcd, "etcd goes from %d members to 1%s, and then one failure loses the cluster; take a snapshot first", e.Members, p.counting(isEtcd))
+	case e.MembersAfter%2 == 0 && p.Spec.Action.Shrinks():
+		p.warn("etcd is left with %d members: an even count survives no more failures than %d would", e.MembersAfter, e.MembersAfter-1)
+	}
+}
+
+// UnsafeNext says why a machine cannot be the next etcd member to leave, if it
+// cannot. The guards judge the end result; this judges one step on the way.
+func UnsafeNext(cluster *fleet.Cluster, world *workload.Snapshot, next *fleet.Machine) string {
+	e := membership(cluster, world, func(m *fleet.Machine) bool { return m.UID == next.UID })
+	if next.Has(v1.RoleEtcd) && (e.Healthy < majority(e.Members) || e.HealthyAfter < majority(e.MembersAfter)) {
+		return "etcd has " + arithmetic(e)
+	}
+	return ""
+}

@@ -1,0 +1,195 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+func (p *planner) guard() {
+	if p.Spec.Action == v1.ActionAdopt {
+		p.guardAdoption()
+		return
+	}
+	p.guardInProgress()
+	p.guardNodeConflict()
+	if p.Spec.Action.Deletes() {
+		p.guardPlatform()
+		p.guardEtcd()
+		p.guardLast(v1.RoleControlPlane, v1.GuardLastControlPlane)
+		p.guardLast(v1.RoleWorker, v1.GuardLastWorker)
+		p.guardUndrained()
+	}
+	if p.Spec.Action.Shrinks() {
+		p.guardPools()
+		p.guardScaleDownDisabled()
+	}
+	p.guardCapacity()
+}
+
+// refuse records an objection, as a warning if the removal waives its guard.
+func (p *planner) refuse(guard v1.Guard, format string, args ...any) {
+	r := v1.Refusal{Guard: guard, Message: fmt.Sprintf(format, args...), Waivable: slices.Contains(v1.WaivableGuards(), guard)}
+	if guard == v1.GuardLastWorker && p.Cluster.NeedsWorker {
+		r.Waivable = false
+	}
+	if r.Waivable && slices.Contains(p.Spec.Allow, guard) {
+		p.warn("%s is waived: %s", guard, r.Message)
+	} else if !slices.Contains(p.plan.Refusals, r) {
+		p.plan.Refusals = append(p.plan.Refusals, r)
+	}
+}
+
+// guardAdoption keeps Adopt, which has no other guard, to deletions that are already under way.
+func (p *planner) guardAdoption() {
+	for _, t := range p.targets {
+		if !t.Deleting || !t.Standing.Hook {
+			p.refuse(v1.GuardUnsupported, "%s is not a deleting machine that a PoolPolicy holds, so there is nothing to adopt", fleet.Label(t.MachineRef))
+		}
+	}
+}
+
+func (p *planner) guardInProgress() {
+	if p.Cluster.Deleting {
+		p.refuse(v1.GuardInProgress, "cluster %s is being deleted", p.Cluster.Name)
+	}
+	for _, t := range p.targets {
+		if claim, ok := p.claims[t.UID]; ok {
+			p.refuse(v1.GuardInProgress, "%s is already in removal %s; see `nodeshed status %[2]s`", fleet.Label(t.MachineRef), claim.Removal)
+		} else if t.Deleting {
+			p.refuse(v1.GuardInProgress, "%s is already being deleted by someone else; wait until it is gone", fleet.Label(t.MachineRef))
+		}
+	}
+}
+
+func (p *planner) guardNodeConflict() {
+	for _, t := range p.targets {
+		if p.World != nil && p.World.Nodes[t.Node] != nil && !workload.Belongs(p.World.Nodes[t.Node], t.MachineRef) {
+			p.refuse(v1.GuardNodeConflict, "machine %s claims node %s, which is now another VM (%s); deleting the machine would delete that VM's Node, so remove that one first",
+				t.Name, t.Node, p.World.Nodes[t.Node].Spec.ProviderID)
+		}
+		for _, other := range p.Cluster.Machines {
+			if other != t.Machine && t.ProviderID != "" && other.ProviderID == t.ProviderID {
+				p.refuse(v1.GuardNodeConflict, "machines %s and %s have the same provider ID, so deleting one would take both; find out which is stale", t.Name, other.Name)
+			}
+		}
+	}
+}
+
+func (p *planner) guardPlatform() {
+	for _, planned := range p.plan.Pools {
+		if fixed := p.Cluster.Pool(planned.Name).Fixed; fixed != "" {
+			p.refuse(v1.GuardUnsupported, "%s", fixed)
+		}
+	}
+	for _, t := range p.targets {
+		if p.Cluster.Fixed != "" {
+			p.refuse(v1.GuardNoPool, "%s", p.Cluster.Fixed)
+			continue
+		}
+		for _, o := range t.Objections {
+			if !o.OnlyShrinking || p.Spec.Action.Shrinks() {
+				p.refuse(o.Guard, "%s", o.Message)
+			}
+		}
+		if t.Caution != "" {
+			p.warn("%s %s", fleet.Label(t.MachineRef), t.Caution)
+		}
+	}
+}
+
+// guardLast keeps one machine of a role, and a healthy one if there is one now.
+func (p *planner) guardLast(role v1.Role, guard v1.Guard) {
+	has := func(m *fleet.Machine) bool { return m.Has(role) }
+	healthy := func(m *fleet.Machine) bool { return has(m) && Healthy(m, p.World) }
+	staying := slices.DeleteFunc(slices.Clone(p.Cluster.Machines), p.going)
+	advice := "add another first"
+	if role == v1.RoleWorker && p.Cluster.NeedsWorker {
+		advice = p.Cluster.Platform + " stops managing a cluster that has none, so add another first"
+	}
+	switch {
+	case count(p.Targets, has) == 0:
+	case count(staying, has) == 0:
+		p.refuse(guard, "this leaves cluster %s no %s machine of the %d that it has%s; %s", p.Cluster.Name, role, count(p.Cluster.Machines, has), p.counting(has), advice)
+	case count(staying, healthy) == 0 && count(p.Targets, healthy) > 0:
+		p.refuse(guard, "this leaves cluster %s %s, none of them healthy%s; mend one or %s", p.Cluster.Name, text.Count(count(staying, has), string(role)+" machine"), p.counting(has), advice)
+	}
+}
+
+// counting names the machines that are going apart from this removal, to explain a sum.
+func (p *planner) counting(matters func(*fleet.Machine) bool) string {
+	var names []string
+	for _, m := range p.Cluster.Machines {
+		if matters(m) && p.going(m) && !p.isTarget(m) {
+			names = append(names, fleet.Label(m.MachineRef))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " (already going: " + text.List(names) + ")"
+}
+
+func (p *planner) guardPools() {
+	for _, planned := range p.plan.Pools {
+		pool := p.Cluster.Pool(planned.Name)
+		inPool := func(m *fleet.Machine) bool { return m.Pool == pool.Name }
+		if lowest, _ := policy.Bounds(p.policyOf(pool), pool); lowest != nil && planned.After < *lowest {
+			p.refuse(v1.GuardPoolMinimum, "pool %s would go from %d to %d%s, below its minimum of %d; lower the minimum first",
+				pool.Name, planned.Before, planned.After, p.counting(inPool), *lowest)
+		}
+		if pool.OddOnly && planned.After > 0 && (planned.After%2 == 0 || count(p.Targets, inPool)%2 != 0) {
+			p.refuse(v1.GuardQuorum, "pool %s would go from %d to %d%s, and %s takes only odd sizes with stacked etcd; remove two at once, or use `nodeshed replace`",
+				pool.Name, planned.Before, planned.After, p.counting(inPool), pool.Object.Kind)
+		}
+		if slack := pool.OutdatedSlack; slack != nil && count(p.Targets, func(m *fleet.Machine) bool { return inPool(m) && m.Outdated }) > *slack {
+			p.refuse(v1.GuardRollout, "pool %s is rolling out and already has the new machines that replace these; at a size of %d it would delete one of those too; wait for the rollout, or roll it back",
+				pool.Name, planned.After)
+		}
+		p.guardCountOwner(pool, planned.After)
+	}
+}
+
+func (p *planner) guardCountOwner(pool *fleet.Pool, after int32) {
+	if c := pool.Count; c.Restores {
+		p.refuse(v1.GuardCountOwner, "%s owns %s and would restore it; in Git, leave that field out, or suspend the sync and set it to %d there afterwards", c.Manager, c.Field, after)
+	} else if c.Manager != "" {
+		p.warn("%s wrote %s; set it to %d there too, or its next run undoes this", c.Manager, c.Field, after)
+	}
+}
+
+func (p *planner) guardScaleDownDisabled() {
+	for _, t := range p.targets {
+		if t.node != nil && t.node.Annotations[scaleDownDisabled] == "true" {
+			p.refuse(v1.GuardScaleDownDisabled, "node %s is annotated %s=true", t.node.Name, scaleDownDisabled)
+		}
+	}
+}
+
+// guardUndrained stops a setting that nobody gave to nodeshed from passing over a budget.
+func (p *planner) guardUndrained() {
+	for _, t := range p.targets {
+		var budgets []string
+		for _, pod := range t.pods {
+			if pod.Guarded() {
+				budgets = append(budgets, pod.BudgetNames()...)
+			}
+		}
+		slices.Sort(budgets)
+		if inherited := t.settings.Inherited(); inherited != "" && len(budgets) > 0 {
+			choose := "--drain-timeout (0s for none)"
+			if !t.settings.Drain {
+				choose = "--drain=true or --drain=false"
+			}
+			p.refuse(v1.GuardUndrained, "%s %s for %s, which would pass over budget %s; choose with %s",
+				p.Cluster.Platform, inherited, t.node.Name, text.List(slices.Compact(budgets)), choose)
+		}
+	}
+}

@@ -1,0 +1,149 @@
+// Package plan works out what a removal would do, and whether it may: pure
+// functions over snapshots, shared by the command line and the operator.
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/verdict"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// Input is everything that a plan depends on.
+type Input struct {
+	Cluster *fleet.Cluster
+	Spec    *v1.NodeRemovalSpec
+	Targets []*fleet.Machine
+	// World is nil if the workload cluster could not be read.
+	World    *workload.Snapshot
+	Policies []v1.PoolPolicy
+	// Removals are the others in the namespace, finished or not.
+	Removals []v1.NodeRemoval
+}
+
+// planner holds one plan in the making.
+type planner struct {
+	Input
+	plan    *v1.Plan
+	targets []target
+	// claims are the machines that other removals are working on.
+	claims ClaimsByMachine
+}
+
+type target struct {
+	*fleet.Machine
+	settings policy.Settings
+	node     *corev1.Node
+	pods     []verdict.Pod
+}
+
+// Make returns the plan. It is refused if it has refusals.
+func Make(in Input) *v1.Plan {
+	p := &planner{
+		Input:  in,
+		plan:   &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace, Action: in.Spec.Action, PodsChecked: in.World != nil},
+		claims: Claims(in.Removals, in.Cluster.Key),
+	}
+	for _, m := range in.Targets {
+		p.addTarget(m)
+	}
+	p.addPools()
+	if in.World != nil {
+		p.forecast()
+	}
+	p.guard()
+	return p.plan
+}
+
+func (p *planner) addTarget(m *fleet.Machine) {
+	t := target{Machine: m, settings: policy.Resolve(p.Spec.Action, p.Spec.Drain, p.policyOf(p.Cluster.Pool(m.Pool)), m.Drain)}
+	planned := v1.PlannedMachine{MachineRef: m.MachineRef, Roles: m.Roles, Settings: t.settings.Given}
+	if p.World != nil {
+		t.node = p.World.NodeOf(m.MachineRef)
+	}
+	if t.node != nil {
+		planned.Node = t.node.Name
+		t.pods = verdict.Node{Node: t.node, Rules: m.DrainRules}.Judge(p.World, p.World.PodsOn(t.node.Name))
+	}
+	for _, pod := range t.pods {
+		if pod.Handling == verdict.Evict || pod.Handling == verdict.Await {
+			planned.Pods++
+		}
+	}
+	p.targets = append(p.targets, t)
+	p.plan.Machines = append(p.plan.Machines, planned)
+}
+
+func (p *planner) addPools() {
+	for _, pool := range p.Cluster.Pools {
+		taken := count(p.Targets, func(m *fleet.Machine) bool { return m.Pool == pool.Name })
+		if taken == 0 && (p.Spec.Pool == nil || p.Spec.Pool.Name != pool.Name) {
+			continue
+		}
+		after := pool.Desired - Owed(p.claims, p.Cluster, pool.Name)
+		if p.Spec.Action.Shrinks() {
+			after -= taken
+		}
+		p.plan.Pools = append(p.plan.Pools, v1.PlannedPool{Name: pool.Name, Before: pool.Desired, After: max(after, 0)})
+	}
+}
+
+func (p *planner) policyOf(pool *fleet.Pool) *v1.PoolPolicy {
+	return policy.Governing(p.Policies, p.Cluster.Key, pool)
+}
+
+func (p *planner) isTarget(m *fleet.Machine) bool { return slices.Contains(p.Targets, m) }
+
+// going reports whether a machine will be gone when this removal and those in flight are done.
+func (p *planner) going(m *fleet.Machine) bool {
+	return m.Deleting || p.isTarget(m) || p.claims[m.UID].Action.Deletes()
+}
+
+func (p *planner) warn(format string, args ...any) {
+	if message := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Warnings, message) {
+		p.plan.Warnings = append(p.plan.Warnings, message)
+	}
+}
+
+// Healthy reports whether both the platform and, if it is known, the Node say that a machine is well.
+func Healthy(m *fleet.Machine, world *workload.Snapshot) bool {
+	if !m.Healthy || m.Deleting {
+		return false
+	}
+	if world == nil {
+		return true
+	}
+	node := world.NodeOf(m.MachineRef)
+	return node != nil && workload.Readiness(node) == corev1.ConditionTrue
+}
+
+func count[T any](items []T, is func(T) bool) (n int32) {
+	for _, item := range items {
+		if is(item) {
+			n++
+		}
+	}
+	return n
+}
+
+// Bounded cuts a plan's lists down to what a status may hold.
+func Bounded(p *v1.Plan) *v1.Plan {
+	const workloads, pods, notes = 100, 3, 20
+	p = p.DeepCopy()
+	if extra := len(p.Workloads) - workloads; extra > 0 {
+		p.Workloads, p.MoreWorkloads = p.Workloads[:workloads], int32(extra)
+	}
+	for i := range p.Workloads {
+		w := &p.Workloads[i]
+		w.Pods = w.Pods[:min(len(w.Pods), pods)]
+	}
+	p.Warnings = p.Warnings[:min(len(p.Warnings), notes)]
+	p.Refusals = p.Refusals[:min(len(p.Refusals), notes)]
+	return p
+}

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"slices"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// Targets returns the machines that a spec names, each once.
+func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, world *workload.Snapshot) ([]*fleet.Machine, error) {
+	if spec.Pool != nil {
+		return poolTargets(cluster, spec.Pool)
+	}
+	index := fleet.NewIndex(cluster)
+	index.ProviderIDOf = func(_ *fleet.Cluster, node string) string {
+		if world == nil || world.Nodes[node] == nil {
+			return ""
+		}
+		return world.Nodes[node].Spec.ProviderID
+	}
+	var machines []*fleet.Machine
+	for _, t := range spec.Targets {
+		m := cluster.Machine(t.UID)
+		if m == nil || m.Name != t.Name {
+			found, err := index.Find(t.Name)
+			if err != nil {
+				return nil, err
+			}
+			m = found.Machine
+		}
+		if t.UID != "" && t.UID != m.UID {
+			return nil, fleet.BadName("%q is now another machine than the one with UID %s; plan again", t.Name, t.UID)
+		}
+		if !slices.Contains(machines, m) {
+			machines = append(machines, m)
+		}
+	}
+	return machines, nil
+}
+
+func poolTargets(cluster *fleet.Cluster, named *v1.Target) ([]*fleet.Machine, error) {
+	_, pool, err := fleet.FindPool([]*fleet.Cluster{cluster}, named.Name)
+	switch {
+	case err != nil:
+		return nil, err
+	case pool.Name != named.Name:
+		return nil, fleet.BadName("no pool is named %q; near matches: %s", named.Name, pool.Name)
+	case named.UID != "" && named.UID != pool.Object.UID:
+		return nil, fleet.BadName("%q is now another pool than the one with UID %s; plan again", named.Name, named.UID)
+	}
+	machines := cluster.MachinesOf(pool.Name)
+	if len(machines) > v1.MaxTargets {
+		return nil, fleet.BadName("pool %s has %d machines, and one removal takes at most %d; scale it down first", pool.Name, len(machines), v1.MaxTargets)
+	}
+	return machines, nil
+}

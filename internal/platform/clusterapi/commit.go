@@ -1,0 +1,158 @@
+package clusterapi
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// step is safe to repeat. It does its write if that is still to do, and says what it waits for.
+type step func(context.Context) (fleet.Wait, error)
+
+// steps is the protocol; docs/architecture.md says why each step is there. A
+// deleting Machine still counts toward its set and is the set's first choice to
+// delete, so while our hook holds it, the set does nothing at either size.
+func (c *commit) steps() []step {
+	switch {
+	case c.going():
+		return nil
+	case !c.Shrink:
+		return []step{c.deleteTargets}
+	case c.Pool.Kind == kindControlPlane:
+		return c.controlPlaneSteps()
+	case len(c.pending()) == 0 && len(c.held()) == 0 && c.subtracted() == 0:
+		return []step{c.withdraw}
+	}
+	return []step{
+		c.awaitSteady,   // no earlier change of size is still on its way
+		c.takeTurn,      // one commit at a time; a deployment is paused in the same write
+		c.awaitPause,    // its controller has stopped, so no rollout moves the sets
+		c.deleteTargets, // guards again, then hook and delete: the point of no return
+		c.awaitDeleting, // the cache that picks victims sees the targets deleting
+		c.lowerSets,     // each target's own set, with a marker
+		c.awaitSets,     // their controller has seen the new sizes
+		c.lowerOwner,    // the deployment, topology or layer, with a marker
+		c.awaitFollowed, // the deployment has the owner's new size
+		// Release then lifts the pause, removes the hooks and removes the markers.
+	}
+}
+
+// commit is one pass over the protocol, on objects read past every cache.
+type commit struct {
+	*fleet.Commit
+	*livePool
+	sets []*MachineSet
+	// machines are all of the pool's, and targets those of the order that still exist, in its order.
+	machines, targets []*Machine
+}
+
+// Commit implements fleet.Platform.
+func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progress, error) {
+	c, err := p.readCommit(ctx, order)
+	if err == nil {
+		err = order.Current(ctx)
+	}
+	if err != nil {
+		return fleet.Progress{}, err
+	}
+	var wait fleet.Wait
+	for _, step := range c.steps() {
+		if wait, err = step(ctx); err != nil || wait.Waiting() {
+			break
+		}
+	}
+	return fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), PoolGoing: c.going(), Wait: wait}, err
+}
+
+func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit, error) {
+	pool, err := p.readPool(ctx, order.Cluster, order.Pool)
+	c := &commit{Commit: order, livePool: pool}
+	if err != nil || pool.own == nil {
+		return c, err
+	}
+	if c.sets, c.machines, err = pool.members(ctx); err != nil {
+		return nil, err
+	}
+	for _, ref := range order.Machines {
+		if i := slices.IndexFunc(c.machines, func(m *Machine) bool { return m.UID == ref.UID }); i >= 0 {
+			c.targets = append(c.targets, c.machines[i])
+		}
+	}
+	return c, nil
+}
+
+func (c *commit) marked(m *Machine) bool {
+	return m.Annotations[commitAnnotation] == c.Removal.String()
+}
+
+// ours reports whether a machine is past its point of no return. One that is
+// deleting without our marker was taken by someone else, and is never counted.
+func (c *commit) ours(m *Machine) bool { return m.DeletionTimestamp != nil && c.marked(m) }
+
+// pending are the targets still to delete.
+func (c *commit) pending() []*Machine {
+	return filter(c.targets, func(m *Machine) bool { return m.DeletionTimestamp == nil && !c.Abandon })
+}
+
+// held are the targets that it is safe to subtract. Without the hook, one could
+// vanish first, and the lower size would then cost another machine.
+func (c *commit) held() []*Machine {
+	return filter(c.targets, func(m *Machine) bool { return c.ours(m) && m.Annotations[holdHook] != "" })
+}
+
+func (c *commit) committed() []types.UID {
+	if c.Pool.Kind == kindControlPlane && c.Shrink && c.own != nil && c.started() {
+		return uids(filter(c.targets, c.marked))
+	}
+	committed := uids(filter(c.targets, c.ours))
+	if !c.Shrink {
+		// Nothing holds a replaced machine, so it may be gone already.
+		for _, ref := range c.Machines {
+			if !slices.Contains(uids(c.targets), ref.UID) {
+				committed = append(committed, ref.UID)
+			}
+		}
+	}
+	return committed
+}
+
+func (c *commit) subtracted() (total int32) {
+	if c.own != nil && c.Pool.Kind == kindControlPlane {
+		return c.owner.lowered(c.Commit)
+	}
+	for _, set := range c.sets {
+		total += c.sizeOf(set).lowered(c.Commit)
+	}
+	return total
+}
+
+func (c *commit) sizeOf(set *MachineSet) *Size {
+	if c.Pool.Kind == kindSet {
+		return c.own
+	}
+	return &Size{Client: c.core, Object: set, Kind: kindSet, Value: set.Spec.Replicas, Parent: "spec", Field: "replicas"}
+}
+
+// waitFor is a routine wait on Cluster API, which becomes a blocker if the cluster is paused.
+func (c *commit) waitFor(what string) fleet.Wait {
+	if c.cluster.Spec.Paused {
+		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: "Cluster " + c.cluster.Name + " is paused", Remedy: "wait for that pause to end"}
+	}
+	return fleet.Wait{For: "waiting for " + what}
+}
+
+func filter(machines []*Machine, keep func(*Machine) bool) []*Machine {
+	return slices.DeleteFunc(slices.Clone(machines), func(m *Machine) bool { return !keep(m) })
+}
+
+func uids(machines []*Machine) []types.UID {
+	ids := make([]types.UID, len(machines))
+	for i, m := range machines {
+		ids[i] = m.UID
+	}
+	return ids
+}

@@ -1,0 +1,103 @@
+package clusterapi
+
+import (
+	"context"
+	"slices"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// controlPlaneSteps shrinks a KubeadmControlPlane. With stacked etcd it takes
+// only odd sizes, so two machines go for one write of the size, yet it deadlocks
+// if both are deleting before the first has left etcd. It neither scales nor
+// rolls while any machine is deleting, so each is kept by a finalizer of ours
+// until the next is deleting.
+func (c *commit) controlPlaneSteps() []step {
+	if !c.started() {
+		if len(c.pending()) < len(c.Machines) {
+			return []step{c.withdraw}
+		}
+		return []step{c.awaitSteadyControlPlane, c.takeTurn, c.deleteFirst}
+	}
+	return []step{
+		c.awaitNoticed,      // its controller, another process, sees the first deletion
+		c.lowerControlPlane, // to the final size, with a marker
+		c.awaitFollowed,
+		c.awaitObserved,
+		c.deleteInTurn, // our hook goes, as its own runs last; then one machine after another
+	}
+}
+
+func (c *commit) started() bool { return slices.ContainsFunc(c.targets, c.ours) || c.subtracted() > 0 }
+
+func (c *commit) awaitSteadyControlPlane(ctx context.Context) (fleet.Wait, error) {
+	if len(c.machines) != int(c.own.Value) || slices.ContainsFunc(c.machines, func(m *Machine) bool { return m.DeletionTimestamp != nil }) {
+		return c.waitFor("the control plane to reach its size"), nil
+	}
+	return c.awaitFollowed(ctx)
+}
+
+func (c *commit) deleteFirst(ctx context.Context) (fleet.Wait, error) {
+	if wait, ok, err := c.permit(ctx, c.targets); !ok {
+		return wait, err
+	}
+	// The first is marked last, so that once it is ours, all are marked.
+	for i, m := range slices.Backward(c.targets) {
+		if err := c.mark(ctx, m, i == 0, i < len(c.targets)-1); err != nil {
+			return proceed, err
+		}
+	}
+	return c.waitFor("the control plane to see the deletion"), c.delete(ctx, c.targets[0])
+}
+
+func (c *commit) awaitNoticed(context.Context) (fleet.Wait, error) {
+	if c.subtracted() == 0 && slices.ContainsFunc(c.held(), func(m *Machine) bool { return m.Status.condition("APIServerPodHealthy").Reason != "Deleting" }) {
+		return c.waitFor("the control plane to see the deletion"), nil
+	}
+	return proceed, nil
+}
+
+func (c *commit) lowerControlPlane(ctx context.Context) (fleet.Wait, error) {
+	return proceed, c.owner.lowerBy(ctx, c.Commit, int32(len(filter(c.targets, c.marked))))
+}
+
+func (c *commit) awaitObserved(context.Context) (fleet.Wait, error) {
+	if o := c.object(); o.Status.ObservedGeneration < o.Generation && len(c.held()) > 0 {
+		return c.waitFor("the control plane to take up its new size"), nil
+	}
+	return proceed, nil
+}
+
+func (c *commit) deleteInTurn(ctx context.Context) (fleet.Wait, error) {
+	chain := filter(c.targets, c.marked)
+	for i, m := range chain {
+		if m.DeletionTimestamp != nil {
+			if err := c.unhook(ctx, m); err != nil {
+				return proceed, err
+			}
+		} else if wait, err := c.deleteAfter(ctx, m, chain[:i]); err != nil || wait.Waiting() {
+			return wait, err
+		}
+		if i > 0 {
+			if err := c.letGo(ctx, chain[i-1]); err != nil {
+				return proceed, err
+			}
+		}
+	}
+	return proceed, nil
+}
+
+func (c *commit) deleteAfter(ctx context.Context, m *Machine, earlier []*Machine) (fleet.Wait, error) {
+	for _, before := range earlier {
+		// Cluster API drops its finalizer when the member, the VM and the Node are gone.
+		if slices.Contains(before.Finalizers, machineFinalizer) {
+			wait := deletionWait(before)
+			wait.For = before.Name + " goes first: " + wait.For
+			return wait, nil
+		}
+	}
+	if wait, err := c.Next(ctx, m.UID); err != nil || wait.Waiting() {
+		return wait, err
+	}
+	return proceed, c.delete(ctx, m)
+}

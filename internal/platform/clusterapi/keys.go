@@ -1,0 +1,65 @@
+package clusterapi
+
+// Cluster API's labels and annotations.
+const (
+	clusterNameLabel      = "cluster.x-k8s.io/cluster-name"
+	controlPlaneLabel     = "cluster.x-k8s.io/control-plane"
+	podDrainLabel         = "cluster.x-k8s.io/drain"
+	topologyOwnedLabel    = "topology.cluster.x-k8s.io/owned"
+	topologyPoolNameLabel = "topology.cluster.x-k8s.io/deployment-name"
+
+	pausedAnnotation   = "cluster.x-k8s.io/paused"
+	revisionAnnotation = "machinedeployment.clusters.x-k8s.io/revision"
+	minSizeAnnotation  = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
+	maxSizeAnnotation  = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+	excludeDrain       = "machine.cluster.x-k8s.io/exclude-node-draining"
+	excludeVolumeWait  = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"
+
+	preDrainHooks     = "pre-drain.delete.hook.machine.cluster.x-k8s.io/"
+	preTerminateHooks = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/"
+	controlPlaneHook  = preTerminateHooks + "kcp-cleanup"
+
+	machineFinalizer = "machine.cluster.x-k8s.io"
+)
+
+// What nodeshed writes. docs/architecture.md lists these as a stored format.
+const (
+	// turnAnnotation, on a pool, names the one removal that may commit in it.
+	turnAnnotation = "nodeshed.io/turn"
+	// commitAnnotation, on a Machine, names the removal that deletes it.
+	commitAnnotation = "nodeshed.io/commit"
+	holdHook         = preTerminateHooks + "nodeshed"
+	adoptHook        = preDrainHooks + "nodeshed"
+	holdFinalizer    = "nodeshed.io/hold"
+
+	// Cluster API ignores the values of its pause and exclude annotations, so
+	// these values tell ours from anyone else's.
+	byCommit = "nodeshed"
+	byPolicy = "nodeshed-policy"
+)
+
+var excludeAnnotations = []string{excludeDrain, excludeVolumeWait}
+
+// exclude adds the exclude annotations that are missing.
+func exclude(annotations map[string]string, by string) {
+	for _, key := range excludeAnnotations {
+		if _, ok := annotations[key]; !ok {
+			annotations[key] = by
+		}
+	}
+}
+
+// include takes back what exclude added.
+func include(annotations map[string]string, by string) {
+	for _, key := range excludeAnnotations {
+		if annotations[key] == by {
+			delete(annotations, key)
+		}
+	}
+}
+
+// foreign reports whether an annotation is there, and is not ours.
+func foreign(annotations map[string]string, key string) bool {
+	value, ok := annotations[key]
+	return ok && value != byCommit && value != byPolicy
+}

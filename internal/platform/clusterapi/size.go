@@ -1,0 +1,149 @@
+package clusterapi
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
+)
+
+// Size is the field that owns a pool's size, as it was last read.
+type Size struct {
+	Client client.Writer
+	Object client.Object
+	Kind   string
+	Value  int32
+
+	// The field is Field of the object at Parent, a dotted path. If that is a
+	// list, the object is its entry at Index, whose name is Entry.
+	Parent, Field string
+	Entry         string
+	Index         int
+	// Unlisted is set once the pool has left that list.
+	Unlisted bool
+}
+
+func ownSize(kind string, o *PoolObject) *Size {
+	object := map[string]anyPool{
+		kindDeployment: &MachineDeployment{*o}, kindSet: &MachineSet{*o}, kindMachinePool: &MachinePool{*o}, kindControlPlane: &KubeadmControlPlane{*o},
+	}[kind]
+	return &Size{Object: object, Kind: kind, Value: o.Spec.Replicas, Parent: "spec", Field: "replicas"}
+}
+
+func inTopology(o *PoolObject) bool { return metav1.HasLabel(o.ObjectMeta, topologyOwnedLabel) }
+
+// topologyEntry returns a deployment's place in the topology, whether or not a size is set there.
+func topologyEntry(cluster *Cluster, o *PoolObject) *Size {
+	name, entries := o.Labels[topologyPoolNameLabel], cluster.Spec.Topology.Workers.MachineDeployments
+	i := slices.IndexFunc(entries, func(e TopologyEntry) bool { return e.Name == name })
+	return &Size{Object: cluster, Kind: "Cluster", Parent: "spec.topology.workers.machineDeployments", Field: "replicas", Entry: name, Index: i, Unlisted: i < 0}
+}
+
+// topologySize returns nil unless the topology sets the pool's size.
+func topologySize(cluster *Cluster, kind string, o *PoolObject) *Size {
+	if !inTopology(o) {
+		return nil
+	}
+	var size *Size
+	var replicas *int32
+	switch kind {
+	case kindControlPlane:
+		size = &Size{Object: cluster, Kind: "Cluster", Parent: "spec.topology.controlPlane", Field: "replicas"}
+		replicas = cluster.Spec.Topology.ControlPlane.Replicas
+	case kindDeployment:
+		if size = topologyEntry(cluster, o); size.Unlisted {
+			return size
+		}
+		replicas = cluster.Spec.Topology.Workers.MachineDeployments[size.Index].Replicas
+	}
+	if replicas == nil {
+		return nil
+	}
+	size.Value = *replicas
+	return size
+}
+
+// Count describes the field for the guards.
+func (s *Size) Count() fleet.Count {
+	var path fieldpath.Path
+	for name := range strings.SplitSeq(s.Parent, ".") {
+		path = append(path, fieldpath.FieldNameElement(name))
+	}
+	words := s.Parent
+	if s.Entry != "" {
+		path = append(path, fieldpath.KeyElement(value.Field{Name: "name", Value: value.NewValueInterface(s.Entry)}))
+		words += "[name=" + s.Entry + "]"
+	}
+	return crd.CountOf(s.Object, append(path, fieldpath.FieldNameElement(s.Field)), fmt.Sprintf("%s.%s of %s %s", words, s.Field, s.Kind, s.Object.GetName()))
+}
+
+// entry returns the JSON pointer to the object that has the field, and the test that it is the pool's.
+func (s *Size) entry() (string, []crd.Op) {
+	pointer := "/" + strings.ReplaceAll(s.Parent, ".", "/")
+	if s.Entry == "" {
+		return pointer, nil
+	}
+	pointer = fmt.Sprintf("%s/%d", pointer, s.Index)
+	return pointer, []crd.Op{crd.Test(pointer+"/name", s.Entry)}
+}
+
+func (s *Size) write(ctx context.Context, to int32, more ...crd.Op) error {
+	pointer, ops := s.entry()
+	if err := crd.Patch(ctx, s.Client, s.Object, slices.Concat(ops, []crd.Op{crd.Set(pointer+"/"+s.Field, to)}, more)...); err != nil {
+		return err
+	}
+	s.Value = to
+	return nil
+}
+
+// marker records a decrement in the write that makes it, so that after a crash
+// the object itself tells whether it happened.
+type marker struct {
+	Removal string    `json:"removal"`
+	UID     types.UID `json:"uid"`
+	Pool    string    `json:"pool"`
+	By      int32     `json:"by"`
+}
+
+// markerKey differs for each removal, pool and kind: pools can share one
+// Cluster, and a deployment's annotations are copied to its sets.
+func markerKey(order *fleet.Commit, kind string) string {
+	sum := sha256.Sum256([]byte(string(order.Removal.UID) + string(order.Pool.UID)))
+	return fmt.Sprintf("nodeshed.io/lowered.%s.%x", strings.ToLower(kind), sum[:8])
+}
+
+// lowered returns how much this commit has taken off the size.
+func (s *Size) lowered(order *fleet.Commit) int32 {
+	var m marker
+	_ = json.Unmarshal([]byte(s.Object.GetAnnotations()[markerKey(order, s.Kind)]), &m) // no marker, no decrement
+	return m.By
+}
+
+// lowerBy brings the commit's decrement up to total. It is relative to the
+// size just read, so a change by someone else survives.
+func (s *Size) lowerBy(ctx context.Context, order *fleet.Commit, total int32) error {
+	more := total - s.lowered(order)
+	if more <= 0 {
+		return nil
+	}
+	note, err := json.Marshal(marker{Removal: order.Removal.Name, UID: order.Removal.UID, Pool: order.Pool.Name, By: total})
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, max(s.Value-more, 0), crd.Annotate(s.Object, func(a map[string]string) { a[markerKey(order, s.Kind)] = string(note) })...)
+}
+
+func (s *Size) unmark(ctx context.Context, order *fleet.Commit) error {
+	return crd.Patch(ctx, s.Client, s.Object, crd.Annotate(s.Object, func(a map[string]string) { delete(a, markerKey(order, s.Kind)) })...)
+}

@@ -1,0 +1,220 @@
+package clusterapi
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// builder turns one cluster's objects into the model.
+type builder struct {
+	*fleet.Cluster
+	object *Cluster
+	rules  []drainRule
+	// homes are by the UID of the object that owns machines.
+	homes map[types.UID]*home
+}
+
+// home is a machine's owner, and the pool that it is or belongs to.
+type home struct {
+	pool   *fleet.Pool
+	object *PoolObject
+	// These are set for a deployment's set.
+	set     *MachineSet
+	rollout rollout
+}
+
+func (o *objects) snapshot(only string) []*fleet.Cluster {
+	var clusters []*fleet.Cluster
+	builders := map[fleet.Key]*builder{}
+	for i := range o.clusters.Items {
+		if c := &o.clusters.Items[i]; only == "" || c.Name == only {
+			b := &builder{object: c, rules: drainRules(o.rules.Items, c), homes: map[types.UID]*home{}, Cluster: &fleet.Cluster{
+				Key: clusterOf(c), Platform: "Cluster API", Phase: c.Status.Phase, Created: c.CreationTimestamp.Time,
+				Deleting: c.DeletionTimestamp != nil, Kubeconfig: fleet.SecretKey{Name: c.Name + "-kubeconfig", Key: "value"},
+			}}
+			builders[b.Key] = b
+			clusters = append(clusters, b.Cluster)
+		}
+	}
+
+	setsOf := map[types.UID][]*MachineSet{}
+	for i := range o.sets.Items {
+		set := &o.sets.Items[i]
+		setsOf[controllerOf(set)] = append(setsOf[controllerOf(set)], set)
+	}
+	for i := range o.controlPlanes.Items {
+		if b := builders[clusterOf(&o.controlPlanes.Items[i])]; b != nil {
+			b.addPool(kindControlPlane, &o.controlPlanes.Items[i].PoolObject)
+		}
+	}
+	for i := range o.deployments.Items {
+		if d := &o.deployments.Items[i]; builders[clusterOf(d)] != nil {
+			builders[clusterOf(d)].addDeployment(d, setsOf[d.UID])
+		}
+	}
+	for _, set := range setsOf[""] {
+		if b := builders[clusterOf(set)]; b != nil {
+			b.addPool(kindSet, &set.PoolObject)
+		}
+	}
+	for i := range o.machinePools.Items {
+		if b := builders[clusterOf(&o.machinePools.Items[i])]; b != nil {
+			b.addPool(kindMachinePool, &o.machinePools.Items[i].PoolObject)
+		}
+	}
+	for i := range o.machines.Items {
+		if b := builders[clusterOf(&o.machines.Items[i])]; b != nil {
+			b.addMachine(&o.machines.Items[i])
+		}
+	}
+	for _, c := range clusters {
+		slices.SortFunc(c.Pools, func(a, b *fleet.Pool) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(c.Machines, func(a, b *fleet.Machine) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	return clusters
+}
+
+func controllerOf(obj metav1.Object) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
+		return owner.UID
+	}
+	return ""
+}
+
+func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
+	pool := &fleet.Pool{
+		Object: v1.ObjectRef{Kind: kind, Name: o.Name, UID: o.UID}, Created: o.CreationTimestamp.Time,
+		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: o.Spec.Replicas,
+		Min: bound(o.Annotations[minSizeAnnotation]), Max: bound(o.Annotations[maxSizeAnnotation]),
+		Drain: drainSettings(o.Spec.Template.Metadata.Annotations, &o.Spec.Template.Spec),
+	}
+	maps.Copy(pool.Labels, o.Spec.Template.Metadata.Labels)
+	maps.Copy(pool.Labels, o.Labels)
+	size := cmp.Or(topologySize(b.object, kind, o), ownSize(kind, o))
+	if !size.Unlisted {
+		pool.Desired = size.Value
+	}
+	pool.Count = size.Count()
+	switch kind {
+	case kindControlPlane:
+		pool.Roles, pool.Together = []v1.Role{v1.RoleControlPlane}, true
+		if o.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.CAFile == "" {
+			pool.Roles, pool.OddOnly = []v1.Role{v1.RoleEtcd, v1.RoleControlPlane}, true
+		}
+	case kindMachinePool:
+		pool.Fixed = "pool " + o.Name + " is a MachinePool, whose provider picks the machine that goes; use the provider's own tools"
+	}
+	b.Pools = append(b.Pools, pool)
+	b.NamePool(pool, cmp.Or(o.Labels[topologyPoolNameLabel], o.Name))
+	b.homes[o.UID] = &home{pool: pool, object: o}
+	return pool
+}
+
+func (b *builder) addDeployment(d *MachineDeployment, sets []*MachineSet) {
+	pool := b.addPool(kindDeployment, &d.PoolObject)
+	r := rolloutOf(d, sets)
+	if r.active {
+		pool.OutdatedSlack = new(max(d.Spec.Replicas-r.newest.Spec.Replicas, 0))
+	}
+	for _, set := range sets {
+		b.homes[set.UID] = &home{pool: pool, object: &d.PoolObject, set: set, rollout: r}
+	}
+}
+
+func (b *builder) addMachine(m *Machine) {
+	machine := &fleet.Machine{
+		MachineRef: v1.MachineRef{Name: m.Name, UID: m.UID, Node: m.Status.NodeRef.Name, ProviderID: m.Spec.ProviderID},
+		Labels:     m.Labels, Created: m.CreationTimestamp.Time, Roles: []v1.Role{v1.RoleWorker},
+		Phase: m.Status.Phase, Version: m.Spec.Version, Zone: m.Spec.FailureDomain,
+		Healthy:  healthy(m),
+		Outdated: m.Status.condition("UpToDate").Status == metav1.ConditionFalse,
+		Deleting: m.DeletionTimestamp != nil,
+		Drain:    drainSettings(m.Annotations, &m.Spec), DrainRules: rulesFor(b.rules, m),
+		Standing:    fleet.Standing{Hook: m.Annotations[adoptHook] != "", NoDrain: m.Annotations[excludeDrain] == byPolicy},
+		CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]).UID,
+	}
+	for _, a := range m.Status.Addresses {
+		if strings.HasSuffix(a.Type, "IP") {
+			machine.Addresses = append(machine.Addresses, a.Address)
+		}
+	}
+	if machine.Deleting {
+		machine.Waiting = deletionWait(m)
+	}
+	h := b.homes[controllerOf(m)]
+	if h != nil {
+		machine.Pool, machine.Roles = h.pool.Name, h.pool.Roles
+		if h.set != nil {
+			machine.Outdated = h.set != h.rollout.newest
+		}
+	}
+	if _, ok := m.Labels[controlPlaneLabel]; ok && !fleet.Vital(machine.Roles) {
+		// Nothing says where etcd runs, so assume the worst.
+		machine.Roles = []v1.Role{v1.RoleEtcd, v1.RoleControlPlane}
+	}
+	machine.Objections = b.objections(m, machine, h)
+	b.Machines = append(b.Machines, machine)
+}
+
+// healthy needs the pods' conditions too: EtcdMemberHealthy stays true for a member whose VM has stopped.
+func healthy(m *Machine) bool {
+	return m.Status.is("Ready") && !slices.ContainsFunc([]string{"EtcdMemberHealthy", "EtcdPodHealthy", "APIServerPodHealthy"}, func(kind string) bool {
+		return m.Status.condition(kind).Type != "" && !m.Status.is(kind)
+	})
+}
+
+func bound(annotation string) *int32 {
+	n, err := strconv.ParseInt(strings.TrimSpace(annotation), 10, 32)
+	if err != nil || n < 0 {
+		return nil
+	}
+	return new(int32(n))
+}
+
+// drainSettings reads Cluster API's own settings. After its timeout it abandons the pods, which is proceed.
+func drainSettings(annotations map[string]string, spec *MachineSpec) (s v1.DrainSettings) {
+	if foreign(annotations, excludeDrain) {
+		s.Enabled = new(false)
+	}
+	if foreign(annotations, excludeVolumeWait) {
+		s.WaitForVolumes = new(false)
+	}
+	if d := cmp.Or(time.Duration(spec.Deletion.NodeDrainTimeoutSeconds)*time.Second, spec.NodeDrainTimeout.Duration); d > 0 {
+		s.Timeout, s.OnTimeout = &metav1.Duration{Duration: d}, v1.OnTimeoutProceed
+	}
+	if d := cmp.Or(time.Duration(spec.Deletion.NodeVolumeDetachTimeoutSeconds)*time.Second, spec.NodeVolumeDetachTimeout.Duration); d > 0 {
+		s.VolumeTimeout = &metav1.Duration{Duration: d}
+	}
+	return s
+}
+
+// deletionWait says what a deleting Machine waits for.
+func deletionWait(m *Machine) fleet.Wait {
+	deleting := m.Status.condition("Deleting")
+	prefix := map[string]string{"WaitingForPreDrainHook": preDrainHooks, "WaitingForPreTerminateHook": preTerminateHooks}[deleting.Reason]
+	for _, key := range slices.Sorted(maps.Keys(m.Annotations)) {
+		if prefix != "" && strings.HasPrefix(key, prefix) && !slices.Contains([]string{holdHook, adoptHook, controlPlaneHook}, key) {
+			return fleet.Wait{Cause: v1.CauseHook, Object: key, For: "hook " + key + " holds the machine",
+				Remedy: "ask its owner; or kubectl annotate machines.cluster.x-k8s.io " + m.Name + " -n " + m.Namespace + " " + key + "-"}
+		}
+	}
+	switch {
+	case m.Status.is("Paused"):
+		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "Cluster API is paused for this machine: " + m.Status.condition("Paused").Message, Remedy: "lift that pause"}
+	case prefix == preTerminateHooks && m.Annotations[holdHook] == "" && metav1.HasAnnotation(m.ObjectMeta, controlPlaneHook):
+		return fleet.Wait{For: "waiting for it to leave the control plane"}
+	case prefix != "", deleting.Status != metav1.ConditionTrue:
+		return fleet.Wait{For: "waiting for Cluster API to delete the VM"}
+	}
+	return fleet.Wait{For: cmp.Or(deleting.Message, "waiting for Cluster API to delete the VM")}
+}

@@ -1,0 +1,163 @@
+package clusterapi
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
+)
+
+var proceed = fleet.Wait{}
+
+// begun reports whether the commit can no longer be dropped.
+func (c *commit) begun() bool { return len(c.held()) > 0 || c.subtracted() > 0 }
+
+func (c *commit) awaitSteady(ctx context.Context) (fleet.Wait, error) {
+	if c.begun() {
+		return proceed, nil
+	}
+	for _, set := range c.sets {
+		living := filter(c.machines, func(m *Machine) bool { return controllerOf(m) == set.UID && m.DeletionTimestamp == nil })
+		if len(living) > int(set.Spec.Replicas) {
+			return c.waitFor("MachineSet " + set.Name + " to finish scaling down"), nil
+		}
+	}
+	return c.awaitFollowed(ctx)
+}
+
+func (c *commit) takeTurn(ctx context.Context) (fleet.Wait, error) {
+	o := c.object()
+	if holder, taken := o.Annotations[turnAnnotation]; taken && holder != c.Removal.String() {
+		return fleet.Wait{For: "waiting for removal " + fleet.ParseOwner(holder).Name + " to finish with the pool"}, nil
+	}
+	return proceed, crd.Patch(ctx, c.own.Client, c.own.Object, crd.Annotate(o, func(a map[string]string) {
+		a[turnAnnotation] = c.Removal.String()
+		// A paused set would never report the size that we wait for. A pause
+		// that is not ours stays as it is, and the guards refuse it.
+		if _, paused := a[pausedAnnotation]; !paused && c.Pool.Kind == kindDeployment {
+			a[pausedAnnotation] = byCommit
+		}
+	})...)
+}
+
+func (c *commit) awaitPause(context.Context) (fleet.Wait, error) {
+	if c.Pool.Kind == kindDeployment && !c.object().Status.is("Paused") {
+		return c.waitFor("the pool to pause"), nil
+	}
+	return proceed, nil
+}
+
+func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
+	pending := c.pending()
+	if wait, ok, err := c.permit(ctx, pending); !ok {
+		return wait, err
+	}
+	return proceed, each(ctx, pending, func(ctx context.Context, m *Machine) error {
+		if err := c.mark(ctx, m, c.Shrink, false); err != nil {
+			return err
+		}
+		return c.delete(ctx, m)
+	})
+}
+
+// permit asks whether the machines may be deleted now, and withdraws from them if not.
+func (c *commit) permit(ctx context.Context, machines []*Machine) (wait fleet.Wait, ok bool, err error) {
+	// Without Cluster API's finalizer a machine vanishes at once, whatever its hooks.
+	if slices.ContainsFunc(machines, func(m *Machine) bool { return !slices.Contains(m.Finalizers, machineFinalizer) }) {
+		return c.waitFor("Cluster API to take up the machine"), false, nil
+	}
+	if len(machines) > 0 {
+		if ok, err = c.Permit(ctx, uids(machines)); ok || err != nil {
+			return proceed, ok && err == nil, err
+		}
+	}
+	wait, err = c.withdraw(ctx)
+	return wait, false, err
+}
+
+// mark claims a machine, and keeps Cluster API from draining it again at its own pace.
+func (c *commit) mark(ctx context.Context, m *Machine, hook, finalizer bool) error {
+	ops := crd.Annotate(m, func(a map[string]string) {
+		a[commitAnnotation] = c.Removal.String()
+		exclude(a, byCommit)
+		delete(a, adoptHook)
+		if hook {
+			a[holdHook] = byCommit
+		}
+	})
+	if finalizer && !slices.Contains(m.Finalizers, holdFinalizer) {
+		ops = append(ops, crd.Set("/metadata/finalizers/-", holdFinalizer))
+	}
+	return crd.Patch(ctx, c.core, m, ops...)
+}
+
+// delete carries the resourceVersion of the mark, so a request that lands late
+// cannot delete a machine that withdraw has since let go.
+func (c *commit) delete(ctx context.Context, m *Machine) error {
+	if err := crd.Delete(ctx, c.core, m); err != nil {
+		return err
+	}
+	m.DeletionTimestamp = new(metav1.Now())
+	return nil
+}
+
+// withdraw takes our marks off the targets that were not deleted.
+func (c *commit) withdraw(ctx context.Context) (fleet.Wait, error) {
+	return proceed, each(ctx, filter(c.targets, func(m *Machine) bool { return c.marked(m) && !c.ours(m) }), c.letGo)
+}
+
+func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {
+	// The Machine controller writes the phase, from the cache that it shares with the set's controller.
+	if slices.ContainsFunc(c.held(), func(m *Machine) bool { return m.Status.Phase != "Deleting" }) {
+		return c.waitFor("Cluster API to see the deletion"), nil
+	}
+	return proceed, nil
+}
+
+func (c *commit) lowerSets(ctx context.Context) (fleet.Wait, error) {
+	for _, set := range c.sets {
+		held := filter(c.held(), func(m *Machine) bool { return controllerOf(m) == set.UID })
+		if err := c.sizeOf(set).lowerBy(ctx, c.Commit, int32(len(held))); err != nil {
+			return proceed, err
+		}
+	}
+	return proceed, nil
+}
+
+func (c *commit) awaitSets(context.Context) (fleet.Wait, error) {
+	for _, set := range c.sets {
+		if c.sizeOf(set).lowered(c.Commit) > 0 && set.Status.ObservedGeneration < set.Generation {
+			return c.waitFor("MachineSet " + set.Name + " to take up its new size"), nil
+		}
+	}
+	return proceed, nil
+}
+
+func (c *commit) lowerOwner(ctx context.Context) (fleet.Wait, error) {
+	return proceed, c.owner.lowerBy(ctx, c.Commit, c.subtracted())
+}
+
+// awaitFollowed matters for Rancher and topologies, which pass a size on late. A
+// pause lifted before that creates a replacement, and then removes a bystander.
+func (c *commit) awaitFollowed(context.Context) (fleet.Wait, error) {
+	if c.own.Value != c.owner.Value {
+		return c.waitFor(fmt.Sprintf("the size %d to reach %s %s", c.owner.Value, c.Pool.Kind, c.Pool.Name)), nil
+	}
+	return proceed, nil
+}
+
+// each works on several machines at once. One's failure does not cut another's request short.
+func each[M *Machine | v1.MachineRef](ctx context.Context, machines []M, do func(context.Context, M) error) error {
+	var group errgroup.Group
+	group.SetLimit(16)
+	for _, m := range machines {
+		group.Go(func() error { return do(ctx, m) })
+	}
+	return group.Wait()
+}

@@ -1,0 +1,145 @@
+// Package crd reaches a platform's API group, whose CRDs may be missing, may
+// arrive later, and may be served in one of several versions.
+package crd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// Server is the management cluster's API server.
+type Server struct {
+	Config *rest.Config
+	HTTP   *http.Client
+}
+
+// Kind is one kind of a group. Its Go type has the kind's name, and holds only
+// the fields that nodeshed reads, so it is written by patches alone.
+type Kind struct {
+	Resource string
+	Object   client.Object
+	List     client.ObjectList
+}
+
+// Group is one API group.
+type Group struct {
+	server   Server
+	name     string
+	versions []string
+	kinds    []Kind
+
+	mu  sync.Mutex
+	api *API
+	// watched is set while Watch keeps api current, and cache once that has filled it.
+	watched bool
+	cache   client.Reader
+}
+
+// API is a client for the version of a group that the server has.
+type API struct {
+	client.Client
+	version string
+	kinds   []Kind
+}
+
+// NewGroup takes the versions in order of preference. The group counts as installed if its first kind is.
+func NewGroup(server Server, name string, versions []string, kinds ...Kind) *Group {
+	return &Group{server: server, name: name, versions: versions, kinds: kinds}
+}
+
+// API returns an uncached client, or fleet.ErrNotInstalled.
+func (g *Group) API(ctx context.Context) (*API, error) {
+	g.mu.Lock()
+	api := g.api
+	g.mu.Unlock()
+	if api != nil {
+		return api, nil
+	}
+	api, err := g.discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.watched {
+		g.api = api
+	}
+	return api, nil
+}
+
+// List fills a list for a query's namespace. It stays empty if the kind is not installed.
+func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList, opts ...client.ListOption) error {
+	g.mu.Lock()
+	api, cache, absent := g.api, g.cache, g.watched && g.api == nil
+	g.mu.Unlock()
+	opts = append(opts, client.InNamespace(q.Namespace))
+	switch {
+	case q.Cached && absent:
+		return nil
+	case q.Cached && cache != nil && api.serves(list):
+		return cache.List(ctx, list, append(opts, client.UnsafeDisableDeepCopy)...)
+	}
+	api, err := g.API(ctx)
+	if errors.Is(err, fleet.ErrNotInstalled) || err == nil && !api.serves(list) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return api.List(ctx, list, opts...)
+}
+
+func (a *API) serves(list client.ObjectList) bool {
+	return slices.ContainsFunc(a.kinds, func(k Kind) bool { return reflect.TypeOf(k.List) == reflect.TypeOf(list) })
+}
+
+func (g *Group) discover(ctx context.Context) (*API, error) {
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(g.server.Config, g.server.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	for _, version := range g.versions {
+		var served metav1.APIResourceList
+		err := server.RESTClient().Get().AbsPath("/apis", g.name, version).Do(ctx).Into(&served)
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("asking the management cluster for %s: %w", g.name, err)
+		}
+		kinds := slices.DeleteFunc(slices.Clone(g.kinds), func(k Kind) bool {
+			return !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == k.Resource })
+		})
+		if len(kinds) > 0 && kinds[0] == g.kinds[0] {
+			return g.newAPI(version, kinds)
+		}
+	}
+	return nil, fleet.ErrNotInstalled
+}
+
+func (g *Group) newAPI(version string, kinds []Kind) (*API, error) {
+	gv := schema.GroupVersion{Group: g.name, Version: version}
+	scheme, mapper := runtime.NewScheme(), meta.NewDefaultRESTMapper([]schema.GroupVersion{gv})
+	metav1.AddToGroupVersion(scheme, gv)
+	for _, k := range g.kinds {
+		scheme.AddKnownTypes(gv, k.Object, k.List)
+		resource := gv.WithResource(k.Resource)
+		mapper.AddSpecific(gv.WithKind(reflect.TypeOf(k.Object).Elem().Name()), resource, resource, meta.RESTScopeNamespace)
+	}
+	c, err := client.New(g.server.Config, client.Options{Scheme: scheme, Mapper: mapper, HTTPClient: g.server.HTTP, FieldOwner: "nodeshed"})
+	return &API{Client: c, version: version, kinds: kinds}, err
+}

@@ -1,0 +1,84 @@
+package crd
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Op is one operation of a JSON patch.
+type Op struct {
+	Op    string          `json:"op"`
+	Path  string          `json:"path"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+type value interface {
+	string | int32 | []string | map[string]string
+}
+
+func newOp[V value](op, path string, v V) Op {
+	raw, _ := json.Marshal(v) // none of these types can fail
+	return Op{op, path, raw}
+}
+
+// Set writes a field.
+func Set[V value](path string, v V) Op { return newOp("add", path, v) }
+
+// Test makes the patch fail unless a field has this value.
+func Test(path, v string) Op { return newOp("test", path, v) }
+
+// Remove deletes a field, or an entry of a list.
+func Remove(path string) Op { return Op{Op: "remove", Path: path} }
+
+// Annotate changes an object's annotations. It yields no operation if nothing changes.
+func Annotate(obj metav1.Object, change func(annotations map[string]string)) []Op {
+	annotations := map[string]string{}
+	maps.Copy(annotations, obj.GetAnnotations())
+	if change(annotations); maps.Equal(annotations, obj.GetAnnotations()) {
+		return nil
+	}
+	return []Op{Set("/metadata/annotations", annotations)}
+}
+
+// Patch applies the operations in one write, which fails with a conflict if the
+// object has changed since it was read. The object is updated from the answer.
+func Patch(ctx context.Context, c client.Writer, obj client.Object, ops ...Op) error {
+	if len(ops) == 0 {
+		return nil
+	}
+	body, err := json.Marshal(append(ops, Set("/metadata/resourceVersion", obj.GetResourceVersion())))
+	if err == nil {
+		err = c.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, body))
+	}
+	if err != nil {
+		return fmt.Errorf("patching %s: %w", describe(obj), err)
+	}
+	return nil
+}
+
+// Delete deletes an object, unless it has changed since it was read.
+func Delete(ctx context.Context, c client.Writer, obj client.Object) error {
+	if err := c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())}); err != nil {
+		return fmt.Errorf("deleting %s: %w", describe(obj), err)
+	}
+	return nil
+}
+
+// Get reads an object, and reports false if it is gone or, given a UID, is now another.
+func Get(ctx context.Context, c client.Reader, namespace, name string, uid types.UID, obj client.Object) (bool, error) {
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, obj); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	return uid == "" || obj.GetUID() == uid, nil
+}
+
+func describe(obj client.Object) string {
+	return reflect.TypeOf(obj).Elem().Name() + " " + obj.GetName()
+}

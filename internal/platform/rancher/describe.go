@@ -1,0 +1,153 @@
+package rancher
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/metadata"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// Describe implements clusterapi.Layer.
+func (l *Layer) Describe(ctx context.Context, q fleet.Query, clusters []*fleet.Cluster) ([]*fleet.Cluster, error) {
+	var list ClusterList
+	if err := l.group.List(ctx, q, &list); err != nil {
+		return nil, err
+	}
+	ours := slices.DeleteFunc(list.Items, func(c Cluster) bool { return q.Cluster != "" && c.Name != q.Cluster })
+	if len(ours) == 0 {
+		return clusters, nil
+	}
+	initNodes, err := l.initNodes(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	for i := range ours {
+		source := &ours[i]
+		key := client.ObjectKeyFromObject(source)
+		at := slices.IndexFunc(clusters, func(c *fleet.Cluster) bool { return c.Key == key })
+		if at < 0 {
+			at = len(clusters)
+			clusters = append(clusters, &fleet.Cluster{Key: key, Created: source.CreationTimestamp.Time,
+				Kubeconfig: fleet.SecretKey{Name: key.Name + "-kubeconfig", Key: "value"}})
+		} else if source.Spec.RKEConfig == nil {
+			continue // Rancher has only imported a cluster that Cluster API runs
+		}
+		source.describe(clusters[at], initNodes)
+	}
+	return clusters, nil
+}
+
+// initNodes returns the machines that are their clusters' init nodes. Only their plan Secrets tell.
+func (l *Layer) initNodes(ctx context.Context, q fleet.Query) (sets.Set[types.NamespacedName], error) {
+	found := sets.New[types.NamespacedName]()
+	if q.Cached {
+		return found, nil
+	}
+	server, err := metadata.NewForConfigAndClient(l.server.Config, l.server.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	secrets, err := server.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(q.Namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: initNodeLabel + "=true"})
+	if apierrors.IsForbidden(err) {
+		return found, nil // it costs a warning; the pin is read from the machines
+	} else if err != nil {
+		return nil, fmt.Errorf("finding Rancher's init nodes: %w", err)
+	}
+	for _, s := range secrets.Items {
+		found.Insert(types.NamespacedName{Namespace: s.Namespace, Name: s.Labels[machineNameLabel]})
+	}
+	return found, nil
+}
+
+func (c *Cluster) describe(cluster *fleet.Cluster, initNodes sets.Set[types.NamespacedName]) {
+	cluster.Platform, cluster.NeedsWorker = "Rancher", true
+	cluster.Deleting = cluster.Deleting || c.DeletionTimestamp != nil
+	switch {
+	case c.Spec.RKEConfig == nil:
+		cluster.Fixed = "cluster " + c.Name + " is imported: Rancher does not manage its machines, so scale it where it was made"
+	case len(c.pools()) == 0 && len(cluster.Pools) == 0:
+		cluster.Fixed = "cluster " + c.Name + " is a custom cluster: its hosts belong to no pool, so `nodeshed drain` the node and then delete it in Rancher"
+	}
+	for _, pool := range cluster.Pools {
+		if name := pool.Labels[poolLabel]; name != "" {
+			cluster.NamePool(pool, name)
+			pool.Fixed = "pool " + name + " is no longer in Rancher's list, and is being deleted"
+		}
+	}
+	for _, spec := range c.pools() {
+		c.describePool(cluster, spec)
+	}
+	slices.SortFunc(cluster.Pools, func(a, b *fleet.Pool) int { return cmp.Compare(a.Name, b.Name) })
+	for _, m := range cluster.Machines {
+		c.describeMachine(m, initNodes.Has(types.NamespacedName{Namespace: c.Namespace, Name: m.Name}))
+	}
+}
+
+func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
+	at := slices.IndexFunc(cluster.Pools, func(p *fleet.Pool) bool { return p.Labels[poolLabel] == spec.Name })
+	if at < 0 {
+		// Not rendered yet, or at a quantity of 0, for which older versions keep no deployment.
+		at = len(cluster.Pools)
+		cluster.Pools = append(cluster.Pools, &fleet.Pool{Object: v1.ObjectRef{Kind: "MachineDeployment"}, Created: c.CreationTimestamp.Time,
+			Labels: map[string]string{clusterLabel: c.Name, poolLabel: spec.Name}})
+		cluster.NamePool(cluster.Pools[at], spec.Name)
+	}
+	pool, size := cluster.Pools[at], c.size(spec.Name)
+	pool.Fixed, pool.Desired, pool.Count = "", size.Value, size.Count()
+	pool.Roles = roles(spec.EtcdRole, spec.ControlPlaneRole, spec.WorkerRole)
+	if own := spec.AutoscalingMinSize; own != nil && (pool.Min == nil || *own > *pool.Min) {
+		pool.Min = own
+	}
+	pool.Max = cmp.Or(spec.AutoscalingMaxSize, pool.Max)
+	pool.Drain = spec.drain(pool.Drain)
+	for _, m := range cluster.MachinesOf(pool.Name) {
+		m.Drain = spec.drain(m.Drain)
+		if spec.Paused {
+			m.Objections = append(m.Objections, fleet.Objection{Guard: v1.GuardPaused,
+				Message: "pool " + spec.Name + " is paused in Rancher; try again when the pause is lifted"})
+		}
+	}
+}
+
+// drain reads the pool's own fields, which are ahead of what has been rendered from them.
+func (p MachinePool) drain(rendered v1.DrainSettings) v1.DrainSettings {
+	rendered.Enabled, rendered.Timeout, rendered.OnTimeout = new(p.DrainBeforeDelete), nil, ""
+	if p.DrainBeforeDeleteTimeout.Duration > 0 {
+		rendered.Timeout, rendered.OnTimeout = &p.DrainBeforeDeleteTimeout, v1.OnTimeoutProceed
+	}
+	return rendered
+}
+
+func (c *Cluster) describeMachine(m *fleet.Machine, initNode bool) {
+	// An etcd-only machine lacks Cluster API's control-plane label, and a control-plane machine need not run etcd.
+	if own := roles(m.Labels[etcdLabel] == "true", m.Labels[controlPlaneLabel] == "true", m.Labels[workerLabel] == "true"); len(own) > 0 {
+		m.Roles = own
+		m.Objections = slices.DeleteFunc(m.Objections, func(o fleet.Objection) bool { return o.UnlessMemberManaged })
+	}
+	if m.Waiting.Object == memberHook {
+		m.Waiting = fleet.Wait{For: "waiting for Rancher to take its member out of etcd"}
+	}
+	if pin := c.Labels[pinLabel]; pin != "" && (m.Labels[machineIDLabel] == pin || initNode) {
+		m.Objections = append(m.Objections, fleet.Objection{Guard: v1.GuardInitNode, Message: fmt.Sprintf(
+			"%s is pinned as the init node, so Rancher would elect no successor; remove the label %s from Cluster %s first", fleet.Label(m.MachineRef), pinLabel, c.Name)})
+	} else if initNode {
+		m.Caution = "is Rancher's init node: another etcd machine takes over, and restarts when it does"
+	}
+}
+
+func roles(etcd, controlPlane, worker bool) []v1.Role {
+	has := map[v1.Role]bool{v1.RoleEtcd: etcd, v1.RoleControlPlane: controlPlane, v1.RoleWorker: worker}
+	return slices.DeleteFunc([]v1.Role{v1.RoleEtcd, v1.RoleControlPlane, v1.RoleWorker}, func(r v1.Role) bool { return !has[r] })
+}

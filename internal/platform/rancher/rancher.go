@@ -1,0 +1,76 @@
+// Package rancher is the Rancher platform, for RKE2 and K3s clusters. Rancher
+// renders its pools into MachineDeployments, so this is a layer on Cluster API:
+// it supplies names, roles and settings, and the quantity that owns each size.
+package rancher
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/clusterapi"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
+)
+
+const (
+	clusterLabel      = "rke.cattle.io/cluster-name"
+	poolLabel         = "rke.cattle.io/rke-machine-pool-name"
+	etcdLabel         = "rke.cattle.io/etcd-role"
+	controlPlaneLabel = "rke.cattle.io/control-plane-role"
+	workerLabel       = "rke.cattle.io/worker-role"
+	machineNameLabel  = "rke.cattle.io/machine-name"
+	machineIDLabel    = "rke.cattle.io/machine-id"
+	initNodeLabel     = "rke.cattle.io/init-node"
+	pinLabel          = "rke.cattle.io/init-node-machine-id"
+
+	memberHook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/rke-bootstrap-cleanup"
+)
+
+// Layer implements clusterapi.Layer.
+type Layer struct {
+	server crd.Server
+	group  *crd.Group
+}
+
+// New returns the layer.
+func New(server crd.Server) *Layer {
+	return &Layer{server: server, group: crd.NewGroup(server, "provisioning.cattle.io", []string{"v1"},
+		crd.Kind{Resource: "clusters", Object: &Cluster{}, List: &ClusterList{}})}
+}
+
+// Watch implements clusterapi.Layer.
+func (l *Layer) Watch(ctx context.Context, namespaces []string, changed func(fleet.Key)) error {
+	return l.group.Watch(ctx, namespaces, func(obj client.Object) { changed(client.ObjectKeyFromObject(obj)) })
+}
+
+// SizeOf implements clusterapi.Layer. It goes by labels, since Rancher shortens long names.
+func (l *Layer) SizeOf(ctx context.Context, namespace string, labels map[string]string) (*clusterapi.Size, error) {
+	if labels[poolLabel] == "" {
+		return nil, nil
+	}
+	api, err := l.group.API(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cluster := &Cluster{}
+	if _, err := crd.Get(ctx, api, namespace, labels[clusterLabel], "", cluster); err != nil {
+		return nil, err
+	}
+	size := cluster.size(labels[poolLabel])
+	size.Client = api
+	return size, nil
+}
+
+func (c *Cluster) pools() []MachinePool { return ptr.Deref(c.Spec.RKEConfig, RKEConfig{}).MachinePools }
+
+func (c *Cluster) size(pool string) *clusterapi.Size {
+	i := slices.IndexFunc(c.pools(), func(p MachinePool) bool { return p.Name == pool })
+	size := &clusterapi.Size{Object: c, Kind: "Cluster.provisioning", Parent: "spec.rkeConfig.machinePools", Field: "quantity", Entry: pool, Index: i, Unlisted: i < 0}
+	if i >= 0 {
+		size.Value = ptr.Deref(c.pools()[i].Quantity, 1)
+	}
+	return size
+}

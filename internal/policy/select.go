@@ -1,0 +1,92 @@
+// Package policy decides which PoolPolicy governs a pool, and which drain
+// settings follow for a machine.
+package policy
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// Selecting returns the policies that select a pool, the one that governs it first.
+func Selecting(policies []v1.PoolPolicy, cluster fleet.Key, pool *fleet.Pool) []*v1.PoolPolicy {
+	var selecting []*v1.PoolPolicy
+	for i := range policies {
+		if pool != nil && selects(&policies[i], cluster, pool) {
+			selecting = append(selecting, &policies[i])
+		}
+	}
+	slices.SortFunc(selecting, func(a, b *v1.PoolPolicy) int {
+		return cmp.Or(cmp.Compare(specificity(b), specificity(a)),
+			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return selecting
+}
+
+// Governing returns the policy of a pool. Without one, it is empty and has no name.
+func Governing(policies []v1.PoolPolicy, cluster fleet.Key, pool *fleet.Pool) *v1.PoolPolicy {
+	if selecting := Selecting(policies, cluster, pool); len(selecting) > 0 {
+		return selecting[0]
+	}
+	return &v1.PoolPolicy{}
+}
+
+func selects(p *v1.PoolPolicy, cluster fleet.Key, pool *fleet.Pool) bool {
+	switch {
+	case p.Namespace != cluster.Namespace, p.DeletionTimestamp != nil,
+		p.Spec.Cluster != "" && p.Spec.Cluster != cluster.Name,
+		len(p.Spec.Pools) > 0 && !slices.Contains(p.Spec.Pools, pool.Name):
+		return false
+	case p.Spec.PoolSelector == nil:
+		return true
+	}
+	selector, err := metav1.LabelSelectorAsSelector(p.Spec.PoolSelector)
+	return err == nil && selector.Matches(labels.Set(pool.Labels))
+}
+
+// Dedicated reports whether a policy is for one pool of one cluster.
+func Dedicated(p *v1.PoolPolicy) bool { return len(p.Spec.Pools) == 1 && p.Spec.Cluster != "" }
+
+func specificity(p *v1.PoolPolicy) int {
+	rank := 0
+	if Dedicated(p) {
+		rank += 8
+	}
+	if len(p.Spec.Pools) > 0 {
+		rank += 4
+	}
+	if p.Spec.PoolSelector != nil {
+		rank += 2
+	}
+	if p.Spec.Cluster != "" {
+		rank++
+	}
+	return rank
+}
+
+// Standing returns what a policy puts on its pools' machines.
+func Standing(p *v1.PoolPolicy) fleet.Standing {
+	enabled := p.Spec.Drain.Enabled
+	if enabled == nil {
+		return fleet.Standing{}
+	}
+	return fleet.Standing{Hook: *enabled && ptr.Deref(p.Spec.Adopt, true), NoDrain: !*enabled}
+}
+
+// Bounds returns the tighter of the policy's and the platform's bounds on a pool.
+func Bounds(p *v1.PoolPolicy, pool *fleet.Pool) (lowest, highest *int32) {
+	lowest, highest = pool.Min, pool.Max
+	if own := p.Spec.MinSize; own != nil && (lowest == nil || *own > *lowest) {
+		lowest = own
+	}
+	if own := p.Spec.MaxSize; own != nil && (highest == nil || *own < *highest) {
+		highest = own
+	}
+	return lowest, highest
+}

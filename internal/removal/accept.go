@@ -1,0 +1,116 @@
+package removal
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// accept runs the guards on fresh state and pins the targets. Until it has, nothing is touched.
+func (p *pass) accept(ctx context.Context) error {
+	adopt := p.Spec.Action == v1.ActionAdopt
+	switch within := p.Spec.AcceptWithin; {
+	case p.Spec.Cancel, p.DeletionTimestamp != nil:
+		return p.end(ctx, v1.PhaseCancelled, reasonCancelled, "cancelled before it started; nothing was changed")
+	case within != nil && p.due(p.CreationTimestamp.Add(within.Duration)):
+		return p.refuseOutright(ctx, v1.GuardExpired, fmt.Sprintf("no operator accepted it within %s; ask again if it is still wanted", text.Duration(within.Duration)))
+	case p.cluster == nil:
+		return p.refuseOutright(ctx, v1.GuardUnknownTarget, fmt.Sprintf("namespace %s has no cluster named %q", p.Namespace, p.Spec.Cluster))
+	case p.world == nil && p.unreachable == nil:
+		return p.pend("connecting to cluster " + p.Spec.Cluster)
+	}
+
+	defer p.lockCluster(p.cluster.Key)()
+	// Peers first: a machine that one has just deleted shows in one of the two reads.
+	peers, err := p.peers(ctx, true)
+	if err != nil {
+		return err
+	}
+	if err := p.readFleet(ctx, true); err != nil || p.cluster == nil {
+		return err
+	}
+	machines, err := plan.Targets(p.cluster, &p.Spec, p.world)
+	if err != nil {
+		return p.refuseOutright(ctx, v1.GuardUnknownTarget, err.Error())
+	}
+	claims := plan.Claims(peers, p.cluster.Key)
+	for _, m := range machines {
+		if claim, claimed := claims[m.UID]; adopt && claimed && m.Deleting {
+			return p.pend("waiting for removal " + claim.Removal + " to let go of the machine")
+		}
+	}
+
+	made := plan.Make(plan.Input{Cluster: p.cluster, Spec: &p.Spec, Targets: machines, World: p.world, Policies: p.policies, Removals: peers})
+	if p.world == nil && !adopt && len(made.Refusals) == 0 {
+		made.Refusals = []v1.Refusal{{Guard: v1.GuardUnreachable, Message: p.outOfReach()}}
+	}
+	p.Status.Plan = plan.Bounded(made)
+	switch {
+	case len(made.Refusals) > 0:
+		return p.refuse(ctx, made.Refusals[0])
+	case p.Spec.DryRun:
+		return p.end(ctx, v1.PhaseSucceeded, reasonDryRun, "dry run: see status.plan; nothing was changed")
+	}
+	return p.start(ctx, made, claims)
+}
+
+func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMachine) error {
+	if next := p.saved.DeepCopy(); controllerutil.AddFinalizer(next, finalizer) {
+		if err := p.live.Patch(ctx, next, client.MergeFromWithOptions(p.saved, client.MergeFromWithOptimisticLock{})); err != nil {
+			return err
+		}
+		p.wrote(next)
+	}
+	vital := false
+	for _, m := range made.Machines {
+		p.Status.Machines = append(p.Status.Machines, v1.MachineStatus{MachineRef: m.MachineRef, PodsLeft: m.Pods, PodsTotal: m.Pods})
+		vital = vital || fleet.Vital(m.Roles)
+		claims[m.UID] = plan.Claim{}
+	}
+	for _, pool := range made.Pools {
+		p.Status.Pools = append(p.Status.Pools, v1.PoolStatus{Name: pool.Name, Object: p.cluster.Pool(pool.Name).Object})
+	}
+	for _, m := range p.cluster.Machines {
+		if _, going := claims[m.UID]; vital && !going && fleet.Vital(m.Roles) && plan.Healthy(m, p.world) {
+			p.Status.HealthyPeers = append(p.Status.HealthyPeers, m.UID)
+		}
+	}
+	p.Status.Phase, p.Status.Message = v1.PhaseRunning, "accepted"
+	p.setCondition(v1.ConditionAccepted, metav1.ConditionTrue, "GuardsPassed", "the guards let it start")
+	p.note(corev1.EventTypeNormal, "Accepted", fmt.Sprintf("%s: %s", p.Spec.Action, text.Count(len(made.Machines), "machine")))
+	p.match()
+	if len(p.targets) == 0 {
+		return p.save(ctx)
+	}
+	return p.move(ctx, v1.StateRemoving, p.targets...)
+}
+
+func (p *pass) pend(message string) error {
+	p.Status.Phase, p.Status.Message = v1.PhasePending, message
+	return nil
+}
+
+func (p *pass) refuseOutright(ctx context.Context, guard v1.Guard, message string) error {
+	refusal := v1.Refusal{Guard: guard, Message: text.Clip(message, longestMessage)}
+	p.Status.Plan = &v1.Plan{Cluster: p.Spec.Cluster, Namespace: p.Namespace, Action: p.Spec.Action, Refusals: []v1.Refusal{refusal}}
+	return p.refuse(ctx, refusal)
+}
+
+func (p *pass) refuse(ctx context.Context, r v1.Refusal) error {
+	message := fmt.Sprintf("%s: %s", r.Guard, r.Message)
+	p.setCondition(v1.ConditionAccepted, metav1.ConditionFalse, reasonRefused, message)
+	return p.end(ctx, v1.PhaseRefused, reasonRefused, message)
+}
+
+func (p *pass) outOfReach() string {
+	return fmt.Sprintf("the operator cannot reach cluster %s: %s", p.Spec.Cluster, text.Clip(p.unreachable.Error(), 400))
+}

@@ -1,0 +1,196 @@
+package removal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// commit has the platform delete the machines that are ready, pool by pool.
+func (p *pass) commit(ctx context.Context) error {
+	if p.Spec.Action == v1.ActionAdopt {
+		return p.handBack(ctx)
+	}
+	if !p.Spec.Action.Deletes() {
+		return nil
+	}
+	err := p.openCommits(ctx)
+	for i := range p.Status.Pools {
+		if pool := &p.Status.Pools[i]; pool.Commit != nil && !p.unsaved {
+			err = errors.Join(err, p.advance(ctx, pool))
+		}
+	}
+	return err
+}
+
+// openCommits records each batch before the first write to its pool, so that a crash leaves nothing unaccounted for.
+func (p *pass) openCommits(ctx context.Context) error {
+	ready := p.where(func(t *target) bool { return p.ready(t) && !t.machine.Deleting && !inCommit(&p.Status, t.UID) })
+	if len(ready) == 0 {
+		return nil
+	}
+	defer p.lockCluster(p.cluster.Key)()
+	peers, err := p.peers(ctx, false)
+	if err != nil {
+		return err
+	}
+	p.sortByUrgency(ready)
+	for i := range p.Status.Pools {
+		pool := &p.Status.Pools[i]
+		batch := p.batch(pool, slices.DeleteFunc(slices.Clone(ready), func(t *target) bool { return t.Pool != pool.Name }), peers)
+		if len(batch) == 0 {
+			continue
+		}
+		pool.Commit = &v1.Commit{Machines: uids(batch)}
+		if pool.Siblings == nil {
+			pool.Siblings = p.siblings(pool.Name)
+		}
+	}
+	return p.save(ctx)
+}
+
+// batch picks which of a pool's ready machines go now.
+func (p *pass) batch(pool *v1.PoolStatus, ready []*target, peers []v1.NodeRemoval) []*target {
+	hold := func(wait fleet.Wait) []*target {
+		for _, t := range ready {
+			t.wait(wait)
+		}
+		return nil
+	}
+	switch {
+	case len(ready) == 0:
+		return nil
+	case pool.Commit != nil:
+		return hold(fleet.Wait{For: "waiting for the pool's earlier deletions"})
+	case len(ready) < len(p.groupOf(ready[0])):
+		return hold(fleet.Wait{For: "waiting until the others of pool " + pool.Name + " are drained"})
+	}
+	if wait := p.awaitVitalTurn(p.firstInLine(ready), peers); wait.Waiting() {
+		return hold(wait)
+	}
+	if first := p.firstInLine(ready); fleet.Vital(first.roles) && len(p.groupOf(first)) == 1 {
+		return []*target{first}
+	}
+	return ready
+}
+
+// firstInLine prefers the machine that already holds the cluster's turn.
+func (p *pass) firstInLine(ready []*target) *target {
+	if len(p.groupOf(ready[0])) > 1 {
+		return ready[0]
+	}
+	return ready[max(slices.IndexFunc(ready, func(t *target) bool { return !t.Since(v1.StateDraining).IsZero() }), 0)]
+}
+
+// advance takes a pool's commit as far as it goes in this pass.
+func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
+	if p.cluster == nil {
+		pool.Commit = nil
+		return p.save(ctx)
+	}
+	var batch []*target
+	for _, uid := range pool.Commit.Machines {
+		batch = append(batch, p.where(func(t *target) bool { return t.UID == uid })...)
+	}
+	platform := p.cluster.Via
+	order := &fleet.Commit{Removal: p.owner(), Cluster: p.cluster.Key, Pool: pool.Object, Shrink: p.Spec.Action.Shrinks(),
+		Current: p.current, Permit: p.permit, Next: p.next,
+		// Rather than keep a pool paused for a machine that is no longer ready, start over when it is.
+		Abandon: p.stopping() != nil || p.unreachable != nil || p.world != nil && slices.ContainsFunc(batch, func(t *target) bool {
+			return t.State.Reversible() && t.machine != nil && !p.ready(t)
+		})}
+	for _, t := range batch {
+		order.Machines = append(order.Machines, t.MachineRef)
+	}
+
+	if !pool.Commit.Settled {
+		progress, err := platform.Commit(ctx, order)
+		if p.unsaved {
+			return err
+		}
+		crossed := p.where(func(t *target) bool { return t.State.Reversible() && slices.Contains(progress.Committed, t.UID) })
+		if err = errors.Join(err, p.move(ctx, v1.StateDeleting, crossed...)); err != nil || progress.Wait.Waiting() {
+			for _, t := range batch {
+				t.wait(progress.Wait)
+			}
+			return err
+		}
+		if err := p.settle(ctx, pool, batch, progress); err != nil {
+			return err
+		}
+	}
+	if err := platform.Release(ctx, order); err != nil {
+		return err
+	}
+	pool.Commit = nil
+	return p.save(ctx)
+}
+
+// settle records the decrement. Only then may the platform remove its markers.
+func (p *pass) settle(ctx context.Context, pool *v1.PoolStatus, batch []*target, progress fleet.Progress) error {
+	deleted := slices.DeleteFunc(slices.Clone(batch), func(t *target) bool { return t.State.Reversible() })
+	if p.Spec.Action.Shrinks() && int(progress.Subtracted) < len(deleted) && !progress.PoolGoing {
+		if err := p.stop(ctx, reasonNotCounted, fmt.Sprintf("someone took nodeshed's hook off %s, so pool %s was lowered by only %d and makes up the rest",
+			labels(deleted), pool.Name, progress.Subtracted)); err != nil {
+			return err
+		}
+	}
+	if progress.PoolGoing && len(deleted) < len(batch) {
+		if err := p.stop(ctx, reasonTaken, "someone else is deleting pool "+pool.Name); err != nil {
+			return err
+		}
+	}
+	pool.Commit.Settled = true
+	pool.Subtracted += progress.Subtracted
+	return p.save(ctx)
+}
+
+// handBack ends an adoption's part in a deletion.
+func (p *pass) handBack(ctx context.Context) error {
+	ready := p.where(func(t *target) bool {
+		if p.world != nil || !t.State.Reversible() || t.machine == nil {
+			return p.ready(t)
+		}
+		// Out of reach, only the settings that give up on the pods can end the wait.
+		s := t.settings
+		return !s.Drain || s.Timeout > 0 && s.OnTimeout == v1.OnTimeoutProceed && p.due(t.Since(v1.StateRemoving).Add(s.Timeout))
+	})
+	if p.world != nil {
+		if ok, err := p.emptied(ctx, ready); !ok {
+			return err
+		}
+	}
+	if err := each(ready, func(t *target) error { return p.cluster.Via.HandBack(ctx, p.cluster.Key, t.MachineRef) }); err != nil {
+		return err
+	}
+	return p.move(ctx, v1.StateDeleting, ready...)
+}
+
+// siblingKey is enough of a UID to tell a pool's machines apart, and keeps the status small.
+func siblingKey(uid types.UID) string { return string(uid[:min(len(uid), 13)]) }
+
+func (p *pass) siblings(pool string) map[string]string {
+	siblings := map[string]string{}
+	ours := uids(p.targets)
+	for _, m := range p.cluster.MachinesOf(pool) {
+		if !m.Deleting && !slices.Contains(ours, m.UID) {
+			siblings[siblingKey(m.UID)] = fleet.Label(m.MachineRef)
+		}
+	}
+	return siblings
+}
+
+func labels(targets []*target) string {
+	names := make([]string, len(targets))
+	for i, t := range targets {
+		names[i] = t.label()
+	}
+	return text.List(names)
+}

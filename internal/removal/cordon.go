@@ -1,0 +1,57 @@
+package removal
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
+)
+
+// cordon keeps every target cordoned, so that no pod moves from one to another.
+func (p *pass) cordon(ctx context.Context) error {
+	targets := p.working(v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDrained)
+	if err := each(targets, func(t *target) error {
+		if t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero() {
+			return nil
+		}
+		return drain.Cordon(ctx, p.conn.Client, t.node, p.owner())
+	}); err != nil {
+		return err
+	}
+	return p.move(ctx, v1.StateCordoned, p.working(v1.StateRemoving)...)
+}
+
+// undo gives back each machine that is not past its point of no return.
+func (p *pass) undo(ctx context.Context) error {
+	if p.stopping() == nil || p.conn == nil && !p.dissolving() {
+		return nil
+	}
+	targets := p.where(func(t *target) bool {
+		return (t.State.Reversible() || t.State == v1.StateDrained) && !inCommit(&p.Status, t.UID)
+	})
+	if err := p.restore(ctx, targets, p.taken); err != nil {
+		return err
+	}
+	return p.move(ctx, v1.StateActive, targets...)
+}
+
+// restore takes our changes off the targets' nodes.
+func (p *pass) restore(ctx context.Context, targets []*target, keepCordon func(*target) bool) error {
+	return each(targets, func(t *target) error {
+		if t.Node == "" || p.dissolving() {
+			return nil
+		}
+		return drain.Restore(ctx, p.conn.Client, t.Node, p.owner(), keepCordon(t))
+	})
+}
+
+func each(targets []*target, do func(*target) error) error {
+	var group errgroup.Group
+	group.SetLimit(16)
+	for _, t := range targets {
+		group.Go(func() error { return do(t) })
+	}
+	return group.Wait()
+}

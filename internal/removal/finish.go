@@ -1,0 +1,138 @@
+package removal
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// finish ends the removal once nothing of it is under way.
+func (p *pass) finish(ctx context.Context) error {
+	stop := p.stopping()
+	complete := len(p.in(v1.StateDeleted, v1.StateDrained)) == len(p.targets) && len(p.where(p.unreplaced)) == 0 && !p.poolRemains()
+	if len(p.where(func(t *target) bool { return t.State.InFlight() })) > 0 || stop == nil && !complete ||
+		slices.ContainsFunc(p.Status.Pools, func(pool v1.PoolStatus) bool { return pool.Commit != nil }) {
+		return nil
+	}
+	if !p.dissolving() {
+		if p.conn == nil {
+			return nil
+		}
+		if err := drain.EndSurges(ctx, p.conn.Client, p.owner()); err != nil {
+			return err
+		}
+		if err := p.restore(ctx, p.in(v1.StateDrained), func(*target) bool { return true }); err != nil {
+			return err
+		}
+	}
+	lost, err := p.lostSiblings(ctx)
+	if err != nil {
+		return err
+	}
+
+	outcome := p.outcome()
+	if len(lost) > 0 {
+		warning := fmt.Sprintf("%s also went meanwhile, and no removal named it; check for a rollout, remediation or another scale-down", text.List(lost))
+		p.setCondition(v1.ConditionExact, metav1.ConditionFalse, "SiblingsLost", warning)
+		p.note(corev1.EventTypeWarning, "SiblingsLost", warning)
+		outcome += "; WARNING: " + warning
+	} else if len(p.in(v1.StateDeleted)) > 0 && p.Spec.Action.Deletes() {
+		p.setCondition(v1.ConditionExact, metav1.ConditionTrue, "SiblingsKept", "every other machine of its pools is still there, or went by another removal")
+	}
+	for i := range p.Status.Pools {
+		p.Status.Pools[i].Siblings = nil
+	}
+
+	switch {
+	case stop == nil, stop.Reason == reasonCancelled && complete:
+		return p.end(ctx, v1.PhaseSucceeded, reasonDone, outcome)
+	case stop.Reason == reasonCancelled, stop.Reason == reasonDrainTimeout:
+		return p.end(ctx, v1.PhaseCancelled, stop.Reason, stop.Message+"; "+outcome)
+	case stop.Reason == reasonRefused:
+		return p.end(ctx, v1.PhaseRefused, stop.Reason, stop.Message+"; "+outcome)
+	}
+	return p.end(ctx, v1.PhaseFailed, stop.Reason, stop.Message+"; "+outcome)
+}
+
+func (p *pass) outcome() string {
+	var parts []string
+	if deleted := p.in(v1.StateDeleted); len(deleted) > 0 {
+		verb := "deleted "
+		if p.Spec.Action == v1.ActionReplace && len(p.where(p.unreplaced)) == 0 {
+			verb = "replaced "
+		}
+		parts = append(parts, verb+labels(deleted))
+	}
+	if drained := p.in(v1.StateDrained); len(drained) > 0 {
+		parts = append(parts, "drained "+labels(drained)+", still cordoned")
+	}
+	if p.Spec.Pool != nil && !p.poolRemains() {
+		parts = append(parts, "deleted pool "+p.Spec.Pool.Name)
+	}
+	if active := p.in(v1.StateActive); len(active) > 0 {
+		parts = append(parts, "undid its changes to "+labels(active))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// lostSiblings returns the pools' other machines that have gone although no removal took them.
+func (p *pass) lostSiblings(ctx context.Context) ([]string, error) {
+	if p.dissolving() || len(p.in(v1.StateDeleted)) == 0 {
+		return nil, nil
+	}
+	if err := p.confirm(ctx); err != nil || p.cluster == nil {
+		return nil, err
+	}
+	peers, err := p.peers(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	accounted := map[string]bool{}
+	for _, m := range p.cluster.Machines {
+		accounted[siblingKey(m.UID)] = !m.Deleting || m.CommittedBy != ""
+	}
+	for i := range peers {
+		for _, m := range peers[i].Status.Machines {
+			if peers[i].Spec.Action.Deletes() && m.State != v1.StateActive {
+				accounted[siblingKey(m.UID)] = true
+			}
+		}
+	}
+	var lost []string
+	for _, pool := range p.Status.Pools {
+		for key, name := range pool.Siblings {
+			if !accounted[key] {
+				lost = append(lost, name)
+			}
+		}
+	}
+	slices.Sort(lost)
+	return lost, nil
+}
+
+func (p *pass) end(ctx context.Context, phase v1.Phase, reason, message string) error {
+	p.Status.Phase, p.Status.Message, p.Status.FinishedAt = phase, text.Clip(message, longestMessage), new(metav1.NewTime(p.clock.Now()))
+	succeeded, kind := metav1.ConditionFalse, corev1.EventTypeWarning
+	if phase == v1.PhaseSucceeded {
+		succeeded, kind = metav1.ConditionTrue, corev1.EventTypeNormal
+	}
+	p.setCondition(v1.ConditionFinished, metav1.ConditionTrue, reason, message)
+	p.setCondition(v1.ConditionSucceeded, succeeded, reason, message)
+	p.setCondition(v1.ConditionBlocked, metav1.ConditionFalse, "Finished", "")
+	if stop := p.stopping(); stop != nil {
+		p.setCondition(v1.ConditionStopping, metav1.ConditionFalse, stop.Reason, stop.Message)
+	}
+	for _, t := range p.targets {
+		t.Message, t.Blockers = "", nil
+	}
+	p.note(kind, string(phase), message)
+	return p.save(ctx)
+}

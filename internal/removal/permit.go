@@ -1,0 +1,138 @@
+package removal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/verdict"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// current fails with a conflict if the removal has changed since this pass read it: a cancel, or another leader.
+func (p *pass) current(ctx context.Context) error {
+	latest := &v1.NodeRemoval{}
+	if err := p.live.Get(ctx, client.ObjectKeyFromObject(p.NodeRemoval), latest); err != nil {
+		return err
+	}
+	if latest.ResourceVersion == p.ResourceVersion {
+		return nil
+	}
+	p.remember(latest)
+	return apierrors.NewConflict(v1.GroupVersion.WithResource("noderemovals").GroupResource(), p.Name, errors.New("it has changed"))
+}
+
+// errConnecting puts a commit off until the first connection after a restart is made.
+var errConnecting = errors.New("connecting to the workload cluster")
+
+// permit is the last check before the point of no return, on state read past every cache.
+func (p *pass) permit(ctx context.Context, machines []types.UID) (bool, error) {
+	if p.world == nil {
+		return false, errConnecting
+	}
+	peers, err := p.peers(ctx, true)
+	if err != nil {
+		return false, err
+	}
+	if err := p.readFleet(ctx, true); err != nil {
+		return false, err
+	}
+	var targets []*target
+	for _, uid := range machines {
+		targets = append(targets, p.where(func(t *target) bool { return t.UID == uid })...)
+	}
+	if slices.ContainsFunc(targets, func(t *target) bool { return !p.ready(t) || t.machine.Deleting }) ||
+		p.awaitVitalTurn(targets[0], peers).Waiting() {
+		return false, nil
+	}
+	if refusal := p.recheck(targets, peers); refusal != nil {
+		p.Status.Plan.Refusals = []v1.Refusal{*refusal}
+		return false, p.stop(ctx, reasonRefused, fmt.Sprintf("%s: %s", refusal.Guard, refusal.Message))
+	}
+	if ok, err := p.emptied(ctx, targets); !ok {
+		return false, err
+	}
+	return true, p.current(ctx)
+}
+
+// recheck runs the guards again, counting this removal's other machines as in flight.
+func (p *pass) recheck(targets []*target, peers []v1.NodeRemoval) *v1.Refusal {
+	in := plan.Input{Cluster: p.cluster, Spec: &p.Spec, World: p.world, Policies: p.policies}
+	for _, t := range targets {
+		in.Targets = append(in.Targets, t.machine)
+	}
+	rest, asked := *p.NodeRemoval, uids(targets)
+	rest.Status.Machines = slices.DeleteFunc(slices.Clone(rest.Status.Machines), func(m v1.MachineStatus) bool { return slices.Contains(asked, m.UID) })
+	in.Removals = append(slices.Clone(peers), rest)
+	if refusals := plan.Make(in).Refusals; len(refusals) > 0 {
+		return &refusals[0]
+	}
+	if unsafe := plan.UnsafeNext(p.cluster, p.world, targets[0].machine); unsafe != "" {
+		return &v1.Refusal{Guard: v1.GuardQuorum, Message: unsafe + "; mend or remove the unhealthy members first"}
+	}
+	return nil
+}
+
+// next is the check before each later machine of a group, all of which are past their point of no return.
+func (p *pass) next(ctx context.Context, uid types.UID) (fleet.Wait, error) {
+	if err := p.readFleet(ctx, true); err != nil || p.cluster == nil {
+		return fleet.Wait{For: "waiting for the cluster"}, err
+	}
+	if wait := p.awaitHealthyPeers(); wait.Waiting() {
+		return wait, nil
+	}
+	if m := p.cluster.Machine(uid); m != nil {
+		if unsafe := plan.UnsafeNext(p.cluster, p.world, m); unsafe != "" {
+			return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster, For: unsafe, Remedy: "mend the unhealthy members"}, nil
+		}
+	}
+	return fleet.Wait{}, nil
+}
+
+// emptied asks the API server whether the nodes are as drained as the cache
+// says, and announces any budget that their settings are about to pass over.
+func (p *pass) emptied(ctx context.Context, targets []*target) (bool, error) {
+	left := make([][]verdict.Pod, len(targets))
+	if err := each(targets, func(t *target) (err error) {
+		left[slices.Index(targets, t)], err = p.livePods(ctx, t)
+		return err
+	}); err != nil {
+		return false, err
+	}
+	for i, t := range targets {
+		abandoned := !t.settings.Drain || p.timedOut(t, v1.OnTimeoutProceed)
+		if !abandoned && slices.ContainsFunc(left[i], func(pod verdict.Pod) bool { return pod.Handling != verdict.Returns || !t.detached }) {
+			return false, nil
+		}
+	}
+	for i, t := range targets {
+		asked := !t.settings.Drain || t.settings.DisableEviction || p.timedOut(t, v1.OnTimeoutProceed) || p.timedOut(t, v1.OnTimeoutDeletePods)
+		guarded := slices.DeleteFunc(left[i], func(pod verdict.Pod) bool { return !asked || !pod.Guarded() || p.Spec.Action == v1.ActionDrain })
+		if err := p.announceOverride(ctx, t, "taking down with the machine", guarded); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// livePods returns the pods on a target's node that are not meant to stay.
+func (p *pass) livePods(ctx context.Context, t *target) ([]verdict.Pod, error) {
+	if t.Node == "" {
+		return nil, nil
+	}
+	node, err := p.conn.Client.CoreV1().Nodes().Get(ctx, t.Node, metav1.GetOptions{})
+	if err != nil || !workload.Belongs(node, t.MachineRef) {
+		return nil, client.IgnoreNotFound(err)
+	}
+	pods, err := workload.ReadPods(ctx, p.conn.Client, t.Node)
+	return slices.DeleteFunc(t.judge(node).Judge(p.world, pods), func(pod verdict.Pod) bool { return pod.Handling == verdict.Leave }), err
+}

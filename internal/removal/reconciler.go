@@ -1,0 +1,126 @@
+// Package removal carries out NodeRemovals. Each reconcile is one pass over a
+// short list of steps, every one of which is safe to repeat after a crash.
+package removal
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+const (
+	finalizer = "nodeshed.io/removal"
+	// passTimeout keeps a request that never returns from holding a worker.
+	passTimeout = time.Minute
+)
+
+// Reconciler runs the removals of every cluster.
+type Reconciler struct {
+	life        context.Context
+	live        client.Client
+	cached      client.Reader
+	fleet       fleet.Fleet
+	clock       clock.PassiveClock
+	connections *workload.Connections
+	*tracker
+}
+
+// steps run in this order on every pass. Each works on the machines that are
+// ready for it, so one machine's wait, or one step's error, holds up no other.
+func (p *pass) steps() []func(context.Context) error {
+	return []func(context.Context) error{
+		p.observe,    // cancelled? taken by someone else?
+		p.cordon,     // every target, before any pod moves
+		p.admit,      // as many as may drain at once
+		p.drain,      // evict, and escalate at the timeout
+		p.detach,     // wait for volumes
+		p.commit,     // the point of no return
+		p.undo,       // when stopping, restore what has not passed that point
+		p.awaitGone,  // the machine, then its Node, then any replacement
+		p.deletePool, // for that action
+		p.finish,
+	}
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	removal, err := r.load(ctx, req.NamespacedName)
+	if err != nil {
+		if apierrors.IsNotFound(err) {
+			r.leave(req.NamespacedName)
+		}
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+
+	var wakeAt time.Time
+	if !removal.Status.Phase.Finished() {
+		p := r.newPass(removal)
+		err = p.run(ctx)
+		removal, wakeAt = p.saved, p.wakeAt
+	}
+	if err == nil && removal.Status.Phase.Finished() {
+		r.leave(req.NamespacedName)
+		wakeAt, err = r.retire(ctx, removal)
+	}
+	switch {
+	case apierrors.IsConflict(err):
+		// Routine: every write is conditional. Look again.
+		return ctrl.Result{RequeueAfter: 20 * time.Millisecond}, nil
+	case err != nil || wakeAt.IsZero():
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: max(wakeAt.Sub(r.clock.Now()), time.Millisecond)}, nil
+}
+
+func (p *pass) run(ctx context.Context) error {
+	err := p.look(ctx)
+	if err == nil && p.Status.Phase != v1.PhaseRunning {
+		err = p.accept(ctx)
+	}
+	if err == nil && p.Status.Phase == v1.PhaseRunning {
+		for _, step := range p.steps() {
+			// Nothing may be done on a state that could not be recorded.
+			if err = errors.Join(err, step(ctx)); p.unsaved {
+				return err
+			}
+		}
+	}
+	if p.unsaved || apierrors.IsConflict(err) {
+		return err
+	}
+	return errors.Join(err, p.report(ctx, err))
+}
+
+func (r *Reconciler) leave(key types.NamespacedName) {
+	r.forget(key)
+	r.connections.Leave(key)
+}
+
+// retire lets a finished removal be deleted, and deletes it when it expires.
+func (r *Reconciler) retire(ctx context.Context, removal *v1.NodeRemoval) (time.Time, error) {
+	if before := removal.DeepCopy(); controllerutil.RemoveFinalizer(removal, finalizer) {
+		if err := r.live.Patch(ctx, removal, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+			return time.Time{}, client.IgnoreNotFound(err)
+		}
+	}
+	if removal.Spec.ExpireAfter == nil || removal.Status.FinishedAt == nil {
+		return time.Time{}, nil
+	}
+	if expiry := removal.Status.FinishedAt.Add(removal.Spec.ExpireAfter.Duration); r.clock.Now().Before(expiry) {
+		return expiry, nil
+	}
+	return time.Time{}, client.IgnoreNotFound(r.live.Delete(ctx, removal, client.Preconditions{UID: &removal.UID, ResourceVersion: &removal.ResourceVersion}))
+}

@@ -1,0 +1,141 @@
+package removal
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+// tracker is what the process remembers of unfinished removals. Losing it
+// loses nothing: it only saves requests and routes wake-ups.
+type tracker struct {
+	queue atomic.Pointer[queue]
+
+	mu      sync.Mutex
+	running map[types.NamespacedName]*memory
+	turns   map[fleet.Key]*sync.Mutex
+}
+
+type memory struct {
+	// latest is under the tracker's lock, and is never modified. The rest belong to the removal's pass.
+	latest    *v1.NodeRemoval
+	evictor   *drain.Evictor
+	announced sets.Set[string]
+	savedAt   time.Time
+}
+
+func newTracker() *tracker {
+	return &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{}}
+}
+
+func (t *tracker) wake(key types.NamespacedName) {
+	if q := t.queue.Load(); q != nil {
+		(*q).Add(ctrl.Request{NamespacedName: key})
+	}
+}
+
+// WakeCluster has a cluster's removals look again; without a name, those of the whole namespace.
+func (t *tracker) WakeCluster(cluster fleet.Key) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, m := range t.running {
+		if key.Namespace == cluster.Namespace && (cluster.Name == "" || cluster.Name == m.latest.Spec.Cluster) {
+			t.wake(key)
+		}
+	}
+}
+
+// lockCluster makes one cluster's removals decide one at a time, so that two cannot both take the last place.
+func (t *tracker) lockCluster(cluster fleet.Key) (unlock func()) {
+	t.mu.Lock()
+	turn := t.turns[cluster]
+	if turn == nil {
+		turn = &sync.Mutex{}
+		t.turns[cluster] = turn
+	}
+	t.mu.Unlock()
+	turn.Lock()
+	return turn.Unlock
+}
+
+func (r *Reconciler) remember(removal *v1.NodeRemoval) *memory {
+	key := client.ObjectKeyFromObject(removal)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.running[key]
+	if m == nil || m.latest.UID != removal.UID {
+		if m != nil {
+			m.evictor.Stop()
+		}
+		m = &memory{evictor: drain.NewEvictor(r.life, func() { r.wake(key) }), announced: sets.New[string]()}
+		r.running[key] = m
+	}
+	m.latest = removal
+	return m
+}
+
+func (t *tracker) forget(key types.NamespacedName) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if m := t.running[key]; m != nil {
+		m.evictor.Stop()
+		delete(t.running, key)
+	}
+}
+
+// newest returns the cached removal or our own last write of it, whichever is later, and whether we know it.
+func (t *tracker) newest(cached *v1.NodeRemoval) (*v1.NodeRemoval, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m := t.running[client.ObjectKeyFromObject(cached)]
+	if m == nil || m.latest.UID != cached.UID {
+		return cached, false
+	}
+	order, err := resourceversion.CompareResourceVersion(m.latest.ResourceVersion, cached.ResourceVersion)
+	if order > 0 {
+		return m.latest, true
+	}
+	return cached, err == nil
+}
+
+// load returns a removal no older than our last write of it, or the last leader's.
+func (r *Reconciler) load(ctx context.Context, key types.NamespacedName) (*v1.NodeRemoval, error) {
+	removal := &v1.NodeRemoval{}
+	if err := r.cached.Get(ctx, key, removal); err != nil || removal.Status.Phase.Finished() {
+		return removal, err
+	}
+	if removal, known := r.newest(removal); known {
+		return removal.DeepCopy(), nil
+	}
+	removal = &v1.NodeRemoval{}
+	return removal, r.live.Get(ctx, key, removal)
+}
+
+// peers returns the other removals of the namespace, to be read only.
+func (p *pass) peers(ctx context.Context, live bool) ([]v1.NodeRemoval, error) {
+	from := p.cached
+	if live {
+		from = p.live
+	}
+	var list v1.NodeRemovalList
+	if err := from.List(ctx, &list, client.InNamespace(p.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		newest, _ := p.newest(&list.Items[i])
+		list.Items[i] = *newest
+	}
+	return slices.DeleteFunc(list.Items, func(other v1.NodeRemoval) bool { return other.UID == p.UID }), nil
+}

@@ -1,0 +1,82 @@
+package removal
+
+import (
+	"slices"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// awaitVitalTurn lets a cluster's etcd and control-plane machines go one at a
+// time, in an order that keeps quorum, with the rest healthy again in between.
+func (p *pass) awaitVitalTurn(t *target, peers []v1.NodeRemoval) fleet.Wait {
+	if !fleet.Vital(t.roles) || !p.Spec.Action.Deletes() {
+		return fleet.Wait{}
+	}
+	if ahead := p.vitalAhead(t, peers); ahead != "" {
+		return fleet.Wait{For: "waiting for " + ahead + ": control-plane and etcd machines go one at a time"}
+	}
+	if len(p.in(v1.StateDeleting, v1.StateDeleted)) > 0 {
+		if wait := p.awaitHealthyPeers(); wait.Waiting() {
+			return wait
+		}
+	}
+	if plan.UnsafeNext(p.cluster, p.world, t.machine) == "" {
+		return fleet.Wait{}
+	}
+	// With no unhealthy member about to go, waiting would not help, and the guard refuses it.
+	for _, r := range p.running(peers) {
+		for _, other := range r.Status.Machines {
+			m := p.cluster.Machine(other.UID)
+			if m != nil && r.Spec.Action.Deletes() && other.State.Reversible() && !slices.Contains(p.groupOf(t), m.UID) &&
+				m.Has(v1.RoleEtcd) && plan.UnsafeNext(p.cluster, p.world, m) == "" && t.State != v1.StateDetaching {
+				return fleet.Wait{For: "waiting for " + fleet.Label(other.MachineRef) + " to go first, which keeps quorum"}
+			}
+		}
+	}
+	return fleet.Wait{}
+}
+
+// vitalAhead names a vital machine, outside the target's group, that is on its way out or back.
+func (p *pass) vitalAhead(t *target, peers []v1.NodeRemoval) string {
+	group := p.groupOf(t)
+	for _, m := range p.cluster.Machines {
+		if m.Deleting && fleet.Vital(m.Roles) && !slices.Contains(group, m.UID) {
+			return fleet.Label(m.MachineRef)
+		}
+	}
+	for _, r := range p.running(peers) {
+		for i, m := range r.Status.Machines {
+			busy := m.State == v1.StateDraining || m.State == v1.StateDetaching || m.State == v1.StateDeleting || inCommit(&r.Status, m.UID) ||
+				r.Spec.Action == v1.ActionReplace && m.State == v1.StateDeleted && m.Replacement == ""
+			if busy && r.Spec.Action.Deletes() && fleet.Vital(rolesOf(&r.Status, i)) && !slices.Contains(group, m.UID) {
+				return fleet.Label(m.MachineRef)
+			}
+		}
+	}
+	return ""
+}
+
+func (p *pass) awaitHealthyPeers() fleet.Wait {
+	var unwell []string
+	for _, uid := range p.Status.HealthyPeers {
+		if m := p.cluster.Machine(uid); m != nil && !plan.Healthy(m, p.world) {
+			unwell = append(unwell, fleet.Label(m.MachineRef))
+		}
+	}
+	if len(unwell) == 0 {
+		return fleet.Wait{}
+	}
+	return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster,
+		For: text.List(unwell) + " must be healthy again before the next control-plane machine goes", Remedy: "wait, or mend it"}
+}
+
+// rolesOf returns the roles that a removal's ith machine had on acceptance.
+func rolesOf(status *v1.NodeRemovalStatus, i int) []v1.Role {
+	if status.Plan == nil || i >= len(status.Plan.Machines) {
+		return nil
+	}
+	return status.Plan.Machines[i].Roles
+}

@@ -1,0 +1,126 @@
+package request
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/plan"
+)
+
+const (
+	// acceptWithin covers a client that dies before it can withdraw its request.
+	acceptWithin = 5 * time.Minute
+	expireAfter  = 7 * 24 * time.Hour
+)
+
+// Refused is a guard's refusal, as an error.
+type Refused struct{ v1.Refusal }
+
+func (r *Refused) Error() string { return fmt.Sprintf("refused by %s: %s", r.Guard, r.Message) }
+
+// Draft is a removal that has been planned and not yet recorded. Its targets
+// are pinned by UID, so what is confirmed is what runs.
+type Draft struct {
+	Removal *v1.NodeRemoval
+	Plan    *v1.Plan
+	// Unchecked says why the plan knows nothing of the pods, if it does not.
+	Unchecked error
+	// Installed is false if there are no CRDs to record it in.
+	Installed bool
+}
+
+// facts is what a plan is made from, apart from the request.
+type facts struct {
+	plan.Input
+	installed   bool
+	unreachable error
+}
+
+func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (*facts, error) {
+	f := &facts{Input: plan.Input{Cluster: c}}
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		f.Removals, err = s.Removals(ctx, c.Namespace)
+		f.installed = !errors.Is(err, install.ErrMissing)
+		return UnlessMissing(err)
+	})
+	group.Go(func() (err error) {
+		f.Policies, err = s.Policies(ctx, c.Namespace)
+		return UnlessMissing(err)
+	})
+	if withPods {
+		w := s.world(ctx, c)
+		f.World, f.unreachable = w.snapshot, w.err
+	}
+	return f, group.Wait()
+}
+
+// Draft plans an action on some machines. The spec gives the action and its settings.
+func (s *Session) Draft(ctx context.Context, sel *Selection, spec v1.NodeRemovalSpec) (*Draft, error) {
+	f, err := s.gather(ctx, sel.Cluster, true)
+	if err != nil {
+		return nil, err
+	}
+	return s.draft(ctx, f, sel.Machines, spec), nil
+}
+
+// DraftDeletePool plans the deletion of a whole pool.
+func (s *Session) DraftDeletePool(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, spec v1.NodeRemovalSpec) (*Draft, error) {
+	spec.Action, spec.Pool = v1.ActionDeletePool, &v1.Target{Name: pool.Name, UID: pool.Object.UID}
+	machines, err := plan.Targets(c, &spec, nil)
+	if err != nil {
+		return nil, err
+	}
+	return s.Draft(ctx, &Selection{Cluster: c, Machines: machines}, spec)
+}
+
+func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine, spec v1.NodeRemovalSpec) *Draft {
+	spec.Cluster = f.Cluster.Name
+	spec.AcceptWithin, spec.ExpireAfter = &metav1.Duration{Duration: acceptWithin}, &metav1.Duration{Duration: expireAfter}
+	var subject string
+	if spec.Pool != nil {
+		subject = spec.Pool.Name
+	} else {
+		subject = fleet.Label(machines[0].MachineRef)
+		for _, m := range machines {
+			spec.Targets = append(spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
+		}
+	}
+	f.Spec, f.Targets = &spec, machines
+	d := &Draft{
+		Removal: &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: f.Cluster.Namespace, GenerateName: fleet.Slug(string(spec.Action), subject) + "-"}, Spec: spec},
+		Plan:    plan.Make(f.Input), Unchecked: f.unreachable, Installed: f.installed,
+	}
+	if d.Unchecked != nil && d.Installed && len(d.Plan.Refusals) == 0 {
+		s.askOperator(ctx, d)
+	}
+	return d
+}
+
+// askOperator has the operator plan by a dry run, as it may reach a cluster that the user cannot.
+func (s *Session) askOperator(ctx context.Context, d *Draft) {
+	dry := d.Removal.DeepCopy()
+	dry.Spec.DryRun, dry.Spec.ExpireAfter = true, &metav1.Duration{Duration: time.Minute}
+	dry, err := s.Submit(ctx, dry, func() {})
+	if err != nil {
+		d.Unchecked = fmt.Errorf("%w; asking the operator failed too: %w", d.Unchecked, err)
+		return
+	}
+	_ = s.Delete(ctx, dry) // it expires in any case
+	made := dry.Status.Plan
+	switch {
+	case made != nil && (made.PodsChecked || !slices.ContainsFunc(made.Refusals, func(r v1.Refusal) bool { return r.Guard == v1.GuardUnreachable })):
+		d.Plan, d.Unchecked = made, nil
+	default:
+		d.Unchecked = fmt.Errorf("%w; nor can the operator", d.Unchecked)
+	}
+}

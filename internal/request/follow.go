@@ -1,0 +1,129 @@
+package request
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+)
+
+const (
+	// TakeUpWithin is how long an operator gets to answer before it counts as absent.
+	TakeUpWithin = 10 * time.Second
+	slowAfter    = 2 * time.Second
+)
+
+var (
+	// ErrNoOperator means that a request was withdrawn because nothing took it up.
+	ErrNoOperator = fmt.Errorf("no operator took the request up within %s, so it was withdrawn and nothing was changed; start one with `nodeshed operator`", TakeUpWithin)
+	// ErrDeleted means that a removal was deleted while it was being followed.
+	ErrDeleted = errors.New("the removal was deleted")
+)
+
+// Submit records a removal, and returns it once an operator has accepted or
+// refused it. slow is called if none answers promptly. A request that is not
+// taken up is withdrawn, so that it cannot fire days later. With any other
+// error, the removal is returned too if it stands.
+func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, slow func()) (*v1.NodeRemoval, error) {
+	removal = removal.DeepCopy()
+	// An interrupt must not leave it unknown whether the request exists.
+	createCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	if err := s.Create(createCtx, removal); err != nil {
+		return nil, fmt.Errorf("recording the removal: %w", err)
+	}
+
+	hint := time.AfterFunc(slowAfter, slow)
+	takeUp, cancel := context.WithTimeout(ctx, TakeUpWithin)
+	defer cancel()
+	removal, err := s.Follow(takeUp, removal, func(r *v1.NodeRemoval) bool { return r.Status.Phase != "" })
+	hint.Stop()
+	if err != nil {
+		withdrawn, withdrawErr := s.withdraw(createCtx, removal)
+		switch {
+		case withdrawErr != nil:
+			return removal, fmt.Errorf("no operator has taken up removal %s, and withdrawing it failed: %w", removal.Name, withdrawErr)
+		case withdrawn && errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+			return nil, ErrNoOperator
+		case withdrawn:
+			return nil, err
+		}
+	}
+	return s.Follow(ctx, removal, func(r *v1.NodeRemoval) bool { return r.Status.Phase != "" && r.Status.Phase != v1.PhasePending })
+}
+
+// withdraw deletes a removal unless an operator has just taken it up.
+func (s *Session) withdraw(ctx context.Context, removal *v1.NodeRemoval) (withdrawn bool, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		latest := &v1.NodeRemoval{}
+		if err := s.Get(ctx, client.ObjectKeyFromObject(removal), latest); err != nil || latest.Status.Phase != "" {
+			withdrawn = apierrors.IsNotFound(err)
+			return client.IgnoreNotFound(err)
+		}
+		withdrawn = true
+		return client.IgnoreNotFound(s.Delete(ctx, latest, client.Preconditions{UID: &latest.UID, ResourceVersion: &latest.ResourceVersion}))
+	})
+	return withdrawn && err == nil, err
+}
+
+// Follow shows each version of a removal to done, until that returns true. It
+// rides out a lost connection, and always returns the last version that it saw.
+func (s *Session) Follow(ctx context.Context, removal *v1.NodeRemoval, done func(*v1.NodeRemoval) bool) (*v1.NodeRemoval, error) {
+	for !done(removal) {
+		finished, err := s.watchRemoval(ctx, &removal, done)
+		if finished || errors.Is(err, ErrDeleted) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+			return removal, err
+		}
+		select {
+		case <-ctx.Done():
+			return removal, ctx.Err()
+		case <-time.After(time.Second):
+		}
+		latest := &v1.NodeRemoval{}
+		if err := s.Get(ctx, client.ObjectKeyFromObject(removal), latest); apierrors.IsNotFound(err) || err == nil && latest.UID != removal.UID {
+			return removal, ErrDeleted
+		} else if err == nil {
+			removal = latest
+		}
+	}
+	return removal, nil
+}
+
+func (s *Session) watchRemoval(ctx context.Context, removal **v1.NodeRemoval, done func(*v1.NodeRemoval) bool) (bool, error) {
+	w, err := s.Watch(ctx, &v1.NodeRemovalList{}, client.InNamespace((*removal).Namespace), client.MatchingFields{"metadata.name": (*removal).Name},
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: (*removal).ResourceVersion}})
+	if err != nil {
+		return false, err
+	}
+	defer w.Stop()
+	for e := range w.ResultChan() {
+		latest, ok := e.Object.(*v1.NodeRemoval)
+		if !ok {
+			break
+		}
+		if *removal = latest; done(latest) {
+			return true, nil
+		} else if e.Type == watch.Deleted {
+			return false, ErrDeleted
+		}
+	}
+	return false, nil
+}
+
+// Edit changes the spec of a removal that has not finished.
+func (s *Session) Edit(ctx context.Context, removal *v1.NodeRemoval, change func(*v1.NodeRemovalSpec)) error {
+	if removal.Status.Phase.Finished() {
+		return fmt.Errorf("removal %s has already ended as %s", removal.Name, removal.Status.Phase)
+	}
+	before := removal.DeepCopy()
+	change(&removal.Spec)
+	return s.Patch(ctx, removal, client.MergeFrom(before))
+}

@@ -1,0 +1,135 @@
+package request
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
+)
+
+// Listing is the fleet as `nodeshed get` shows it. The JSON keys of its items are a contract.
+type Listing struct {
+	Clusters []ClusterItem
+	Pools    []PoolItem
+	Machines []MachineItem
+}
+
+// Identity is what every item has.
+type Identity struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	Created   time.Time `json:"created"`
+}
+
+// ClusterItem is one cluster.
+type ClusterItem struct {
+	Identity
+	Platform string `json:"platform"`
+	Phase    string `json:"phase,omitempty"`
+	Pools    int    `json:"pools"`
+	Machines int    `json:"machines"`
+	Ready    int    `json:"ready"`
+	// Note says why it cannot scale down, if it cannot.
+	Note string `json:"note,omitempty"`
+}
+
+// PoolItem is one pool.
+type PoolItem struct {
+	Identity
+	Cluster  string       `json:"cluster"`
+	Object   v1.ObjectRef `json:"object"`
+	Roles    []v1.Role    `json:"roles"`
+	Desired  int32        `json:"desired"`
+	Ready    int          `json:"ready"`
+	Outdated int          `json:"outdated"`
+	Min      *int32       `json:"min,omitempty"`
+	Max      *int32       `json:"max,omitempty"`
+	Drain    bool         `json:"drain"`
+	Settings []v1.Setting `json:"settings,omitempty"`
+	Policy   string       `json:"policy,omitempty"`
+	// MaxParallel and Adopt come from the policy.
+	MaxParallel *int32 `json:"maxParallel,omitempty"`
+	Adopt       bool   `json:"adopt"`
+	Note        string `json:"note,omitempty"`
+}
+
+// MachineItem is one machine.
+type MachineItem struct {
+	Identity
+	UID        types.UID `json:"uid"`
+	Cluster    string    `json:"cluster"`
+	Pool       string    `json:"pool,omitempty"`
+	Node       string    `json:"node,omitempty"`
+	State      v1.State  `json:"state"`
+	Ready      bool      `json:"ready"`
+	Outdated   bool      `json:"outdated"`
+	Phase      string    `json:"phase,omitempty"`
+	Roles      []v1.Role `json:"roles"`
+	Addresses  []string  `json:"addresses,omitempty"`
+	Version    string    `json:"version,omitempty"`
+	ProviderID string    `json:"providerID,omitempty"`
+	Removal    string    `json:"removal,omitempty"`
+}
+
+// Listing reads the clusters in scope, with their removals and policies if those are installed.
+func (s *Session) Listing(ctx context.Context, cached bool) (*Listing, error) {
+	var clusters []*fleet.Cluster
+	var removals []v1.NodeRemoval
+	var policies []v1.PoolPolicy
+	var clustersErr, removalsErr, policiesErr error
+	var group errgroup.Group
+	group.Go(func() error { clusters, clustersErr = s.Clusters(ctx, cached); return nil })
+	group.Go(func() error { removals, removalsErr = s.Removals(ctx, s.Namespace); return nil })
+	group.Go(func() error { policies, policiesErr = s.Policies(ctx, s.Namespace); return nil })
+	if err := cmp.Or(group.Wait(), clustersErr, UnlessMissing(removalsErr), UnlessMissing(policiesErr)); err != nil {
+		return nil, err
+	}
+	l := &Listing{}
+	for _, c := range clusters {
+		l.add(c, plan.Claims(removals, c.Key), policies)
+	}
+	return l, nil
+}
+
+func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []v1.PoolPolicy) {
+	cluster := ClusterItem{Identity: Identity{c.Namespace, c.Name, c.Created}, Platform: c.Platform, Phase: c.Phase,
+		Pools: len(c.Pools), Machines: len(c.Machines), Note: c.Fixed}
+	ready, outdated := map[string]int{}, map[string]int{}
+	machines := slices.SortedFunc(slices.Values(c.Machines), func(a, b *fleet.Machine) int {
+		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(fleet.Label(a.MachineRef), fleet.Label(b.MachineRef)))
+	})
+	for _, m := range machines {
+		item := MachineItem{Identity: Identity{c.Namespace, m.Name, m.Created}, UID: m.UID, Cluster: c.Name, Pool: m.Pool, Node: m.Node,
+			State: cmp.Or(claims[m.UID].State, v1.StateActive), Removal: claims[m.UID].Removal, Ready: plan.Healthy(m, nil), Outdated: m.Outdated,
+			Phase: m.Phase, Roles: m.Roles, Addresses: m.Addresses, Version: m.Version, ProviderID: m.ProviderID}
+		if m.Deleting && item.Removal == "" {
+			item.State = v1.StateDeleting
+		}
+		if item.Ready {
+			ready[m.Pool]++
+			cluster.Ready++
+		}
+		if m.Outdated {
+			outdated[m.Pool]++
+		}
+		l.Machines = append(l.Machines, item)
+	}
+	for _, p := range c.Pools {
+		governing := policy.Governing(policies, c.Key, p)
+		settings := policy.Resolve(v1.ActionRemove, v1.DrainSettings{}, governing, p.Drain)
+		item := PoolItem{Identity: Identity{c.Namespace, p.Name, p.Created}, Cluster: c.Name, Object: p.Object, Roles: p.Roles,
+			Desired: p.Desired, Ready: ready[p.Name], Outdated: outdated[p.Name], Drain: settings.Drain, Settings: settings.Given,
+			Policy: governing.Name, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.Standing(governing).Hook, Note: p.Fixed}
+		item.Min, item.Max = policy.Bounds(governing, p)
+		l.Pools = append(l.Pools, item)
+	}
+	l.Clusters = append(l.Clusters, cluster)
+}

@@ -1,0 +1,207 @@
+package request
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/labels"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+const longestFile = 1 << 20
+
+// SplitNames takes names as people paste them: with commas or spaces between, and with repeats.
+func SplitNames(words ...string) []string {
+	var names []string
+	seen := map[string]bool{}
+	for _, name := range strings.Fields(strings.NewReplacer(",", " ", ";", " ", `"`, " ", "'", " ").Replace(strings.Join(words, " "))) {
+		if !seen[strings.ToLower(name)] {
+			seen[strings.ToLower(name)] = true
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// ReadNames reads a list of names, or a table with a NAME column such as kubectl prints. A # starts a comment.
+func ReadNames(r io.Reader) ([]string, error) {
+	limited := &io.LimitedReader{R: r, N: longestFile + 1}
+	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	lines.Buffer(nil, 4*longestFile)
+	var words []string
+	column := -1
+	for lines.Scan() {
+		line, _, _ := strings.Cut(lines.Text(), "#")
+		cells := strings.Fields(line)
+		header := slices.Index(cells, "NAME")
+		switch {
+		case len(cells) == 0:
+		case header >= 0:
+			column = header
+		case column >= 0 && column < len(cells):
+			words = append(words, cells[column])
+		case len(cells) >= 5 && strings.Contains(cells[1], "Ready"):
+			words = append(words, cells[0]) // kubectl get nodes, without its header
+		default:
+			words = append(words, cells...)
+		}
+	}
+	if limited.N == 0 {
+		return nil, errors.New("it is larger than 1 MiB")
+	}
+	return SplitNames(words...), lines.Err()
+}
+
+// Selection is some machines of one cluster.
+type Selection struct {
+	Cluster  *fleet.Cluster
+	Machines []*fleet.Machine
+}
+
+func (sel *Selection) add(found fleet.Found) error {
+	if sel.Cluster != nil && sel.Cluster != found.Cluster {
+		return fleet.BadName("a request stays within one cluster, but %s is in %s and %s in %s",
+			fleet.Label(sel.Machines[0].MachineRef), sel.Cluster.Key, fleet.Label(found.Machine.MachineRef), found.Cluster.Key)
+	}
+	if sel.Cluster = found.Cluster; !slices.Contains(sel.Machines, found.Machine) {
+		sel.Machines = append(sel.Machines, found.Machine)
+	}
+	return tooMany(len(sel.Machines))
+}
+
+func tooMany(n int) error {
+	if n > v1.MaxTargets {
+		return fleet.BadName("one request takes at most %d machines; split it up", v1.MaxTargets)
+	}
+	return nil
+}
+
+// ByName finds the machines with these names. One bad name fails them all.
+func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error) {
+	if err := tooMany(len(names)); err != nil {
+		return nil, err
+	}
+	clusters, err := s.Clusters(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	index := fleet.NewIndex(clusters...)
+	index.ProviderIDOf = func(c *fleet.Cluster, node string) string {
+		if w := s.world(ctx, c); w.err == nil && w.snapshot.Nodes[node] != nil {
+			return w.snapshot.Nodes[node].Spec.ProviderID
+		}
+		return ""
+	}
+	sel := &Selection{}
+	for _, name := range names {
+		found, err := index.Find(name)
+		if err != nil && len(clusters) == 1 && len(clusters[0].Machines) == 0 && clusters[0].Fixed != "" {
+			return nil, &Refused{v1.Refusal{Guard: v1.GuardNoPool, Message: clusters[0].Fixed}}
+		}
+		if err == nil {
+			err = sel.add(found)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return sel, nil
+}
+
+// BySelector finds the machines of the session's cluster whose Nodes have these labels.
+func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Selection, error) {
+	clusters, err := s.Clusters(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	if len(clusters) != 1 {
+		return nil, fleet.BadName("%d namespaces have a cluster named %q; give -n", len(clusters), s.Cluster)
+	}
+	w := s.world(ctx, clusters[0])
+	if w.err != nil {
+		return nil, fmt.Errorf("%w; a selector needs its nodes, so give --workload-context", w.err)
+	}
+	sel := &Selection{}
+	for _, m := range clusters[0].Machines {
+		if node := w.snapshot.NodeOf(m.MachineRef); node != nil && selector.Matches(labels.Set(node.Labels)) {
+			if err := sel.add(fleet.Found{Cluster: clusters[0], Machine: m}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(sel.Machines) == 0 {
+		return nil, fleet.BadName("no machine of cluster %s has a node that matches %q", s.Cluster, selector)
+	}
+	return sel, nil
+}
+
+// Pool finds a pool by name.
+func (s *Session) Pool(ctx context.Context, name string) (*fleet.Cluster, *fleet.Pool, error) {
+	clusters, err := s.Clusters(ctx, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	return fleet.FindPool(clusters, name)
+}
+
+// Removal finds a removal by its own name, or else the latest that has a machine or node of this name.
+func (s *Session) Removal(ctx context.Context, typed string) (*v1.NodeRemoval, error) {
+	removals, err := s.Removals(ctx, s.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	name := strings.ToLower(typed[strings.LastIndex(typed, "/")+1:])
+	var named, about []*v1.NodeRemoval
+	var known []string
+	for i := range removals {
+		r := &removals[i]
+		subjects := subjectsOf(r)
+		known = append(append(known, r.Name), subjects...)
+		if r.Name == name {
+			named = append(named, r)
+		} else if slices.Contains(subjects, name) {
+			about = append(about, r)
+		}
+	}
+	if len(named) == 0 {
+		// Only a running removal can be cancelled or edited, so those come first.
+		if named = slices.DeleteFunc(slices.Clone(about), func(r *v1.NodeRemoval) bool { return r.Status.Phase.Finished() }); len(named) == 0 {
+			named = about
+		}
+	}
+	if len(named) == 0 {
+		return nil, fleet.BadName("no removal is named %q, or has a node or machine of that name%s", typed, fleet.Near(name, known))
+	}
+	latest := slices.MaxFunc(named, func(a, b *v1.NodeRemoval) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	for _, r := range named {
+		if r.Namespace != latest.Namespace || r.Spec.Cluster != latest.Spec.Cluster {
+			return nil, fleet.BadName("%q is ambiguous: it names removals %s/%s and %s/%s; give the removal's name, --cluster or -n", typed, r.Namespace, r.Name, latest.Namespace, latest.Name)
+		}
+	}
+	return latest, nil
+}
+
+func subjectsOf(r *v1.NodeRemoval) []string {
+	var names []string
+	for _, t := range r.Spec.Targets {
+		names = append(names, strings.ToLower(t.Name))
+	}
+	for _, m := range r.Status.Machines {
+		names = append(names, m.Name, fleet.Label(m.MachineRef))
+	}
+	if r.Status.Plan != nil {
+		for _, m := range r.Status.Plan.Machines {
+			names = append(names, fleet.Label(m.MachineRef))
+		}
+	}
+	return names
+}

@@ -1,0 +1,99 @@
+package request
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// Scaling is a planned change of a pool's size. With neither Growth nor Draft, the pool has that size already.
+type Scaling struct {
+	// Size is the pool's size once the removals in flight are done.
+	Size int32
+	// By is the signed change.
+	By int32
+	// Growth is the plan of a scale-up.
+	Growth *v1.Plan
+	// Draft and Chosen are a scale-down's removal, and why it takes those machines.
+	Draft  *Draft
+	Chosen []plan.Choice
+}
+
+// Scale plans a change of size. target turns the present size into the wanted one.
+func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, spec v1.NodeRemovalSpec, target func(size int32) int32) (*Scaling, error) {
+	f, err := s.gather(ctx, c, false)
+	if err != nil {
+		return nil, err
+	}
+	f.Spec = &spec
+	size := pool.Desired - plan.Owed(plan.Claims(f.Removals, c.Key), c, pool.Name)
+	sc := &Scaling{Size: size, By: target(size) - size}
+	if sc.By > 0 {
+		sc.Growth = plan.Grow(f.Input, pool, sc.By)
+	}
+	if sc.By >= 0 {
+		return sc, nil
+	}
+
+	if size+sc.By < 0 {
+		return nil, fleet.BadName("pool %s has a size of %d, and cannot shrink by %d", pool.Name, size, -sc.By)
+	}
+	if err := tooMany(int(-sc.By)); err != nil {
+		return nil, err
+	}
+	w := s.world(ctx, c)
+	f.World, f.unreachable = w.snapshot, w.err
+	if sc.Chosen = plan.Choose(f.Input, pool.Name, int(-sc.By)); len(sc.Chosen) < int(-sc.By) {
+		return nil, fmt.Errorf("pool %s has only %s to choose from while others come or go; try again when it has settled", pool.Name, text.Count(len(sc.Chosen), "machine"))
+	}
+	var machines []*fleet.Machine
+	for _, choice := range sc.Chosen {
+		machines = append(machines, choice.Machine)
+	}
+	spec.Action = v1.ActionRemove
+	sc.Draft = s.draft(ctx, f, machines, spec)
+	return sc, nil
+}
+
+// Grow adds to a pool's size. It tries again when a controller's write gets in between, but not if the size has changed.
+func (s *Session) Grow(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, by int32) error {
+	return retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error { return c.Via.Grow(ctx, c.Key, pool, pool.Desired+by) })
+}
+
+// Uncordon makes the machines' nodes schedulable, unless a running removal holds one of them.
+func (s *Session) Uncordon(ctx context.Context, sel *Selection) error {
+	f, err := s.gather(ctx, sel.Cluster, true)
+	if err != nil {
+		return err
+	}
+	if f.unreachable != nil {
+		return fmt.Errorf("%w; give --workload-context", f.unreachable)
+	}
+	claims := plan.Claims(f.Removals, sel.Cluster.Key)
+	var nodes []string
+	for _, m := range sel.Machines {
+		node := f.World.NodeOf(m.MachineRef)
+		if claim, claimed := claims[m.UID]; claimed {
+			return &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", fleet.Label(m.MachineRef), claim.Removal)}}
+		} else if m.Deleting {
+			return &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fleet.Label(m.MachineRef) + " is being deleted"}}
+		} else if node == nil {
+			return fmt.Errorf("machine %s has no node", m.Name)
+		}
+		nodes = append(nodes, node.Name)
+	}
+	for _, node := range nodes {
+		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return drain.Uncordon(ctx, s.world(ctx, sel.Cluster).api, node) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}

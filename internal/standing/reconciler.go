@@ -1,0 +1,168 @@
+// Package standing keeps PoolPolicies in force: it puts their hooks and
+// annotations on machines, takes them back, and adopts deletions that others start.
+package standing
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
+)
+
+const (
+	finalizer = "nodeshed.io/policy"
+	// gather lets one pass serve the burst of changes that a new machine causes.
+	gather = 100 * time.Millisecond
+	// adoptedExpiry is how long the record of an adopted deletion is kept.
+	adoptedExpiry = 24 * time.Hour
+)
+
+type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+// Reconciler works on one namespace at a time, as its policies compete for its pools.
+type Reconciler struct {
+	live   client.Client
+	cached client.Reader
+	fleet  fleet.Fleet
+	queue  queue
+}
+
+// Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
+func Add(mgr ctrl.Manager, live client.Client, platforms fleet.Fleet) (*Reconciler, error) {
+	q := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 10*time.Second))
+	r := &Reconciler{live: live, cached: mgr.GetCache(), fleet: platforms, queue: q}
+	namespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
+		return []ctrl.Request{request(obj.GetNamespace())}
+	})
+	return r, ctrl.NewControllerManagedBy(mgr).Named("policy").
+		Watches(&v1.PoolPolicy{}, namespace).
+		Watches(&v1.NodeRemoval{}, namespace, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		// The queue is made here, so that it holds the changes that come before the controller starts.
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4, NewQueue: func(string, workqueue.TypedRateLimiter[ctrl.Request]) queue { return q }}).
+		Complete(r)
+}
+
+func request(namespace string) ctrl.Request {
+	return ctrl.Request{NamespacedName: client.ObjectKey{Namespace: namespace}}
+}
+
+// WakeCluster has the cluster's namespace looked at again.
+func (r *Reconciler) WakeCluster(cluster fleet.Key) {
+	r.queue.AddAfter(request(cluster.Namespace), gather)
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	err := r.reconcile(ctx, req.Namespace)
+	if apierrors.IsConflict(err) {
+		return ctrl.Result{RequeueAfter: gather}, nil
+	}
+	return ctrl.Result{}, err
+}
+
+func (r *Reconciler) reconcile(ctx context.Context, namespace string) error {
+	var list v1.PoolPolicyList
+	if err := r.cached.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+		return err
+	}
+	policies, leaving := list.Items, false
+	for i := range policies {
+		leaving = leaving || policies[i].DeletionTimestamp != nil
+		if policies[i].DeletionTimestamp == nil {
+			if err := r.setFinalizer(ctx, &policies[i], controllerutil.AddFinalizer); err != nil {
+				return err
+			}
+		}
+	}
+	// A policy may only go once no machine has its marks, which a cache cannot prove.
+	clusters, err := r.fleet.Clusters(ctx, fleet.Query{Namespace: namespace, Cached: !leaving})
+	if errors.Is(err, fleet.ErrNotInstalled) {
+		err = nil
+	} else if err != nil {
+		return err
+	}
+	for _, c := range clusters {
+		err = errors.Join(err, r.enforce(ctx, c, policies))
+	}
+	if err != nil {
+		return err
+	}
+	for i := range policies {
+		if policies[i].DeletionTimestamp != nil {
+			err = errors.Join(err, r.setFinalizer(ctx, &policies[i], controllerutil.RemoveFinalizer))
+		} else {
+			err = errors.Join(err, r.report(ctx, &policies[i], policies, clusters))
+		}
+	}
+	return err
+}
+
+func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v1.PoolPolicy) (err error) {
+	wanted := map[string]fleet.Standing{}
+	for _, pool := range c.Pools {
+		// Deleting a cluster is never held up.
+		if !c.Deleting {
+			wanted[pool.Name] = policy.Standing(policy.Governing(policies, c.Key, pool))
+		}
+	}
+	for _, m := range c.Machines {
+		if m.CommittedBy != "" {
+			continue
+		}
+		want := wanted[m.Pool]
+		// It is too late to hook a deleting machine, and one without a node has nothing to drain.
+		want.Hook = want.Hook && (!m.Deleting || m.Standing.Hook && m.Node != "")
+		// The platform may skip the drain already.
+		want.NoDrain = want.NoDrain && (m.Standing.NoDrain || ptr.Deref(m.Drain.Enabled, true) && !m.Deleting)
+		if want != m.Standing {
+			err = errors.Join(err, c.Via.SetStanding(ctx, c.Key, m.MachineRef, want))
+		}
+		if want.Hook && m.Deleting {
+			err = errors.Join(err, r.adopt(ctx, c, m))
+		}
+	}
+	return err
+}
+
+// adopt creates the removal that drains a deleting machine. Its name comes from the machine, so there is only ever one.
+func (r *Reconciler) adopt(ctx context.Context, c *fleet.Cluster, m *fleet.Machine) error {
+	removal := &v1.NodeRemoval{
+		ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: fleet.Slug("adopt", fleet.Label(m.MachineRef)) + "-" + string(m.UID[:min(len(m.UID), 8)])},
+		Spec: v1.NodeRemovalSpec{
+			Cluster: c.Name, Action: v1.ActionAdopt, Targets: []v1.Target{{Name: m.Name, UID: m.UID}},
+			Reason: "someone else is deleting the machine", ExpireAfter: &metav1.Duration{Duration: adoptedExpiry},
+		},
+	}
+	if err := r.cached.Get(ctx, client.ObjectKeyFromObject(removal), &v1.NodeRemoval{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	err := r.live.Create(ctx, removal)
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return c.Via.SetStanding(ctx, c.Key, m.MachineRef, fleet.Standing{})
+	}
+	return client.IgnoreAlreadyExists(err)
+}
+
+func (r *Reconciler) setFinalizer(ctx context.Context, p *v1.PoolPolicy, change func(client.Object, string) bool) error {
+	before := p.DeepCopy()
+	if !change(p, finalizer) {
+		return nil
+	}
+	return client.IgnoreNotFound(r.live.Patch(ctx, p, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+}

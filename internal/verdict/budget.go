@@ -1,0 +1,123 @@
+package verdict
+
+import (
+	"fmt"
+	"strings"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// Answer is what the Eviction API would say about a pod.
+type Answer int
+
+const (
+	// Free means yes, without charging a budget.
+	Free Answer = iota
+	// Charged means yes, and its budget has one disruption fewer to give.
+	Charged
+	// Later means once the pods ahead of it have been replaced.
+	Later
+	// Short means once pods that are unhealthy now have recovered.
+	Short
+	// Never means not until the budget or the workload is changed.
+	Never
+)
+
+// Ruling is an Answer with its reason, and the change that would get past it.
+type Ruling struct {
+	Answer Answer
+	Why    string
+	Fix    string
+}
+
+// Tally counts each budget across the pods that are asked about, as the
+// server's dry run does not. Ask in EvictionOrder.
+type Tally struct {
+	world *workload.Snapshot
+	// spent counts the disruptions handed out, and lost those that no replacement gives back.
+	spent, lost map[types.UID]int32
+}
+
+// NewTally starts a count.
+func NewTally(world *workload.Snapshot) *Tally {
+	return &Tally{world: world, spent: map[types.UID]int32{}, lost: map[types.UID]int32{}}
+}
+
+// Ask rules on one more pod, by the server's own rules.
+func (t *Tally) Ask(p Pod) Ruling {
+	if !p.Guarded() {
+		return Ruling{Answer: Free}
+	}
+	names := p.BudgetNames()
+	if len(names) > 1 {
+		return Ruling{Never, "budgets " + strings.Join(names, " and ") + " all match it, and Kubernetes evicts no pod that has more than one",
+			"narrow their selectors until one is left"}
+	}
+	b, budget := p.Budgets[0], "budget "+names[0]
+	status, unready := b.Status, !Ready(p.Pod)
+	if unready && (ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
+		status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
+		return Ruling{Answer: Free}
+	}
+	if status.ObservedGeneration < b.Generation {
+		return Ruling{Answer: Later, Why: budget + " has changed and is not counted yet"}
+	}
+	if status.DisruptionsAllowed <= 0 {
+		r := t.exhausted(p, b, budget)
+		if unready {
+			r.Why += "; the pod is not ready, and the budget protects unready pods too"
+			r.Fix = fmt.Sprintf(`kubectl patch pdb %s -n %s -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}' in the workload cluster`, b.Name, b.Namespace)
+		}
+		return r
+	}
+
+	if !p.Replaced() || p.Handling == Returns {
+		if t.lost[b.UID]++; t.lost[b.UID] > status.DisruptionsAllowed {
+			return Ruling{Never, fmt.Sprintf("%s can spare %s, and these are not replaced elsewhere", budget, text.Count(status.DisruptionsAllowed, "pod")),
+				"start more of its pods on other nodes, or loosen the budget"}
+		}
+	}
+	if t.spent[b.UID]++; t.spent[b.UID] > status.DisruptionsAllowed {
+		return Ruling{Answer: Later, Why: fmt.Sprintf("%s allows %d at a time", budget, status.DisruptionsAllowed)}
+	}
+	return Ruling{Answer: Charged}
+}
+
+func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string) Ruling {
+	status := b.Status
+	if c := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+		return Ruling{Never, budget + " cannot be counted: " + text.Clip(c.Message, 200), "give it a whole-number minAvailable"}
+	}
+	expected := status.ExpectedPods
+	if expected == 0 {
+		return Ruling{Never, budget + " will never allow this: it has no controller's replicas to count", "give it a whole-number minAvailable"}
+	}
+	// A pod that is about to be recreated may be missing from the budget's count.
+	if d := t.world.DeploymentOf(p.Pod); d != nil && b.Spec.MinAvailable != nil && b.Spec.MinAvailable.StrVal == "" {
+		expected = max(expected, ptr.Deref(d.Spec.Replicas, 1))
+	}
+	if status.DesiredHealthy >= expected {
+		return Ruling{Never, fmt.Sprintf("%s will never allow this: it needs %d healthy of %s", budget, status.DesiredHealthy, text.Count(expected, "pod")),
+			"add a replica, or loosen the budget"}
+	}
+	return Ruling{Short, fmt.Sprintf("%s needs %d healthy and has %d of %d", budget, status.DesiredHealthy, status.CurrentHealthy, expected),
+		"wait for its other pods to be ready, or mend them"}
+}
+
+// EvictionOrder puts replaced pods first. The others use up a budget for good,
+// and could leave nothing for those behind them.
+func EvictionOrder(a, b Pod) int {
+	rank := func(p Pod) int {
+		if p.Replaced() && p.Handling != Returns {
+			return 0
+		}
+		return 1
+	}
+	return rank(a) - rank(b)
+}

@@ -1,0 +1,138 @@
+package workload
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+)
+
+const redialAfter = 2 * time.Second
+
+// Connections watches each workload cluster for as long as some removal uses
+// it. All waiting happens in the background, so a dead cluster holds up no other.
+type Connections struct {
+	life       context.Context
+	management client.Reader
+	wake       func(user types.NamespacedName)
+
+	mu       sync.Mutex
+	sessions map[fleet.Key]*session
+}
+
+type session struct {
+	stop  context.CancelFunc
+	users map[types.NamespacedName]*Interest
+	conn  *Conn
+	err   error
+}
+
+// Interest narrows the changes that wake a user.
+type Interest struct {
+	// Nodes are watched with their pods and volumes.
+	Nodes sets.Set[string]
+	// Namespaces are watched for budgets and Deployments.
+	Namespaces sets.Set[string]
+}
+
+// NewConnections returns connections that end with life, and call wake for each user that a change concerns.
+func NewConnections(life context.Context, management client.Reader, wake func(types.NamespacedName)) *Connections {
+	return &Connections{life: life, management: management, wake: wake, sessions: map[fleet.Key]*session{}}
+}
+
+// Use returns the connection to a cluster, or why there is none. Both are nil
+// while the first attempt is under way. Every change wakes the user until it calls Narrow.
+func (c *Connections) Use(user types.NamespacedName, cluster *fleet.Cluster) (*Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.sessions[cluster.Key]
+	if s == nil {
+		ctx, stop := context.WithCancel(c.life)
+		s = &session{stop: stop, users: map[types.NamespacedName]*Interest{}}
+		c.sessions[cluster.Key] = s
+		go c.keep(ctx, s, cluster.Namespace, cluster.Kubeconfig)
+	}
+	s.users[user] = nil
+	return s.conn, s.err
+}
+
+// Narrow sets what wakes a user from now on.
+func (c *Connections) Narrow(user types.NamespacedName, cluster fleet.Key, interest Interest) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.sessions[cluster]; s != nil {
+		s.users[user] = &interest
+	}
+}
+
+// Leave ends a user's use, and closes a connection that nobody else has.
+func (c *Connections) Leave(user types.NamespacedName) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, s := range c.sessions {
+		if delete(s.users, user); len(s.users) == 0 {
+			s.stop()
+			delete(c.sessions, key)
+		}
+	}
+}
+
+// keep reads the Secret anew for each attempt, which is how a rotated kubeconfig is picked up.
+func (c *Connections) keep(ctx context.Context, s *session, namespace string, secret fleet.SecretKey) {
+	for ctx.Err() == nil {
+		cfg, err := ConfigFromSecret(ctx, c.management, namespace, secret)
+		if err == nil {
+			err = watch(ctx, cfg, func(conn *Conn) { c.set(s, conn, nil) }, func(obj runtime.Object) { c.changed(s, obj) })
+		}
+		c.set(s, nil, err)
+		select {
+		case <-ctx.Done():
+		case <-time.After(redialAfter):
+		}
+	}
+}
+
+func (c *Connections) set(s *session, conn *Conn, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.conn, s.err = conn, err
+	for user := range s.users {
+		c.wake(user)
+	}
+}
+
+func (c *Connections) changed(s *session, obj runtime.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for user, interest := range s.users {
+		if s.conn != nil && (interest == nil || interest.covers(obj)) {
+			c.wake(user)
+		}
+	}
+}
+
+func (i *Interest) covers(obj runtime.Object) bool {
+	switch o := obj.(type) {
+	case *corev1.Node:
+		return i.Nodes.Has(o.Name)
+	case *corev1.Pod:
+		return i.Nodes.Has(o.Spec.NodeName)
+	case *storagev1.VolumeAttachment:
+		return i.Nodes.Has(o.Spec.NodeName)
+	case *policyv1.PodDisruptionBudget:
+		return i.Namespaces.Has(o.Namespace)
+	case *appsv1.Deployment:
+		return i.Namespaces.Has(o.Namespace)
+	}
+	return false
+}

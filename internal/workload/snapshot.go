@@ -1,0 +1,169 @@
+package workload
+
+import (
+	"cmp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+)
+
+// Snapshot is what a plan or a drain needs to know of a cluster. Its objects
+// are shared with the cache, so they are only to be read.
+type Snapshot struct {
+	Nodes       map[string]*corev1.Node
+	Namespaces  map[string]*corev1.Namespace
+	Volumes     map[string]*corev1.PersistentVolume
+	Claims      map[types.NamespacedName]*corev1.PersistentVolumeClaim
+	ReplicaSets map[types.NamespacedName]*appsv1.ReplicaSet
+	Deployments map[types.NamespacedName]*appsv1.Deployment
+	// Pods and Attachments are by node name.
+	Pods        map[string][]*corev1.Pod
+	Attachments map[string][]*storagev1.VolumeAttachment
+	// Budgets and Autoscalers are by namespace.
+	Budgets     map[string][]*policyv1.PodDisruptionBudget
+	Autoscalers map[string][]*autoscalingv2.HorizontalPodAutoscaler
+}
+
+// NewSnapshot files the objects under their kinds.
+func NewSnapshot(objects ...runtime.Object) *Snapshot {
+	s := &Snapshot{
+		Nodes:       map[string]*corev1.Node{},
+		Namespaces:  map[string]*corev1.Namespace{},
+		Volumes:     map[string]*corev1.PersistentVolume{},
+		Claims:      map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
+		ReplicaSets: map[types.NamespacedName]*appsv1.ReplicaSet{},
+		Deployments: map[types.NamespacedName]*appsv1.Deployment{},
+		Pods:        map[string][]*corev1.Pod{},
+		Attachments: map[string][]*storagev1.VolumeAttachment{},
+		Budgets:     map[string][]*policyv1.PodDisruptionBudget{},
+		Autoscalers: map[string][]*autoscalingv2.HorizontalPodAutoscaler{},
+	}
+	for _, obj := range objects {
+		switch o := obj.(type) {
+		case *corev1.Node:
+			s.Nodes[o.Name] = o
+		case *corev1.Namespace:
+			s.Namespaces[o.Name] = o
+		case *corev1.PersistentVolume:
+			s.Volumes[o.Name] = o
+		case *corev1.PersistentVolumeClaim:
+			s.Claims[Key(o)] = o
+		case *appsv1.ReplicaSet:
+			s.ReplicaSets[Key(o)] = o
+		case *appsv1.Deployment:
+			s.Deployments[Key(o)] = o
+		case *corev1.Pod:
+			s.Pods[o.Spec.NodeName] = append(s.Pods[o.Spec.NodeName], o)
+		case *storagev1.VolumeAttachment:
+			s.Attachments[o.Spec.NodeName] = append(s.Attachments[o.Spec.NodeName], o)
+		case *policyv1.PodDisruptionBudget:
+			s.Budgets[o.Namespace] = append(s.Budgets[o.Namespace], o)
+		case *autoscalingv2.HorizontalPodAutoscaler:
+			s.Autoscalers[o.Namespace] = append(s.Autoscalers[o.Namespace], o)
+		}
+	}
+	return s
+}
+
+// Key returns an object's namespace and name.
+func Key(o metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// NodeOf returns a machine's Node, or nil. The provider ID decides: another VM
+// may have taken the name, and the platform may not know the name yet.
+func (s *Snapshot) NodeOf(m v1.MachineRef) *corev1.Node {
+	if node := s.Nodes[m.Node]; node != nil && Belongs(node, m) {
+		return node
+	}
+	if m.ProviderID != "" {
+		for _, node := range s.Nodes {
+			if node.Spec.ProviderID == m.ProviderID {
+				return node
+			}
+		}
+	}
+	return nil
+}
+
+// Belongs reports whether a Node with the machine's node name is not another VM's.
+func Belongs(node *corev1.Node, m v1.MachineRef) bool {
+	return node.Spec.ProviderID == "" || m.ProviderID == "" || node.Spec.ProviderID == m.ProviderID
+}
+
+// PodsOn returns a node's pods, in order of namespace and name.
+func (s *Snapshot) PodsOn(node string) []*corev1.Pod {
+	return slices.SortedFunc(slices.Values(s.Pods[node]), func(a, b *corev1.Pod) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// BudgetsOf returns the budgets that cover a pod, in order of name.
+func (s *Snapshot) BudgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
+	var covering []*policyv1.PodDisruptionBudget
+	for _, b := range s.Budgets[pod.Namespace] {
+		// A missing selector matches no pod, and an empty one every pod.
+		if selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			covering = append(covering, b)
+		}
+	}
+	slices.SortFunc(covering, func(a, b *policyv1.PodDisruptionBudget) int { return cmp.Compare(a.Name, b.Name) })
+	return covering
+}
+
+// OwnerOf returns the kind and name of the workload that a pod belongs to.
+func (s *Snapshot) OwnerOf(pod *corev1.Pod) (kind, name string) {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return "Pod", pod.Name
+	}
+	if set := s.ReplicaSets[types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}]; set != nil && set.UID == owner.UID {
+		owner = cmp.Or(metav1.GetControllerOfNoCopy(set), owner)
+	}
+	return owner.Kind, owner.Name
+}
+
+// DeploymentOf returns a pod's Deployment, or nil.
+func (s *Snapshot) DeploymentOf(pod *corev1.Pod) *appsv1.Deployment {
+	if kind, name := s.OwnerOf(pod); kind == "Deployment" {
+		return s.Deployments[types.NamespacedName{Namespace: pod.Namespace, Name: name}]
+	}
+	return nil
+}
+
+// VolumesOf returns the persistent volumes that a pod uses.
+func (s *Snapshot) VolumesOf(pod *corev1.Pod) []*corev1.PersistentVolume {
+	var volumes []*corev1.PersistentVolume
+	for _, v := range pod.Spec.Volumes {
+		key := types.NamespacedName{Namespace: pod.Namespace}
+		if v.PersistentVolumeClaim != nil {
+			key.Name = v.PersistentVolumeClaim.ClaimName
+		} else if v.Ephemeral != nil {
+			key.Name = pod.Name + "-" + v.Name
+		}
+		if claim := s.Claims[key]; claim != nil && s.Volumes[claim.Spec.VolumeName] != nil {
+			volumes = append(volumes, s.Volumes[claim.Spec.VolumeName])
+		}
+	}
+	return volumes
+}
+
+// Readiness returns the status of a node's Ready condition. Unknown means that its kubelet is silent.
+func Readiness(node *corev1.Node) corev1.ConditionStatus {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			return c.Status
+		}
+	}
+	return corev1.ConditionFalse
+}
