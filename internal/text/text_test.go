@@ -1,0 +1,54 @@
+package text
+
+import (
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"pgregory.net/rapid"
+
+	build "github.com/nodeshed/nodeshed/internal/testobjects"
+)
+
+func TestWording(t *testing.T) {
+	for name, c := range map[string]struct{ got, want string }{
+		"none":             {Count(0, "pod"), "0 pods"},
+		"one":              {Count(1, "pod"), "1 pod"},
+		"a short list":     {List(strings.Fields("a b c d e")), "a, b, c, d, e"},
+		"a long list":      {List(strings.Fields("a b c d e f g")), "a, b, c, d, e and 2 more"},
+		"no time":          {Duration(0), "0s"},
+		"minutes":          {Duration(10 * time.Minute), "10m"},
+		"hours":            {Duration(time.Hour), "1h"},
+		"hours, minutes":   {Duration(90 * time.Minute), "1h30m"},
+		"minutes, seconds": {Duration(90 * time.Second), "1m30s"},
+		"clipped":          {Clip("abcdefgh", 7), "abcd..."},
+		"one line":         {Plain("a\r\nb\tc\u2028d"), "a  b c d"},
+		"escapes":          {Plain("\x1b[2J\u009b2J\a"), "\ufffd[2J\ufffd2J\ufffd"},
+		"a raw C1 byte":    {Plain("\x9b2J"), "\ufffd2J"},
+		"reversed text":    {Plain("a\u202eb"), "a\ufffdb"},
+		"other scripts":    {Plain("größe 节点 →"), "größe 节点 →"},
+	} {
+		if c.got != c.want {
+			t.Errorf("%s: got %q, want %q", name, c.got, c.want)
+		}
+	}
+}
+
+func TestDurationReadsBack(t *testing.T) {
+	build.Check(t, 500, func(t *rapid.T) {
+		d := time.Duration(rapid.IntRange(0, 4000).Draw(t, "n")) * rapid.SampledFrom([]time.Duration{time.Millisecond, time.Second, time.Minute, time.Hour}).Draw(t, "unit")
+		if back, err := time.ParseDuration(Duration(d)); err != nil || back != d {
+			t.Fatalf("%s is written as %s", d, Duration(d))
+		}
+	})
+}
+
+func TestClipKeepsWholeCharacters(t *testing.T) {
+	build.Check(t, 500, func(t *rapid.T) {
+		s, n := rapid.String().Draw(t, "s"), rapid.IntRange(3, 20).Draw(t, "n")
+		if got := Clip(s, n); len(got) > n || !utf8.ValidString(got) || !strings.HasPrefix(s, strings.TrimSuffix(got, "...")) || (got == s) != (len(s) <= n) {
+			t.Fatalf("got %q", got)
+		}
+	})
+}
