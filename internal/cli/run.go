@@ -32,6 +32,13 @@ func (w *waitFlags) bind(cmd *cobra.Command) {
 	durationFlag(cmd.Flags(), &w.timeout, "wait-timeout", "Stop following after this long, with exit code 5")
 }
 
+func (w *waitFlags) within(ctx context.Context) (context.Context, context.CancelFunc) {
+	if w.timeout == nil || w.timeout.Duration == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, w.timeout.Duration)
+}
+
 // runFlags belong to every command that starts a removal.
 type runFlags struct {
 	waitFlags
@@ -74,12 +81,16 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 		return err
 	}
 
-	removal, err := s.Submit(ctx, d.Removal, func() { a.err.Say("No operator has answered yet; waiting up to %s for one.", request.TakeUpWithin) })
+	waiting, cancel := flags.within(ctx)
+	defer cancel()
+	removal, err := s.Submit(waiting, d.Removal, func(why string) { a.err.Say("Waiting: %s.", why) })
 	switch {
+	case removal == nil && errors.Is(err, context.DeadlineExceeded):
+		return errors.New("no operator took the request up before --wait-timeout, so it was withdrawn and nothing was changed")
 	case removal == nil:
 		return err
 	case err == nil && !flags.noWait:
-		removal, err = a.follow(ctx, s, removal, flags.waitFlags)
+		removal, err = a.follow(waiting, s, removal)
 	}
 	if err != nil {
 		return stoppedFollowing(ctx, removal, err)
@@ -143,12 +154,7 @@ func (a *app) confirm(ctx context.Context, yes bool, question, name string) erro
 	return nil
 }
 
-func (a *app) follow(ctx context.Context, s *request.Session, removal *v1.NodeRemoval, wait waitFlags) (*v1.NodeRemoval, error) {
-	if wait.timeout != nil && wait.timeout.Duration > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, wait.timeout.Duration)
-		defer cancel()
-	}
+func (a *app) follow(ctx context.Context, s *request.Session, removal *v1.NodeRemoval) (*v1.NodeRemoval, error) {
 	live := a.err.Live()
 	defer live.Close()
 	return s.Follow(ctx, removal, func(r *v1.NodeRemoval) bool {

@@ -28,7 +28,7 @@ func (a *app) statusCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case watch:
-				if removal, err = a.follow(ctx, s, removal, waitFlags{}); err != nil {
+				if removal, err = a.follow(ctx, s, removal); err != nil {
 					return stoppedFollowing(ctx, removal, err)
 				}
 				return a.conclude(removal, output)
@@ -116,7 +116,9 @@ func (a *app) cancel(ctx context.Context, s *request.Session, removal *v1.NodeRe
 		return fmt.Errorf("the cancel is recorded, but no operator has taken it up within %s; it takes effect when one runs", request.TakeUpWithin)
 	}
 	if err == nil && !wait.noWait {
-		removal, err = a.follow(ctx, s, removal, wait)
+		waiting, stop := wait.within(ctx)
+		defer stop()
+		removal, err = a.follow(waiting, s, removal)
 	}
 	switch phase := removal.Status.Phase; {
 	case err != nil:

@@ -60,6 +60,8 @@ func mapper() meta.RESTMapper {
 		corev1.SchemeGroupVersion.WithKind("Secret"), corev1.SchemeGroupVersion.WithKind("Event"),
 	} {
 		m.Add(kind, meta.RESTScopeNamespace)
+		// A cache of several namespaces looks up the list's kind too.
+		m.Add(kind.GroupVersion().WithKind(kind.Kind+"List"), meta.RESTScopeNamespace)
 	}
 	m.Add(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), meta.RESTScopeRoot)
 	return m

@@ -10,6 +10,9 @@ import (
 
 // Targets returns the machines that a spec names, each once.
 func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, world *workload.Snapshot) ([]*fleet.Machine, error) {
+	if cluster.Fixed != "" && len(cluster.Machines) == 0 {
+		return nil, fleet.BadName("%s", cluster.Fixed)
+	}
 	if spec.Pool != nil {
 		return poolTargets(cluster, spec.Pool)
 	}

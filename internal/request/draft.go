@@ -110,7 +110,7 @@ func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine
 func (s *Session) askOperator(ctx context.Context, d *Draft) {
 	dry := d.Removal.DeepCopy()
 	dry.Spec.DryRun, dry.Spec.ExpireAfter = true, &metav1.Duration{Duration: time.Minute}
-	dry, err := s.Submit(ctx, dry, func() {})
+	dry, err := s.Submit(ctx, dry, func(string) {})
 	if err != nil {
 		d.Unchecked = fmt.Errorf("%w; asking the operator failed too: %w", d.Unchecked, err)
 		return

@@ -29,10 +29,10 @@ var (
 )
 
 // Submit records a removal, and returns it once an operator has accepted or
-// refused it. slow is called if none answers promptly. A request that is not
+// refused it. tell is given the reason for any long wait. A request that is not
 // taken up is withdrawn, so that it cannot fire days later. With any other
 // error, the removal is returned too if it stands.
-func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, slow func()) (*v1.NodeRemoval, error) {
+func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, tell func(string)) (*v1.NodeRemoval, error) {
 	removal = removal.DeepCopy()
 	// An interrupt must not leave it unknown whether the request exists.
 	createCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -41,7 +41,7 @@ func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, slow func
 		return nil, fmt.Errorf("recording the removal: %w", err)
 	}
 
-	hint := time.AfterFunc(slowAfter, slow)
+	hint := time.AfterFunc(slowAfter, func() { tell(fmt.Sprintf("no operator has answered yet; waiting up to %s for one", TakeUpWithin)) })
 	takeUp, cancel := context.WithTimeout(ctx, TakeUpWithin)
 	defer cancel()
 	removal, err := s.Follow(takeUp, removal, func(r *v1.NodeRemoval) bool { return r.Status.Phase != "" })
@@ -57,7 +57,12 @@ func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, slow func
 			return nil, err
 		}
 	}
-	return s.Follow(ctx, removal, func(r *v1.NodeRemoval) bool { return r.Status.Phase != "" && r.Status.Phase != v1.PhasePending })
+	defer func() { hint.Stop() }()
+	return s.Follow(ctx, removal, func(r *v1.NodeRemoval) bool {
+		hint.Stop()
+		hint = time.AfterFunc(slowAfter, func() { tell("not accepted yet: " + r.Status.Message) })
+		return r.Status.Phase != "" && r.Status.Phase != v1.PhasePending
+	})
 }
 
 // withdraw deletes a removal unless an operator has just taken it up.

@@ -138,7 +138,10 @@ func (g *Group) newAPI(version string, kinds []Kind) (*API, error) {
 	for _, k := range g.kinds {
 		scheme.AddKnownTypes(gv, k.Object, k.List)
 		resource := gv.WithResource(k.Resource)
-		mapper.AddSpecific(gv.WithKind(reflect.TypeOf(k.Object).Elem().Name()), resource, resource, meta.RESTScopeNamespace)
+		// A cache of several namespaces looks up the list's kind too.
+		for _, obj := range []runtime.Object{k.List, k.Object} {
+			mapper.AddSpecific(gv.WithKind(reflect.TypeOf(obj).Elem().Name()), resource, resource, meta.RESTScopeNamespace)
+		}
 	}
 	c, err := client.New(g.server.Config, client.Options{Scheme: scheme, Mapper: mapper, HTTPClient: g.server.HTTP, FieldOwner: "nodeshed"})
 	return &API{Client: c, version: version, kinds: kinds}, err

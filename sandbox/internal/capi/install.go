@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -42,10 +43,15 @@ var (
 )
 
 // Install applies the provider's CRDs and webhook configurations. The webhooks are to be served at webhookURL.
-func (p Provider) Install(ctx context.Context, c client.Client, webhookURL string, ca []byte) error {
+func (p Provider) Install(ctx context.Context, c client.Client, webhookURL string, ca []byte, olderVersions bool) error {
 	crds, err := p.crds(webhookURL, ca)
 	if err != nil {
 		return err
+	}
+	for _, crd := range crds {
+		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+			return !v.Storage && !olderVersions
+		})
 	}
 	if err := kube.Define(ctx, c, crds...); err != nil {
 		return err

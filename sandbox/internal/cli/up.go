@@ -53,7 +53,7 @@ func newUp(dir *site.Dir) *cobra.Command {
 func up(ctx context.Context, cmd *cobra.Command, dir site.Dir, fleet *fleetfile.Fleet, command []string) error {
 	began := time.Now()
 	cmd.PrintErrln("Starting the management cluster and Cluster API")
-	s, err := site.Start(ctx, dir)
+	s, err := site.Start(ctx, dir, fleet.ServeV1beta1)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,10 @@ import (
 
 // Fleet is the whole file.
 type Fleet struct {
-	Clusters []Cluster `yaml:"clusters"`
+	// ServeV1beta1 also serves Cluster API's older version. Every write is then
+	// converted by webhook, which makes a busy sandbox much slower.
+	ServeV1beta1 bool      `yaml:"serveV1beta1"`
+	Clusters     []Cluster `yaml:"clusters"`
 }
 
 // Cluster is one workload cluster.

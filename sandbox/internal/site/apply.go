@@ -3,6 +3,7 @@ package site
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,6 +44,9 @@ func (s *Site) platform(c fleetfile.Cluster) platform {
 // Apply adds a fleet's clusters, pools and workloads, updates those that
 // exist, and waits until they are ready. It removes nothing.
 func (s *Site) Apply(ctx context.Context, f *fleetfile.Fleet) error {
+	if f.ServeV1beta1 && !s.serveV1beta1 {
+		return errors.New("serveV1beta1 takes effect only when the sandbox starts")
+	}
 	running, err := s.admit(f)
 	if err != nil {
 		return err

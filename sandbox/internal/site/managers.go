@@ -40,7 +40,7 @@ func (s *Site) startManager(component, kubeconfig string, providers ...capi.Prov
 		return err
 	}
 	for _, p := range providers {
-		if err := p.Install(s.life, s.client, fmt.Sprintf("https://127.0.0.1:%d", port), creds.CA); err != nil {
+		if err := p.Install(s.life, s.client, fmt.Sprintf("https://127.0.0.1:%d", port), creds.CA, s.serveV1beta1); err != nil {
 			return err
 		}
 	}

@@ -37,6 +37,8 @@ type Site struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
+	serveV1beta1 bool
+
 	host       kube.Host
 	management *kube.ControlPlane
 	client     client.Client
@@ -49,7 +51,7 @@ type Site struct {
 }
 
 // Start runs a management cluster with Cluster API, the Rancher stand-in and the cloud, and no workload cluster yet.
-func Start(ctx context.Context, dir Dir) (*Site, error) {
+func Start(ctx context.Context, dir Dir, serveV1beta1 bool) (*Site, error) {
 	if err := capi.CheckBuild(); err != nil {
 		return nil, err
 	}
@@ -57,7 +59,7 @@ func Start(ctx context.Context, dir Dir) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{dir: dir, lock: lock, clusters: map[string]*cluster{}}
+	s := &Site{dir: dir, lock: lock, serveV1beta1: serveV1beta1, clusters: map[string]*cluster{}}
 	s.life, s.end = context.WithCancelCause(ctx)
 	s.host = kube.Host{LogDir: dir.logs(), Processes: process.NewGroup(dir.logs(), s.end)}
 	for _, step := range []func() error{s.openFiles, s.startManagement, s.startClusterAPI, s.startCloud, s.awaitWebhooks} {

@@ -1,0 +1,225 @@
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+type platform struct {
+	name string
+	rig.Cluster
+}
+
+func platforms() []platform {
+	return []platform{{"Cluster API", plain}, {"topology", topo}, {"Rancher stand-in", ranch}, {"v1beta1", beta}}
+}
+
+// TestConformance is what every platform must pass: only named VMs destroyed,
+// no replacement created, and nothing of ours left on the pool.
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	scenarios := map[string]func(*testing.T, rig.Cluster){
+		"the new set of a rolling update":           newSetOfRollingUpdate,
+		"an old machine whose successor exists":     successorExists,
+		"someone else deletes the target first":     takenFirst,
+		"other machines are still provisioning":     stillProvisioning,
+		"the same machine twice, or while deleting": requestedTwice,
+		"three removals in one pool at once":        threeAtOnce,
+		"targets in several pools":                  severalPools,
+		"the target never got a node":               neverJoined,
+		"two machines claim one node name":          twoClaims,
+		"the write of the count goes wrong":         faultyCount,
+	}
+	for _, c := range platforms() {
+		run := func(name string, scenario func(*testing.T, rig.Cluster)) {
+			t.Run(c.name+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				scenario(t, c.Cluster)
+			})
+		}
+		for _, s := range situations {
+			// Rancher writes no other strategy than RollingUpdate.
+			if !s.onDelete || c.Kind != "Rancher" {
+				run(s.name, func(t *testing.T, c rig.Cluster) { s.setUp(t, c).remove(s.refused) })
+			}
+		}
+		for name, scenario := range scenarios {
+			run(name, scenario)
+		}
+	}
+}
+
+func newSetOfRollingUpdate(t *testing.T, c rig.Cluster) {
+	// The rollout gets one good new machine, then waits for an old one that a hook holds.
+	p := c.NewPool(t, 2)
+	for _, m := range p.M {
+		p.Annotate(t, rig.MachineKind, m.Name, rig.TestHook, "")
+	}
+	p.Change("image: v2")
+	p.Await("an old machine to be deleted", func(m rig.Machine) bool { return m.Deleting })
+	fresh := p.Await("the new machine", p.IsNew)
+	p.AwaitRest()
+	p.TakeStock()
+	about(p, fresh).remove(nil)
+}
+
+func successorExists(t *testing.T, c rig.Cluster) {
+	p := c.NewPool(t, 1)
+	old, _ := stall(p)
+	p.Run("remove", old[0].Node, "--yes", "--allow", "last-worker").Want(t, 3, "rollout", "would delete one of those too")
+	p.Expect(rig.Outcome{})
+}
+
+func takenFirst(t *testing.T, c rig.Cluster) {
+	a := blocked(t, c)
+	r := a.Begin("remove", a.M[0].Node)
+	r.Blocked(v1.CauseBudget, "never")
+	a.DeleteMachine(a.M[0])
+	r.End(v1.PhaseFailed, "someone else deleted "+a.M[0].Node)
+	a.DropBudget("web")
+	a.Expect(rig.Outcome{Gone: a.M[:1], Created: 1})
+}
+
+func stillProvisioning(t *testing.T, c rig.Cluster) {
+	p := c.NewPool(t, 2, "bootTime: 1h", "neverJoins: true")
+	p.AwaitRest()
+	p.Resize(1)
+	p.AwaitRest()
+	p.TakeStock()
+	about(p, p.M[1]).remove(nil)
+}
+
+func requestedTwice(t *testing.T, c rig.Cluster) {
+	p := c.NewPool(t, 3)
+	p.Annotate(t, rig.MachineKind, p.M[2].Name, rig.TestHook, "")
+	// Once by each of its names, and in two requests that race.
+	spec := "targets: [{name: " + p.M[2].Node + "}, {name: " + p.M[2].Name + "}]"
+	first, second := p.ApplyRemoval(t, spec), p.ApplyRemoval(t, spec)
+	answered := func(n *v1.NodeRemoval) bool { return n.Status.Phase != "" && n.Status.Phase != v1.PhasePending }
+	if first.Await("an answer", answered).Status.Phase == v1.PhaseRefused {
+		first, second = second, first
+	}
+	second.End(v1.PhaseRefused, "already in removal "+first.Name)
+	rig.Contains(t, first.Blocked(v1.CauseHook, rig.TestHook).Remedy, "kubectl annotate")
+	p.Run("remove", p.M[2].Node, "--yes").Want(t, 3, "in-progress")
+	p.Run("cancel", first.Name).Want(t, 1, "point of no return")
+	p.Annotate(t, rig.MachineKind, p.M[2].Name, rig.TestHook, nil)
+	first.End(v1.PhaseSucceeded)
+	p.Expect(rig.Removed(p.M[2]))
+
+	p.TakeStock()
+	p.Annotate(t, rig.MachineKind, p.M[1].Name, rig.TestHook, "")
+	p.DeleteMachine(p.M[1])
+	p.ApplyRemoval(t, rig.Targets(p.M[1])).End(v1.PhaseRefused, "already being deleted")
+	rig.Equal(t, "size", p.Size(), 2)
+}
+
+func threeAtOnce(t *testing.T, c rig.Cluster) {
+	p := c.NewPool(t, 5)
+	var running []*rig.Running
+	for _, m := range p.M[2:] {
+		running = append(running, p.Start("remove", m.Node, "--yes"))
+	}
+	for _, r := range running {
+		if out := r.Result().Want(t, 0).Output(); strings.Contains(out, "WARNING") {
+			t.Errorf("another removal's machine was reported as lost:\n%s", out)
+		}
+	}
+	p.Expect(rig.Removed(p.M[2:]...))
+}
+
+func severalPools(t *testing.T, c rig.Cluster) {
+	p, q := c.NewPool(t, 3), c.NewPool(t, 2)
+	p.Run("remove", p.M[1].Node, q.M[1].Name, p.M[2].Node, "--yes").Want(t, 0, p.Name+"  3 → 1", q.Name+"  2 → 1")
+	p.Expect(rig.Removed(p.M[1:]...))
+	q.Expect(rig.Removed(q.M[1]))
+}
+
+func neverJoined(t *testing.T, c rig.Cluster) {
+	p := c.NewPool(t, 2, "neverJoins: true")
+	p.AwaitRest()
+	p.TakeStock()
+	done := p.Begin("remove", p.M[1].Name).End(v1.PhaseSucceeded)
+	rig.Equal(t, "states", rig.States(done.Status.Machines[0]), "[Removing Deleting Deleted]")
+	rig.Equal(t, "Exact", meta.IsStatusConditionTrue(done.Status.Conditions, v1.ConditionExact), true)
+	p.Expect(rig.Removed(p.M[1]))
+}
+
+func twoClaims(t *testing.T, c rig.Cluster) {
+	node := rig.Unique("host")
+	stale := c.NewPool(t, 1, "nodeName: "+node)
+	current := c.NewPool(t, 1, "nodeName: "+node)
+	stale.Run("remove", stale.M[0].Name, "--yes").Want(t, 3, "node-conflict", "now another VM")
+	current.Run("remove", node, "--yes").Want(t, 0, "machine "+current.M[0].Name)
+	current.Expect(rig.Removed(current.M[0]))
+	stale.Expect(rig.Outcome{})
+}
+
+// countWrite reports whether a request writes this pool's size, at any level.
+func countWrite(r rig.Request, p *rig.Pool) bool {
+	return r.Method == http.MethodPatch && (strings.Contains(r.Body, `/replicas"`) || strings.Contains(r.Body, `/quantity"`)) &&
+		(strings.Contains(r.Path, p.Name) || strings.Contains(r.Body, `"value":"`+p.Name+`"`))
+}
+
+func faultyCount(t *testing.T, c rig.Cluster) {
+	p := c.NewPool(t, 3)
+	// The set's write and then the owner's each fail, conflict, and land with the answer lost.
+	var step, landed atomic.Int32
+	defer proxyOf(c).Inject(func(r rig.Request) bool {
+		if !countWrite(r, p) {
+			return false
+		}
+		switch step.Load() % 3 {
+		case 0:
+			r.Fail(apierrors.NewInternalError(errors.New("injected")))
+		case 1:
+			r.Fail(apierrors.NewConflict(schema.GroupResource{}, "", errors.New("injected")))
+		default:
+			ok := r.Land()
+			r.Fail(apierrors.NewTimeoutError("injected", 0))
+			if !ok {
+				return true
+			}
+			landed.Add(1)
+		}
+		step.Add(1)
+		return true
+	})()
+	about(p, p.M[2]).remove(nil)
+	rig.Equal(t, "writes of a size that landed", landed.Load(), 2)
+}
+
+func TestABareMachineSet(t *testing.T) {
+	t.Parallel()
+	p := plain.NewPool(t, 4, "kind: MachineSet")
+	p.Annotate(t, rig.MachineKind, p.M[0].Name, "cluster.x-k8s.io/delete-machine", "abandoned")
+	first := p.Start("remove", p.M[2].Node, "--yes")
+	p.Run("remove", p.M[3].Node, "--yes").Want(t, 0)
+	first.Result().Want(t, 0)
+	p.Expect(rig.Removed(p.M[2:]...))
+}
+
+func TestARunningMachineAmongProvisioningOnes(t *testing.T) {
+	t.Parallel()
+	// The set would rather delete one that has no node yet.
+	p := plain.NewPool(t, 1, "bootTime: 20s")
+	running := p.M[0]
+	p.Resize(2)
+	p.AwaitRest()
+	p.TakeStock()
+	if !slices.ContainsFunc(p.M, func(m rig.Machine) bool { return m.Node == "" }) {
+		t.Fatal("the other machines joined too soon")
+	}
+	about(p, running).remove(nil)
+}

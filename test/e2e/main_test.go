@@ -1,0 +1,146 @@
+// Package e2e runs the built binaries against real API servers and controllers.
+// The scenarios share two sandboxes, and each has pools and namespaces of its own.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+const fleet = `
+clusters:
+- name: main
+  pools: [{name: twin, replicas: 2}]
+- name: other
+  namespace: elsewhere
+  pools: [{name: twin, replicas: 1}]
+- {name: drains, sharesAPIServerWith: main, pools: [{name: drains-base, replicas: 1}]}
+- {name: topo, kind: Topology, sharesAPIServerWith: main, pools: [{name: topo-base, replicas: 1}]}
+- name: ranch
+  kind: Rancher
+  sharesAPIServerWith: main
+  renderDelay: 1s
+  pools: [{name: ranch-base, roles: [etcd, control-plane, worker], replicas: 1}]
+`
+
+// Serving v1beta1 slows every write, so only the scenarios that need it pay for it.
+const olderFleet = `{serveV1beta1: true, clusters: [{name: beta, pools: [{name: beta-base, replicas: 1}]}]}`
+
+var (
+	sandbox, older *rig.Sandbox
+	// proxy is in front of the operator of the default namespace, and oldAPI in front of that of the older sandbox.
+	proxy, oldAPI *rig.Proxy
+
+	plain, drains, beta, topo, ranch rig.Cluster
+
+	// uninstalled are the results of commands run before nodeshed was installed.
+	uninstalled = map[string]rig.Result{}
+)
+
+func TestMain(m *testing.M) {
+	var starting errgroup.Group
+	starting.Go(func() (err error) { sandbox, err = rig.Start(fleet); return err })
+	starting.Go(func() (err error) { older, err = rig.Start(olderFleet); return err })
+	if err := starting.Wait(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := 1
+	operators, err := setUp()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	} else {
+		code = m.Run()
+	}
+	for _, o := range operators {
+		o.Kill()
+	}
+	sandbox.Stop(code != 0)
+	older.Stop(code != 0)
+	os.Exit(code)
+}
+
+func setUp() (operators []*rig.Operator, err error) {
+	for _, command := range []string{"plan twin-2", "remove twin-2 --yes", "get machines", "get removals", "status twin-2", "operator"} {
+		uninstalled[command] = sandbox.Nodeshed(strings.Fields(command)...)
+	}
+	for _, s := range []*rig.Sandbox{sandbox, older} {
+		if r := s.Nodeshed("install", "--crds-only"); r.Code != 0 {
+			return nil, fmt.Errorf("installing: %s", r.Output())
+		}
+	}
+	if proxy, err = sandbox.NewProxy(); err != nil {
+		return nil, err
+	}
+	if oldAPI, err = older.NewProxy(); err != nil {
+		return nil, err
+	}
+	// Cluster API up to 1.10 serves only v1beta1.
+	oldAPI.Inject(func(r rig.Request) bool {
+		hidden := strings.Contains(r.Path, "cluster.x-k8s.io/v1beta2")
+		if hidden {
+			r.Fail(apierrors.NewNotFound(schema.GroupResource{}, ""))
+		}
+		return hidden
+	})
+
+	plain, drains = shared("main", "ClusterAPI"), shared("drains", "ClusterAPI")
+	topo, ranch = shared("topo", "Topology"), shared("ranch", "Rancher")
+	beta = rig.Cluster{Sandbox: older, Name: "beta", Namespace: "default", Server: "beta", Via: oldAPI.Kubeconfig}
+	for _, c := range []rig.Cluster{plain, beta} {
+		o, err := c.StartOperator(proxyOf(c).Kubeconfig, "-n", c.Namespace, "--leader-elect=false")
+		if err != nil {
+			return operators, err
+		}
+		operators = append(operators, o)
+	}
+	return operators, nil
+}
+
+// shared is a cluster that the default namespace's operator serves, with its nodes on the first API server.
+func shared(name, kind string) rig.Cluster {
+	return rig.Cluster{Sandbox: sandbox, Name: name, Namespace: "default", Kind: kind, Server: "main"}
+}
+
+// isolated is a new cluster in a namespace that no operator serves yet.
+func isolated() rig.Cluster {
+	c := shared(rig.Unique("c"), "ClusterAPI")
+	c.Namespace = c.Name
+	return c
+}
+
+// operate runs an operator for a cluster's namespace until the test ends.
+func operate(t *testing.T, c rig.Cluster, kubeconfig string) *rig.Operator {
+	t.Helper()
+	o := rig.Must(sandbox.StartOperator(kubeconfig, "-n", c.Namespace, "--leader-elect=false"))(t)
+	t.Cleanup(o.Kill)
+	o.AwaitLog(t, "Starting workers")
+	return o
+}
+
+// proxyOf returns the proxy in front of a shared cluster's operator.
+func proxyOf(c rig.Cluster) *rig.Proxy {
+	if c.Sandbox == older {
+		return oldAPI
+	}
+	return proxy
+}
+
+// blocked returns a pool of two whose first node has a pod that its budget, "web", never lets go.
+func blocked(t *testing.T, c rig.Cluster, opts ...rig.Option) *rig.Apps {
+	t.Helper()
+	p := c.NewPool(t, 2)
+	a := p.Apps(p.M[0])
+	a.Deployment("web", 1, opts...)
+	a.Budget("web", "web", "min 1")
+	a.Open(p.M[1])
+	return a
+}
