@@ -36,6 +36,10 @@ type Plan struct {
 	// +listType=atomic
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
+	// The guards that would refuse it, had they not been waived.
+	// +listType=atomic
+	// +optional
+	Waived []Guard `json:"waived,omitempty"`
 	// The guards that refuse it.
 	// +listType=atomic
 	// +optional

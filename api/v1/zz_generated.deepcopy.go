@@ -348,6 +348,11 @@ func (in *Plan) DeepCopyInto(out *Plan) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Waived != nil {
+		in, out := &in.Waived, &out.Waived
+		*out = make([]Guard, len(*in))
+		copy(*out, *in)
+	}
 	if in.Refusals != nil {
 		in, out := &in.Refusals, &out.Refusals
 		*out = make([]Refusal, len(*in))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -29,12 +30,7 @@ func (a *app) scaleCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			scaling, err := s.Scale(ctx, cluster, pool, run.spec, func(size int32) int32 {
-				if to != nil {
-					return *to
-				}
-				return size + *by
-			})
+			scaling, err := s.Scale(ctx, cluster, pool, run.spec, *cmp.Or(to, by), by != nil)
 			switch {
 			case err != nil:
 				return err

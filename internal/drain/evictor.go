@@ -139,7 +139,10 @@ func (e *Evictor) record(a *attempt, l *lane, outcome Outcome, err error) {
 	case Accepted:
 		a.accepted = true
 	case Denied:
-		// The budget's next version wakes the drain.
+		// A lane waits for its budget's next version. Other pods have only this to keep them from spinning on a stale cache.
+		if l.spentAt == "" {
+			a.retryAt = time.Now().Add(firstRetry)
+		}
 	case Outdated:
 		a.retryAt, l.spentAt = time.Now().Add(firstRetry), ""
 	case Failed:

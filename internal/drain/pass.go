@@ -37,11 +37,12 @@ type Pass struct {
 	World   *workload.Snapshot
 	Evictor *Evictor
 	Removal fleet.Owner
-	// WayOut is the command that overrides a budget, and Abandon the one that stops waiting for pods.
-	WayOut, Abandon string
-	// OfferSurge is the command that turns surging on.
-	OfferSurge string
-	Now        time.Time
+	// Doomed are pods that their budgets still count, although they are going down with other machines.
+	Doomed []verdict.Pod
+	Now    time.Time
+	// These are the commands that remedies offer: to override budgets, to turn surging
+	// on, to delete pods that are left to complete, and to stop waiting for any pod.
+	WayOut, OfferSurge, StopAwaiting, Abandon string
 
 	// WakeAt is when to look again if no watch fires.
 	WakeAt   time.Time
@@ -76,6 +77,7 @@ func (p *Pass) Look(targets []*Target) {
 		return cmp.Or(verdict.EvictionOrder(a.Pod, b.Pod), p.Evictor.attempt(a.Pod).failures-p.Evictor.attempt(b.Pod).failures)
 	})
 	tally := verdict.NewTally(p.World)
+	tally.Spend(p.Doomed)
 	for _, d := range queue {
 		p.look(d.target, d.Pod, tally)
 	}
@@ -91,7 +93,7 @@ func (p *Pass) look(t *Target, pod verdict.Pod, tally *verdict.Tally) {
 	case attempt.accepted, attempt.busy && (attempt.forced || !t.Force):
 		// The cache has yet to show it.
 	case pod.Handling == verdict.Await && !t.Overdue:
-		t.block(pod, v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why, Remedy: "wait for it; or " + p.WayOut})
+		t.block(pod, v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why, Remedy: "wait for it; or " + p.StopAwaiting + " (which deletes every pod that is left, past its budget)"})
 	case p.Now.Before(attempt.retryAt) && attempt.forced == t.Force:
 		p.wakeAt(attempt.retryAt)
 	case t.Force:

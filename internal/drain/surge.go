@@ -44,7 +44,7 @@ func (p *Pass) surgeWait(t *Target, pod verdict.Pod, ruling verdict.Ruling) stri
 		return name + " is surged by another removal, which goes first"
 	case !t.Settings.Surge:
 		return ""
-	case d.Status.ObservedGeneration < d.Generation || d.Status.Replicas > ptr.Deref(d.Spec.Replicas, 1):
+	case d.Status.ObservedGeneration < d.Generation || d.Status.Replicas > ptr.Deref(d.Spec.Replicas, 1) && d.Status.UpdatedReplicas == d.Status.Replicas:
 		// The budget may still count a pod that the end of a surge is taking away.
 		return name + " has yet to settle at its replica count"
 	case ruling.Answer != verdict.Never:

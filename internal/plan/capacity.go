@@ -39,7 +39,8 @@ type mover struct {
 	refused map[string]int
 }
 
-// guardCapacity places the pods on the nodes that stay, after those that other removals are moving.
+// guardCapacity places the pods on the nodes that stay, after those that
+// other removals are moving and those that have no node yet.
 func (p *planner) guardCapacity() {
 	if p.World == nil {
 		return
@@ -62,6 +63,10 @@ func (p *planner) guardCapacity() {
 				theirs = append(theirs, verdict.Node{Node: node, Rules: m.DrainRules}.Judge(p.World, p.World.PodsOn(node.Name))...)
 			}
 		}
+	}
+
+	for _, unscheduled := range p.World.PodsOn("") {
+		theirs = append(theirs, verdict.Pod{Pod: unscheduled, Handling: verdict.Evict})
 	}
 
 	hosts, neighbours := p.hosts(leaving), newNeighbours(p.World, leaving)
@@ -150,21 +155,25 @@ func (h *host) excludes(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffin
 	return ""
 }
 
-// place puts the pod on the first host that fits.
+// place puts the pod on the host that it leaves the least CPU on, which keeps the larger gaps for others.
 func (m *mover) place(neighbours *neighbours) bool {
 	forbidden := neighbours.forbidden(m.Pod)
+	var best *host
 	for _, h := range m.hosts {
-		if short := h.lacks(m.needs); short != "" {
+		switch short := h.lacks(m.needs); {
+		case short != "":
 			m.refused["short of "+string(short)]++
-		} else if forbidden.contains(h.Node) {
+		case forbidden.contains(h.Node):
 			m.refused["ruled out by anti-affinity"]++
-		} else {
-			h.take(m.needs)
-			neighbours.add(m.Pod, h.Node)
-			return true
+		case best == nil || h.free[corev1.ResourceCPU] < best.free[corev1.ResourceCPU]:
+			best = h
 		}
 	}
-	return false
+	if best != nil {
+		best.take(m.needs)
+		neighbours.add(m.Pod, best.Node)
+	}
+	return best != nil
 }
 
 func (m *mover) shortage() string {

@@ -110,3 +110,27 @@ func TestEqualPodsFitExactlyWhenThereAreSlotsForThem(t *testing.T) {
 		}
 	})
 }
+
+func TestLargeGapsAreKeptForThePodsThatNeedThem(t *testing.T) {
+	cpu := func(amount string) func(*corev1.Pod) { return build.Requests("cpu", amount) }
+	s := newScene("w-1 w-2 w-3", "w-1", objects{
+		build.Pod("web-1", "w-1", cpu("3")), build.Pod("web-2", "w-1", cpu("2")), build.Pod("web-3", "w-1", cpu("2")), build.Pod("db-1", "w-3", cpu("1")),
+	}, nil)
+	if refusals := Make(s.Input).Refusals; len(refusals) > 0 {
+		t.Errorf("3, 2 and 2 cpu fit into 4 and 3: %v", refusals)
+	}
+}
+
+func TestAPodThatHasNoNodeYetTakesRoomFirst(t *testing.T) {
+	s := newScene("w-1 w-2", "w-1", objects{build.Pod("web-1", "w-1", build.Requests("cpu", "3")), build.Pod("db-1", "", build.Requests("cpu", "3"))}, nil)
+	expectRefusal(t, Make(s.Input), v1.GuardCapacity, "short of cpu")
+}
+
+func TestBarePodsWaitForAnUnhealthyOneToRecover(t *testing.T) {
+	s := newScene("w-1 w-2", "w-1", objects{
+		build.Pod("web-1", "w-1", build.Bare), build.Pod("web-2", "w-1", build.Bare), build.Pod("web-3", "w-2", build.Bare, build.Unready), build.Budget("web", 1, 2, 3),
+	}, nil)
+	if gravest := Make(s.Input).Workloads[0]; gravest.Verdict != v1.VerdictBlocked {
+		t.Errorf("the second pod: %+v, want it blocked until the third is ready", gravest)
+	}
+}

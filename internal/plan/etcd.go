@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -60,11 +62,14 @@ func (p *planner) guardEtcd() {
 	}
 }
 
-// UnsafeNext says why a machine cannot be the next etcd member to leave, if it
-// cannot. The guards judge the end result; this judges one step on the way.
-func UnsafeNext(cluster *fleet.Cluster, world *workload.Snapshot, next *fleet.Machine) string {
-	e := membership(cluster, world, func(m *fleet.Machine) bool { return m.UID == next.UID })
-	if next.Has(v1.RoleEtcd) && (e.Healthy < majority(e.Members) || e.HealthyAfter < majority(e.MembersAfter)) {
+// UnsafeNext says why some machines cannot be the next etcd members to leave,
+// unhealthy ones first, if they cannot. The guards judge the end result of all
+// removals; this judges one step on the way.
+func UnsafeNext(cluster *fleet.Cluster, world *workload.Snapshot, next ...types.UID) string {
+	goes := func(m *fleet.Machine) bool { return slices.Contains(next, m.UID) }
+	e := membership(cluster, world, goes)
+	leaving := slices.ContainsFunc(cluster.Machines, func(m *fleet.Machine) bool { return goes(m) && m.Has(v1.RoleEtcd) })
+	if leaving && (e.Healthy < majority(e.Members) || e.HealthyAfter < majority(e.MembersAfter)) {
 		return "etcd has " + arithmetic(e)
 	}
 	return ""

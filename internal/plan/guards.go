@@ -42,6 +42,9 @@ func (p *planner) refuse(guard v1.Guard, format string, args ...any) {
 	}
 	if r.Waivable && slices.Contains(p.Spec.Allow, guard) {
 		p.warn("%s is waived: %s", guard, r.Message)
+		if !slices.Contains(p.plan.Waived, guard) {
+			p.plan.Waived = append(p.plan.Waived, guard)
+		}
 	} else if !slices.Contains(p.plan.Refusals, r) {
 		p.plan.Refusals = append(p.plan.Refusals, r)
 	}

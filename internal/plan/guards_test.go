@@ -182,7 +182,7 @@ func TestUnsafeNext(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(c.machines, "", nil, nil)
-			if got := UnsafeNext(s.Cluster, s.World, s.machine(c.next)); got != c.want {
+			if got := UnsafeNext(s.Cluster, s.World, s.machine(c.next).UID); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -54,10 +55,10 @@ func Make(in Input) *v1.Plan {
 		p.addTarget(m)
 	}
 	p.addPools()
+	p.guard()
 	if in.World != nil {
 		p.forecast()
 	}
-	p.guard()
 	return p.plan
 }
 
@@ -141,9 +142,11 @@ func Bounded(p *v1.Plan) *v1.Plan {
 	}
 	for i := range p.Workloads {
 		w := &p.Workloads[i]
-		w.Pods = w.Pods[:min(len(w.Pods), pods)]
+		w.Pods, w.Budgets, w.Reason = w.Pods[:min(len(w.Pods), pods)], w.Budgets[:min(len(w.Budgets), pods)], text.Clip(w.Reason, 500)
 	}
-	p.Warnings = p.Warnings[:min(len(p.Warnings), notes)]
+	if len(p.Warnings) > notes {
+		p.Warnings = append(p.Warnings[:notes-1], fmt.Sprintf("and %d more warnings", len(p.Warnings)-notes+1))
+	}
 	p.Refusals = p.Refusals[:min(len(p.Refusals), notes)]
 	return p
 }

@@ -74,8 +74,9 @@ func (p *pass) awaitSlot(t *target, peers []v1.NodeRemoval) fleet.Wait {
 	var ahead []string
 	for _, r := range p.running(peers) {
 		for _, m := range r.Status.Machines {
-			// A drained machine that waits for its group must not keep that group waiting.
-			draining := m.State == v1.StateDraining || m.State == v1.StateDetaching && !slices.Contains(together, m.UID)
+			// A drained machine may be waiting for its group, or for an adopted one to be gone.
+			waitsForUs := slices.Contains(together, m.UID) || p.Spec.Action == v1.ActionAdopt && fleet.Vital(t.roles)
+			draining := m.State == v1.StateDraining || m.State == v1.StateDetaching && !waitsForUs
 			if m.Pool == t.Pool && draining {
 				ahead = append(ahead, fleet.Label(m.MachineRef))
 			}
@@ -99,11 +100,19 @@ func (p *pass) running(peers []v1.NodeRemoval) []*v1.NodeRemoval {
 }
 
 // groupOf returns the machines that must be deleted in one commit with a target, itself included.
-func (p *pass) groupOf(t *target) []types.UID {
-	if pool := p.cluster.Pool(t.Pool); pool == nil || !pool.Together || !p.Spec.Action.Shrinks() {
-		return []types.UID{t.UID}
+func (p *pass) groupOf(t *target) []types.UID { return p.groupIn(p.NodeRemoval, t.MachineStatus) }
+
+func (p *pass) groupIn(r *v1.NodeRemoval, m *v1.MachineStatus) []types.UID {
+	if pool := p.cluster.Pool(m.Pool); pool == nil || !pool.Together || !r.Spec.Action.Shrinks() {
+		return []types.UID{m.UID}
 	}
-	return uids(p.where(func(other *target) bool { return other.Pool == t.Pool }))
+	var group []types.UID
+	for i := range r.Status.Machines {
+		if other := &r.Status.Machines[i]; other.Pool == m.Pool {
+			group = append(group, other.UID)
+		}
+	}
+	return group
 }
 
 func uids(targets []*target) []types.UID {

@@ -38,7 +38,7 @@ func (p *pass) openCommits(ctx context.Context) error {
 	}
 	defer p.lockCluster(p.cluster.Key)()
 	peers, err := p.peers(ctx, false)
-	if err != nil {
+	if err != nil || p.moreDoomed(peers) {
 		return err
 	}
 	p.sortByUrgency(ready)
@@ -150,27 +150,6 @@ func (p *pass) settle(ctx context.Context, pool *v1.PoolStatus, batch []*target,
 	pool.Commit.Settled = true
 	pool.Subtracted += progress.Subtracted
 	return p.save(ctx)
-}
-
-// handBack ends an adoption's part in a deletion.
-func (p *pass) handBack(ctx context.Context) error {
-	ready := p.where(func(t *target) bool {
-		if p.world != nil || !t.State.Reversible() || t.machine == nil {
-			return p.ready(t)
-		}
-		// Out of reach, only the settings that give up on the pods can end the wait.
-		s := t.settings
-		return !s.Drain || s.Timeout > 0 && s.OnTimeout == v1.OnTimeoutProceed && p.due(t.Since(v1.StateRemoving).Add(s.Timeout))
-	})
-	if p.world != nil {
-		if ok, err := p.emptied(ctx, ready); !ok {
-			return err
-		}
-	}
-	if err := each(ready, func(t *target) error { return p.cluster.Via.HandBack(ctx, p.cluster.Key, t.MachineRef) }); err != nil {
-		return err
-	}
-	return p.move(ctx, v1.StateDeleting, ready...)
 }
 
 // siblingKey is enough of a UID to tell a pool's machines apart, and keeps the status small.

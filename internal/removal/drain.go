@@ -27,6 +27,11 @@ func (p *pass) drain(ctx context.Context) error {
 		nodes[i] = &drain.Target{Node: t.judge(t.node), Settings: t.settings,
 			Force: t.settings.DisableEviction || deletePods, Overdue: deletePods, Abandoned: p.timedOut(t, v1.OnTimeoutProceed)}
 	}
+	peers, err := p.peers(ctx, false)
+	if err != nil {
+		return err
+	}
+	p.doomed = p.doomedPods(peers)
 	round := p.newRound()
 	round.Look(nodes)
 	if !round.WakeAt.IsZero() && p.due(round.WakeAt) {
@@ -64,9 +69,11 @@ func (p *pass) drain(ctx context.Context) error {
 }
 
 func (p *pass) newRound() *drain.Pass {
-	round := &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Now: p.now,
-		WayOut: p.command("edit", " --disable-eviction"), OfferSurge: p.command("edit", " --surge")}
-	if p.Spec.Action != v1.ActionDrain {
+	round := &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Doomed: p.doomed, Now: p.now,
+		WayOut: p.command("edit", " --disable-eviction"), OfferSurge: p.command("edit", " --surge"),
+		StopAwaiting: p.command("edit", " --drain-timeout 1s --on-timeout delete-pods")}
+	// That setting holds for every machine, so it is offered only when there is one left to drain.
+	if p.Spec.Action != v1.ActionDrain && len(p.in(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)) <= 1 {
 		round.Abandon = p.command("edit", " --drain-timeout 1s --on-timeout proceed")
 	}
 	return round

@@ -70,18 +70,6 @@ func (p *pass) moved(t *target) bool {
 	return pool == nil || !slices.ContainsFunc(p.Status.Pools, func(s v1.PoolStatus) bool { return s.Name == t.Pool && s.Object == pool.Object })
 }
 
-// observeAdopted stops draining a machine that our hook no longer holds.
-func (p *pass) observeAdopted(ctx context.Context) error {
-	released := func(t *target) bool { return t.State.Reversible() && (t.machine == nil || !t.machine.Standing.Hook) }
-	if len(p.where(released)) == 0 {
-		return nil
-	}
-	if err := p.confirm(ctx); err != nil {
-		return err
-	}
-	return p.move(ctx, v1.StateDeleting, p.where(released)...)
-}
-
 // stop records that the removal is to be undone. The first reason stands.
 func (p *pass) stop(ctx context.Context, reason, message string) error {
 	if p.stopping() != nil {

@@ -44,6 +44,8 @@ type pass struct {
 	unreachable error
 
 	targets []*target
+	// doomed are the pods that this pass's drain counted as lost to their budgets.
+	doomed []verdict.Pod
 }
 
 // target is one machine of the removal, with what this pass knows of it.
@@ -144,6 +146,13 @@ func (p *pass) narrow() {
 		interest.Nodes.Insert(t.Node)
 		for _, pod := range p.world.Pods[t.Node] {
 			interest.Namespaces.Insert(pod.Namespace)
+		}
+	}
+	// The health of these decides when a replacement is there, or the next vital machine may go.
+	for _, m := range p.cluster.Machines {
+		if slices.Contains(p.Status.HealthyPeers, m.UID) || p.Spec.Action == v1.ActionReplace &&
+			slices.ContainsFunc(p.Status.Pools, func(pool v1.PoolStatus) bool { return pool.Name == m.Pool }) {
+			interest.Nodes.Insert(m.Node)
 		}
 	}
 	p.connections.Narrow(client.ObjectKeyFromObject(p.NodeRemoval), p.cluster.Key, interest)

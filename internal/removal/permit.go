@@ -66,7 +66,9 @@ func (p *pass) permit(ctx context.Context, machines []types.UID) (bool, error) {
 
 // recheck runs the guards again, counting this removal's other machines as in flight.
 func (p *pass) recheck(targets []*target, peers []v1.NodeRemoval) *v1.Refusal {
-	in := plan.Input{Cluster: p.cluster, Spec: &p.Spec, World: p.world, Policies: p.policies}
+	spec := p.Spec
+	spec.Allow = slices.Concat(spec.Allow, p.waivedSince(targets[0], peers))
+	in := plan.Input{Cluster: p.cluster, Spec: &spec, World: p.world, Policies: p.policies}
 	for _, t := range targets {
 		in.Targets = append(in.Targets, t.machine)
 	}
@@ -76,10 +78,29 @@ func (p *pass) recheck(targets []*target, peers []v1.NodeRemoval) *v1.Refusal {
 	if refusals := plan.Make(in).Refusals; len(refusals) > 0 {
 		return &refusals[0]
 	}
-	if unsafe := plan.UnsafeNext(p.cluster, p.world, targets[0].machine); unsafe != "" {
+	if unsafe := plan.UnsafeNext(p.cluster, p.world, asked...); unsafe != "" {
 		return &v1.Refusal{Guard: v1.GuardQuorum, Message: unsafe + "; mend or remove the unhealthy members first"}
 	}
 	return nil
+}
+
+// waivedSince returns the guards on sums that a later removal has waived. Its plan
+// counted this one, so whoever waived them accepted what the two leave together.
+func (p *pass) waivedSince(t *target, peers []v1.NodeRemoval) (waived []v1.Guard) {
+	for i := range peers {
+		later := &peers[i]
+		for _, m := range later.Status.Machines {
+			if later.Spec.Cluster != p.Spec.Cluster || later.Status.Plan == nil || m.State == v1.StateActive || !m.Since(v1.StateRemoving).After(t.Since(v1.StateRemoving)) {
+				continue
+			}
+			for _, guard := range later.Status.Plan.Waived {
+				if guard == v1.GuardLastWorker || guard == v1.GuardSingleEtcd || guard == v1.GuardPoolMinimum && m.Pool == t.Pool {
+					waived = append(waived, guard)
+				}
+			}
+		}
+	}
+	return waived
 }
 
 // next is the check before each later machine of a group, all of which are past their point of no return.
@@ -87,13 +108,15 @@ func (p *pass) next(ctx context.Context, uid types.UID) (fleet.Wait, error) {
 	if err := p.readFleet(ctx, true); err != nil || p.cluster == nil {
 		return fleet.Wait{For: "waiting for the cluster"}, err
 	}
-	if wait := p.awaitHealthyPeers(); wait.Waiting() {
+	peers, err := p.peers(ctx, true)
+	if err != nil {
+		return fleet.Wait{}, err
+	}
+	if wait := p.awaitHealthyPeers(peers); wait.Waiting() {
 		return wait, nil
 	}
-	if m := p.cluster.Machine(uid); m != nil {
-		if unsafe := plan.UnsafeNext(p.cluster, p.world, m); unsafe != "" {
-			return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster, For: unsafe, Remedy: "mend the unhealthy members"}, nil
-		}
+	if unsafe := plan.UnsafeNext(p.cluster, p.world, uid); unsafe != "" {
+		return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster, For: unsafe, Remedy: "mend the unhealthy members"}, nil
 	}
 	return fleet.Wait{}, nil
 }

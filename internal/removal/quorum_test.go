@@ -173,11 +173,7 @@ func TestNoDeletionLosesQuorumOrOverlapsAnother(t *testing.T) {
 func TestUndisturbedRemovalsAllSucceed(t *testing.T) {
 	build.Check(t, 1000, func(t *rapid.T) {
 		s := newSimulation(t)
-		if s.cluster.Pool("kubeadm") != nil && len(s.down) > 1 {
-			t.Skip("not covered: a KubeadmControlPlane with several members down")
-		}
-		waive := rapid.Bool().Draw(t, "waive")
-		s.interleave(func() { s.request(waive) }, s.work, s.work)
+		s.interleave(func() { s.request(rapid.Bool().Draw(t, "waive")) }, s.work, s.work)
 		for _, r := range s.removals {
 			if r.Status.Phase != v1.PhaseSucceeded {
 				t.Fatalf("%s is %s: %s\n%+v", r.Name, r.Status.Phase, r.Status.Message, r.Status.Machines)

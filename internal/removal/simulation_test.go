@@ -60,7 +60,8 @@ func (s *simulation) accept(spec v1.NodeRemovalSpec, machines []*fleet.Machine) 
 	}
 	r.Status.Plan = made
 	for _, m := range made.Machines {
-		r.Status.Machines = append(r.Status.Machines, v1.MachineStatus{MachineRef: m.MachineRef, State: v1.StateRemoving})
+		r.Status.Machines = append(r.Status.Machines, v1.MachineStatus{MachineRef: m.MachineRef, State: v1.StateRemoving,
+			History: []v1.Transition{{State: v1.StateRemoving, Time: metav1.NewMicroTime(metav1.Unix(int64(len(s.removals)), 0).Time)}}})
 	}
 	for _, pool := range made.Pools {
 		r.Status.Pools = append(r.Status.Pools, v1.PoolStatus{Name: pool.Name})
@@ -162,7 +163,7 @@ func (s *simulation) advance(p *pass, pool *v1.PoolStatus, peers []v1.NodeRemova
 		switch {
 		case i < 0:
 			pool.Commit = nil
-		case batch[i-1].machine != nil, p.awaitHealthyPeers().Waiting(), plan.UnsafeNext(s.cluster, s.world, batch[i].machine) != "":
+		case batch[i-1].machine != nil, p.awaitHealthyPeers(peers).Waiting(), plan.UnsafeNext(s.cluster, s.world, batch[i].UID) != "":
 			return false
 		default:
 			s.delete(batch[i].machine)

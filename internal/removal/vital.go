@@ -19,24 +19,32 @@ func (p *pass) awaitVitalTurn(t *target, peers []v1.NodeRemoval) fleet.Wait {
 		return fleet.Wait{For: "waiting for " + ahead + ": control-plane and etcd machines go one at a time"}
 	}
 	if len(p.in(v1.StateDeleting, v1.StateDeleted)) > 0 {
-		if wait := p.awaitHealthyPeers(); wait.Waiting() {
+		if wait := p.awaitHealthyPeers(peers); wait.Waiting() {
 			return wait
 		}
 	}
-	if plan.UnsafeNext(p.cluster, p.world, t.machine) == "" {
+	// Once it has the turn, or with no other member that could safely go, waiting would not help: the guard refuses it.
+	group := p.groupOf(t)
+	hasTurn := len(p.where(func(o *target) bool { return slices.Contains(group, o.UID) && busy(p.NodeRemoval, o.MachineStatus) })) > 0
+	if hasTurn || plan.UnsafeNext(p.cluster, p.world, group...) == "" {
 		return fleet.Wait{}
 	}
-	// With no unhealthy member about to go, waiting would not help, and the guard refuses it.
 	for _, r := range p.running(peers) {
-		for _, other := range r.Status.Machines {
-			m := p.cluster.Machine(other.UID)
-			if m != nil && r.Spec.Action.Deletes() && other.State.Reversible() && !slices.Contains(p.groupOf(t), m.UID) &&
-				m.Has(v1.RoleEtcd) && plan.UnsafeNext(p.cluster, p.world, m) == "" && t.State != v1.StateDetaching {
+		for i := range r.Status.Machines {
+			other := &r.Status.Machines[i]
+			if r.Spec.Action.Deletes() && other.State.Reversible() && slices.Contains(rolesOf(&r.Status, i), v1.RoleEtcd) &&
+				plan.UnsafeNext(p.cluster, p.world, p.groupIn(r, other)...) == "" {
 				return fleet.Wait{For: "waiting for " + fleet.Label(other.MachineRef) + " to go first, which keeps quorum"}
 			}
 		}
 	}
 	return fleet.Wait{}
+}
+
+// busy reports whether a machine holds its cluster's turn.
+func busy(r *v1.NodeRemoval, m *v1.MachineStatus) bool {
+	return m.State == v1.StateDraining || m.State == v1.StateDetaching || m.State == v1.StateDeleting || inCommit(&r.Status, m.UID) ||
+		r.Spec.Action == v1.ActionReplace && m.State == v1.StateDeleted && m.Replacement == ""
 }
 
 // vitalAhead names a vital machine, outside the target's group, that is on its way out or back.
@@ -49,9 +57,7 @@ func (p *pass) vitalAhead(t *target, peers []v1.NodeRemoval) string {
 	}
 	for _, r := range p.running(peers) {
 		for i, m := range r.Status.Machines {
-			busy := m.State == v1.StateDraining || m.State == v1.StateDetaching || m.State == v1.StateDeleting || inCommit(&r.Status, m.UID) ||
-				r.Spec.Action == v1.ActionReplace && m.State == v1.StateDeleted && m.Replacement == ""
-			if busy && r.Spec.Action.Deletes() && fleet.Vital(rolesOf(&r.Status, i)) && !slices.Contains(group, m.UID) {
+			if busy(r, &m) && r.Spec.Action.Deletes() && fleet.Vital(rolesOf(&r.Status, i)) && !slices.Contains(group, m.UID) {
 				return fleet.Label(m.MachineRef)
 			}
 		}
@@ -59,10 +65,12 @@ func (p *pass) vitalAhead(t *target, peers []v1.NodeRemoval) string {
 	return ""
 }
 
-func (p *pass) awaitHealthyPeers() fleet.Wait {
+// awaitHealthyPeers leaves out a peer that another removal takes, as that one is waiting for us.
+func (p *pass) awaitHealthyPeers(peers []v1.NodeRemoval) fleet.Wait {
+	claims := plan.Claims(peers, p.cluster.Key)
 	var unwell []string
 	for _, uid := range p.Status.HealthyPeers {
-		if m := p.cluster.Machine(uid); m != nil && !plan.Healthy(m, p.world) {
+		if m := p.cluster.Machine(uid); m != nil && !plan.Healthy(m, p.world) && !claims[uid].Action.Deletes() {
 			unwell = append(unwell, fleet.Label(m.MachineRef))
 		}
 	}
@@ -70,7 +78,7 @@ func (p *pass) awaitHealthyPeers() fleet.Wait {
 		return fleet.Wait{}
 	}
 	return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster,
-		For: text.List(unwell) + " must be healthy again before the next control-plane machine goes", Remedy: "wait, or mend it"}
+		For: text.List(unwell) + " must be healthy again before the next control-plane machine goes", Remedy: "wait for it, or mend it; or nodeshed replace " + unwell[0]}
 }
 
 // rolesOf returns the roles that a removal's ith machine had on acceptance.

@@ -3,6 +3,7 @@ package request
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
@@ -27,15 +28,20 @@ type Scaling struct {
 	Chosen []plan.Choice
 }
 
-// Scale plans a change of size. target turns the present size into the wanted one.
-func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, spec v1.NodeRemovalSpec, target func(size int32) int32) (*Scaling, error) {
+// Scale plans a change of size: to n, or by n if relative is set.
+func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, spec v1.NodeRemovalSpec, n int32, relative bool) (*Scaling, error) {
 	f, err := s.gather(ctx, c, false)
 	if err != nil {
 		return nil, err
 	}
 	f.Spec = &spec
 	size := pool.Desired - plan.Owed(plan.Claims(f.Removals, c.Key), c, pool.Name)
-	sc := &Scaling{Size: size, By: target(size) - size}
+	sc := &Scaling{Size: size, By: n}
+	if !relative {
+		if sc.By -= size; pool.Committing || committing(f.Removals, pool) {
+			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: "a removal is lowering the size of pool " + pool.Name + " at this moment; try again in a few seconds, or use --by"}}
+		}
+	}
 	if sc.By > 0 {
 		sc.Growth = plan.Grow(f.Input, pool, sc.By)
 	}
@@ -61,6 +67,12 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	spec.Action = v1.ActionRemove
 	sc.Draft = s.draft(ctx, f, machines, spec)
 	return sc, nil
+}
+
+func committing(removals []v1.NodeRemoval, pool *fleet.Pool) bool {
+	return slices.ContainsFunc(removals, func(r v1.NodeRemoval) bool {
+		return r.Spec.Action.Shrinks() && slices.ContainsFunc(r.Status.Pools, func(p v1.PoolStatus) bool { return p.Object == pool.Object && p.Commit != nil })
+	})
 }
 
 // Grow adds to a pool's size. It tries again when a controller's write gets in between, but not if the size has changed.

@@ -49,6 +49,15 @@ func NewTally(world *workload.Snapshot) *Tally {
 	return &Tally{world: world, spent: map[types.UID]int32{}, lost: map[types.UID]int32{}}
 }
 
+// Spend counts pods that go without an eviction, and so without their budgets knowing.
+func (t *Tally) Spend(pods []Pod) {
+	for _, p := range pods {
+		for _, b := range p.Budgets {
+			t.spent[b.UID]++
+		}
+	}
+}
+
 // Ask rules on one more pod, by the server's own rules.
 func (t *Tally) Ask(p Pod) Ruling {
 	if !p.Guarded() {
@@ -79,8 +88,12 @@ func (t *Tally) Ask(p Pod) Ruling {
 
 	if !p.Replaced() || p.Handling == Returns {
 		if t.lost[b.UID]++; t.lost[b.UID] > status.DisruptionsAllowed {
-			return Ruling{Never, fmt.Sprintf("%s can spare %s, and these are not replaced elsewhere", budget, text.Count(status.DisruptionsAllowed, "pod")),
-				"start more of its pods on other nodes, or loosen the budget"}
+			answer := Never
+			if t.lost[b.UID] <= status.ExpectedPods-status.DesiredHealthy {
+				answer = Short // its unhealthy pods would make up the difference
+			}
+			return Ruling{answer, fmt.Sprintf("%s can spare %s, and these are not replaced elsewhere", budget, text.Count(status.DisruptionsAllowed, "pod")),
+				"have more of its pods ready on other nodes, or loosen the budget"}
 		}
 	}
 	if t.spent[b.UID]++; t.spent[b.UID] > status.DisruptionsAllowed {

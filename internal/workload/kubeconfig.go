@@ -80,6 +80,7 @@ func reachesOutside(file *clientcmdapi.Config) string {
 func Dial(ctx context.Context, cfg *rest.Config) (kubernetes.Interface, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1 // the server's own fairness decides, not a limit that a full node would hit
+	cfg.UserAgent = "nodeshed"
 	cfg.ContentType = runtime.ContentTypeProtobuf
 	cfg.WarningHandler = rest.NoWarnings{}
 	// A dialer of its own gives it its own connections, so it inherits no dead one.

@@ -94,17 +94,15 @@ func takenFirst(t *testing.T, c rig.Cluster) {
 func stillProvisioning(t *testing.T, c rig.Cluster) {
 	p := c.NewPool(t, 2, "bootTime: 1h", "neverJoins: true")
 	p.AwaitRest()
-	p.Resize(1)
-	p.AwaitRest()
 	p.TakeStock()
 	about(p, p.M[1]).remove(nil)
 }
 
 func requestedTwice(t *testing.T, c rig.Cluster) {
-	p := c.NewPool(t, 3)
-	p.Annotate(t, rig.MachineKind, p.M[2].Name, rig.TestHook, "")
+	p := c.NewPool(t, 2)
+	p.Annotate(t, rig.MachineKind, p.M[1].Name, rig.TestHook, "")
 	// Once by each of its names, and in two requests that race.
-	spec := "targets: [{name: " + p.M[2].Node + "}, {name: " + p.M[2].Name + "}]"
+	spec := "targets: [{name: " + p.M[1].Node + "}, {name: " + p.M[1].Name + "}]"
 	first, second := p.ApplyRemoval(t, spec), p.ApplyRemoval(t, spec)
 	answered := func(n *v1.NodeRemoval) bool { return n.Status.Phase != "" && n.Status.Phase != v1.PhasePending }
 	if first.Await("an answer", answered).Status.Phase == v1.PhaseRefused {
@@ -112,23 +110,23 @@ func requestedTwice(t *testing.T, c rig.Cluster) {
 	}
 	second.End(v1.PhaseRefused, "already in removal "+first.Name)
 	rig.Contains(t, first.Blocked(v1.CauseHook, rig.TestHook).Remedy, "kubectl annotate")
-	p.Run("remove", p.M[2].Node, "--yes").Want(t, 3, "in-progress")
+	p.Run("remove", p.M[1].Node, "--yes").Want(t, 3, "in-progress")
 	p.Run("cancel", first.Name).Want(t, 1, "point of no return")
-	p.Annotate(t, rig.MachineKind, p.M[2].Name, rig.TestHook, nil)
+	p.Annotate(t, rig.MachineKind, p.M[1].Name, rig.TestHook, nil)
 	first.End(v1.PhaseSucceeded)
-	p.Expect(rig.Removed(p.M[2]))
+	p.Expect(rig.Removed(p.M[1]))
 
 	p.TakeStock()
-	p.Annotate(t, rig.MachineKind, p.M[1].Name, rig.TestHook, "")
-	p.DeleteMachine(p.M[1])
-	p.ApplyRemoval(t, rig.Targets(p.M[1])).End(v1.PhaseRefused, "already being deleted")
-	rig.Equal(t, "size", p.Size(), 2)
+	p.Annotate(t, rig.MachineKind, p.M[0].Name, rig.TestHook, "")
+	p.DeleteMachine(p.M[0])
+	p.ApplyRemoval(t, rig.Targets(p.M[0])).End(v1.PhaseRefused, "already being deleted")
+	rig.Equal(t, "size", p.Size(), 1)
 }
 
 func threeAtOnce(t *testing.T, c rig.Cluster) {
-	p := c.NewPool(t, 5)
+	p := c.NewPool(t, 4)
 	var running []*rig.Running
-	for _, m := range p.M[2:] {
+	for _, m := range p.M[1:] {
 		running = append(running, p.Start("remove", m.Node, "--yes"))
 	}
 	for _, r := range running {
@@ -136,7 +134,7 @@ func threeAtOnce(t *testing.T, c rig.Cluster) {
 			t.Errorf("another removal's machine was reported as lost:\n%s", out)
 		}
 	}
-	p.Expect(rig.Removed(p.M[2:]...))
+	p.Expect(rig.Removed(p.M[1:]...))
 }
 
 func severalPools(t *testing.T, c rig.Cluster) {
@@ -173,7 +171,7 @@ func countWrite(r rig.Request, p *rig.Pool) bool {
 }
 
 func faultyCount(t *testing.T, c rig.Cluster) {
-	p := c.NewPool(t, 3)
+	p := c.NewPool(t, 2)
 	// The set's write and then the owner's each fail, conflict, and land with the answer lost.
 	var step, landed atomic.Int32
 	defer proxyOf(c).Inject(func(r rig.Request) bool {
@@ -196,7 +194,7 @@ func faultyCount(t *testing.T, c rig.Cluster) {
 		step.Add(1)
 		return true
 	})()
-	about(p, p.M[2]).remove(nil)
+	about(p, p.M[1]).remove(nil)
 	rig.Equal(t, "writes of a size that landed", landed.Load(), 2)
 }
 

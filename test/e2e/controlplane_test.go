@@ -57,7 +57,7 @@ func refused(p *rig.Pool, verb string, machines []rig.Machine, allow string, par
 func neverCordoned(p *rig.Pool) {
 	p.T.Helper()
 	for _, w := range p.Writes(p.T, p.Server, "/nodes/"+p.Name) {
-		if strings.HasPrefix(w.UserAgent, "nodeshed") {
+		if w.Ours() {
 			p.T.Errorf("nodeshed wrote to node %s", w.ObjectRef.Name)
 		}
 	}

@@ -306,3 +306,21 @@ func TestPodsLeaveInClusterAPIsOrder(t *testing.T) {
 	rig.Equal(t, "evicted", apps(), "[early ordinary batch critical]")
 	rig.Equal(t, "pods left on the VM", len(a.Events("destroyed")[0].Pods), 2)
 }
+
+func TestPinnedPodsCannotSpendOneAllowanceTwice(t *testing.T) {
+	t.Parallel()
+	p := drains.NewPool(t, 2)
+	a := p.Apps(p.M...)
+	for i, m := range p.M {
+		// Held, so that the first to commit stays in that state.
+		p.Annotate(t, rig.MachineKind, m.Name, rig.TestHook, "")
+		a.Deployment(m.Node, 1, func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName, pod.Labels["tier"] = p.M[i].Node, "pinned" })
+	}
+	a.Budget("pinned", p.M[0].Node, "max 1", func(s *policyv1.PodDisruptionBudgetSpec) {
+		s.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "pinned"}}
+	})
+	a.Begin("remove", p.M[0].Node).Reach(p.M[0], v1.StateDeleting)
+	second := a.Begin("remove", p.M[1].Node)
+	second.Blocked(v1.CauseBudget, "pinned to this node")
+	a.Run("cancel", second.Name).Want(t, 0)
+}

@@ -54,7 +54,7 @@ func intercept(t *testing.T, a *rig.Apps, answer func(abandoned <-chan struct{})
 	}, metav1.CreateOptions{}))(t)
 	t.Cleanup(func() { _ = hooks.Delete(context.Background(), a.NS, metav1.DeleteOptions{}) })
 	rig.Eventually(t, "the webhook to be called", func() error {
-		err := a.API.PolicyV1().Evictions(a.NS).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: "probe"}})
+		err := a.API.PolicyV1().Evictions(a.NS).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: a.NS, Name: "probe"}})
 		return rig.Unless(live.Load(), "a probe got %v", err)
 	})
 }

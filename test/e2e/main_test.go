@@ -31,7 +31,7 @@ clusters:
   pools: [{name: ranch-base, roles: [etcd, control-plane, worker], replicas: 1}]
 `
 
-// Serving v1beta1 slows every write, so only the scenarios that need it pay for it.
+// Serving v1beta1 sends every write through conversion, so only the scenarios that need it pay for that.
 const olderFleet = `{serveV1beta1: true, clusters: [{name: beta, pools: [{name: beta-base, replicas: 1}]}]}`
 
 var (

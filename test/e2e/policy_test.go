@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -205,4 +206,31 @@ func TestTheAPIServerRejectsBadSpecsByField(t *testing.T) {
 		sandbox.Kubectl("", "patch", "noderemoval", r.Name, "--type=merge", "-p", string(patch)).Want(t, 1, "spec."+field)
 	}
 	sandbox.Kubectl("", "explain", "noderemoval.spec.drain.onTimeout").Want(t, 0, "What follows the timeout")
+}
+
+func TestARestartDoesNotReleaseAnAdoptionThatWaitsItsTurn(t *testing.T) {
+	t.Parallel()
+	c := isolated()
+	p := c.NewPool(t, 3)
+	first := operate(t, c, sandbox.Kubeconfig())
+	ahead, behind := p.Apps(p.M[0]), p.Apps(p.M[1])
+	for _, a := range []*rig.Apps{ahead, behind} {
+		a.Deployment("web", 1)
+		a.Open(p.M[2])
+	}
+	ahead.Budget("web", "web", "min 1")
+	p.Run("policy", p.Name, "--drain", "--max-parallel", "1", "--drain-timeout", "3s", "--on-timeout", "proceed").Want(t, 0)
+	awaitAnnotations(p, map[string]bool{adoptHook: true})
+	p.Begin("remove", p.M[0].Node, "--drain-timeout", "0s").Blocked(v1.CauseBudget, "never")
+	p.DeleteMachine(p.M[1])
+	queued := adoption(p, p.M[1])
+	queued.Says("lets 1 drain at once")
+	first.Kill()
+
+	began := queued.Get().Status.Machines[0].Since(v1.StateRemoving)
+	rig.Eventually(t, "the timeout's length to pass", func() error { return rig.Unless(time.Since(began) > 3*time.Second, "it has not") })
+	operate(t, c, sandbox.Kubeconfig())
+	ahead.DropBudget("web")
+	queued.End(v1.PhaseSucceeded)
+	rig.Equal(t, "evictions from the queued machine", len(behind.Evicted()), 1)
 }

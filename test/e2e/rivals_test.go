@@ -115,3 +115,11 @@ func TestAWrongUIDIsRefused(t *testing.T) {
 	rig.Equal(t, "planned pools", dry.Status.Plan.Pools, []v1.PlannedPool{{Name: p.Name, Before: 2, After: 1}})
 	p.Expect(rig.Outcome{})
 }
+
+func TestARolloutHaltedBySpecPausedIsRefused(t *testing.T) {
+	t.Parallel()
+	p := plain.NewPool(t, 2)
+	old, _ := stall(p)
+	p.Patch(t, rig.DeploymentKind, p.Name, `{"spec":{"paused":true}}`)
+	p.Run("remove", old[1].Node, "--yes").Want(t, 3, "rollout", "halted by spec.paused")
+}

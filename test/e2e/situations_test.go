@@ -42,23 +42,23 @@ var situations = []struct {
 }
 
 func quietPool(t *testing.T, c rig.Cluster) situation {
-	p := c.NewPool(t, 3)
-	return about(p, p.M[2])
+	p := c.NewPool(t, 2)
+	return about(p, p.M[1])
 }
 
 func leftoverMark(t *testing.T, c rig.Cluster) situation {
-	p := c.NewPool(t, 3)
+	p := c.NewPool(t, 2)
 	p.Annotate(t, rig.MachineKind, p.M[0].Name, "cluster.x-k8s.io/delete-machine", "abandoned")
-	return about(p, p.M[2])
+	return about(p, p.M[1])
 }
 
 func siblingDeleting(t *testing.T, c rig.Cluster) situation {
-	p := c.NewPool(t, 3)
+	p := c.NewPool(t, 2)
 	p.Annotate(t, rig.MachineKind, p.M[0].Name, rig.TestHook, "")
 	p.DeleteMachine(p.M[0])
 	p.TakeStock()
-	s := about(p, p.M[2])
-	s.want = rig.Outcome{Gone: []rig.Machine{p.M[0], p.M[2]}, Created: 1, Size: -1}
+	s := about(p, p.M[1])
+	s.want = rig.Outcome{Gone: []rig.Machine{p.M[0], p.M[1]}, Created: 1, Size: -1}
 	s.then = func() {
 		p.AwaitRest()
 		p.Annotate(t, rig.MachineKind, p.M[0].Name, rig.TestHook, nil)
@@ -76,9 +76,9 @@ func stall(p *rig.Pool) (old []rig.Machine, broken rig.Machine) {
 }
 
 func stalledOld(t *testing.T, c rig.Cluster) situation {
-	p := c.NewPool(t, 3)
+	p := c.NewPool(t, 2)
 	old, _ := stall(p)
-	return about(p, old[2])
+	return about(p, old[1])
 }
 
 func stalledNew(t *testing.T, c rig.Cluster) situation {
@@ -88,7 +88,7 @@ func stalledNew(t *testing.T, c rig.Cluster) situation {
 }
 
 func onDeleteNew(t *testing.T, c rig.Cluster) situation {
-	p := c.NewPool(t, 3, "strategy: OnDelete")
+	p := c.NewPool(t, 2, "strategy: OnDelete")
 	p.Change("image: v2")
 	p.AwaitRest()
 	p.DeleteMachine(p.M[0])

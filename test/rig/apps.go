@@ -193,7 +193,7 @@ func (a *Apps) Requests() (evictions, deletions []Write) {
 	a.T.Helper()
 	for _, w := range a.Writes(a.T, a.Server, a.NS) {
 		switch {
-		case !strings.HasPrefix(w.UserAgent, "nodeshed") || w.ObjectRef.Resource != "pods":
+		case !w.Ours() || w.ObjectRef.Resource != "pods":
 		case w.ObjectRef.Subresource == "eviction":
 			evictions = append(evictions, w)
 		case w.Verb == "delete":

@@ -172,7 +172,7 @@ func (p *Pool) AwaitRest() {
 func (p *Pool) state() (string, error) {
 	var state strings.Builder
 	machines, objects := p.Machines(), p.list(SetKind)
-	if top := p.Top(); top != nil && top.GetKind() != SetKind.Kind {
+	if top := p.Top(); top != nil {
 		if size := p.Size(); int(number(top, "spec", "replicas")) != size {
 			return "", fmt.Errorf("%s has not followed its owner to %d", top.GetName(), size)
 		}

@@ -194,8 +194,8 @@ func (p *Pool) Top() *unstructured.Unstructured {
 		p.top = metav1.OwnerReference{APIVersion: ControlPlaneKind.GroupVersion().String(), Kind: ControlPlaneKind.Kind, Name: p.Name}
 		if sets := p.list(SetKind); len(sets) > 0 {
 			p.top = *cmp.Or(metav1.GetControllerOf(&sets[0]), metav1.NewControllerRef(&sets[0], SetKind))
-		} else if machines := p.Machines(); len(machines) > 0 {
-			p.top.Name = cmp.Or(machines[0].Set, p.Name)
+		} else if machines := p.list(MachineKind); len(machines) > 0 {
+			p.top = *cmp.Or(metav1.GetControllerOf(&machines[0]), &p.top)
 		}
 	}
 	u := &unstructured.Unstructured{}

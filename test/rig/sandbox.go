@@ -164,6 +164,9 @@ type Write struct {
 	Time            time.Time `json:"requestReceivedTimestamp"`
 }
 
+// Ours reports whether nodeshed made the write.
+func (w Write) Ours() bool { return w.UserAgent == "nodeshed" }
+
 // Writes returns the writes to an API server whose audit lines contain some text.
 func (s *Sandbox) Writes(t testing.TB, server, containing string) []Write {
 	t.Helper()

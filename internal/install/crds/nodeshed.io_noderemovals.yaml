@@ -664,6 +664,14 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  waived:
+                    description: The guards that would refuse it, had they not been
+                      waived.
+                    items:
+                      description: Guard names a reason to refuse a removal.
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   warnings:
                     description: Things to know that refuse nothing, waived guards
                       among them.

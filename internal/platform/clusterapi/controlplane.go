@@ -28,7 +28,10 @@ func (c *commit) controlPlaneSteps() []step {
 	}
 }
 
-func (c *commit) started() bool { return slices.ContainsFunc(c.targets, c.ours) || c.subtracted() > 0 }
+// started goes by the first machine alone: a later one that is deleting before it was taken by someone else.
+func (c *commit) started() bool {
+	return c.subtracted() > 0 || len(c.targets) > 0 && c.targets[0].UID == c.Machines[0].UID && c.ours(c.targets[0])
+}
 
 func (c *commit) awaitSteadyControlPlane(ctx context.Context) (fleet.Wait, error) {
 	if len(c.machines) != int(c.own.Value) || slices.ContainsFunc(c.machines, func(m *Machine) bool { return m.DeletionTimestamp != nil }) {

@@ -77,6 +77,9 @@ func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []flee
 	if h.pool.Together && slices.ContainsFunc([]string{"RollingOut", "ScalingUp"}, h.object.Status.is) && !machine.Deleting {
 		object(v1.GuardRollout, true, "control plane %s is rolling out or growing; wait until it has settled", h.pool.Name)
 	}
+	if h.rollout.active && h.object.Spec.Paused {
+		object(v1.GuardRollout, true, "pool %s has a rollout halted by spec.paused, and at a lower size it would resize its sets itself; resume the rollout, or roll it back", h.pool.Name)
+	}
 	if r := h.rollout; r.active && r.rolling && h.set == r.newest && !m.Status.is("Available") && !machine.Deleting {
 		object(v1.GuardRollout, true, "%s is an unavailable new machine of pool %s's rolling update, and at a lower size the rollout would delete a healthy old one; "+
 			"use `nodeshed replace %[1]s`, or roll the pool back", name, h.pool.Name)

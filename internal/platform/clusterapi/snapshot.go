@@ -104,7 +104,7 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 	if !size.Unlisted {
 		pool.Desired = size.Value
 	}
-	pool.Count = size.Count()
+	pool.Count, pool.Committing = size.Count(), o.Annotations[turnAnnotation] != ""
 	switch kind {
 	case kindControlPlane:
 		pool.Roles, pool.Together = []v1.Role{v1.RoleControlPlane}, true

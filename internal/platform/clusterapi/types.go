@@ -139,6 +139,7 @@ type PoolObject struct {
 // +kubebuilder:object:generate=true
 type PoolSpec struct {
 	Replicas int32                `json:"replicas"`
+	Paused   bool                 `json:"paused"`
 	Selector metav1.LabelSelector `json:"selector"`
 	Template Template             `json:"template"`
 	Rollout  Rollout              `json:"rollout"`  // v1beta2

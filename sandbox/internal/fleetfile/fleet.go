@@ -10,7 +10,7 @@ import (
 // Fleet is the whole file.
 type Fleet struct {
 	// ServeV1beta1 also serves Cluster API's older version. Every write is then
-	// converted by webhook, which makes a busy sandbox much slower.
+	// converted by webhook.
 	ServeV1beta1 bool      `yaml:"serveV1beta1"`
 	Clusters     []Cluster `yaml:"clusters"`
 }

@@ -84,7 +84,7 @@ func (h *Host) startAPIServer(ctx context.Context, name string) (cp *ControlPlan
 		"--token-auth-file="+creds.path("tokens.csv"), "--authorization-mode=RBAC",
 		"--service-account-key-file="+creds.path("sa.key"), "--service-account-signing-key-file="+creds.path("sa.key"),
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/16",
-		"--disable-admission-plugins=ServiceAccount", "--profiling=false",
+		"--disable-admission-plugins=ServiceAccount",
 		"--audit-policy-file="+policy, "--audit-log-path="+filepath.Join(h.LogDir, name+"-audit.jsonl"),
 	); err != nil {
 		return nil, "", err

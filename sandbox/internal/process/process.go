@@ -46,7 +46,7 @@ func (g *Group) Start(cluster, component string, args ...string) error {
 	cmd := exec.Command(self, append([]string{Verb, component}, args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// Nothing of the user's environment, so that no component finds their kubeconfig.
-	cmd.Env = []string{"HOME=" + g.logDir, "GOGC=200"}
+	cmd.Env = []string{"HOME=" + g.logDir, "GOGC=400"}
 	// A group of its own keeps Ctrl-C from looking like a crash.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := cmd.StdinPipe(); err != nil { // see ExitWithParent
