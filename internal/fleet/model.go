@@ -51,6 +51,8 @@ type Pool struct {
 	// Drain is the platform's own setting for the pool's new machines.
 	Drain v1.DrainSettings
 	Count Count
+	// Revision changes whenever the pool, its size, its sets or its machines do.
+	Revision uint64
 	// Committing is set while a removal is lowering its size, when Desired may or may not show that yet.
 	Committing bool
 	// Fixed says why nodeshed cannot change the pool, if it cannot.

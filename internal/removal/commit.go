@@ -99,7 +99,7 @@ func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
 	for _, uid := range pool.Commit.Machines {
 		batch = append(batch, p.where(func(t *target) bool { return t.UID == uid })...)
 	}
-	platform := p.cluster.Via
+	platform := p.cluster.Via // a fresh read may find the cluster gone
 	order := &fleet.Commit{Removal: p.owner(), Cluster: p.cluster.Key, Pool: pool.Object, Shrink: p.Spec.Action.Shrinks(),
 		Current: p.current, Permit: p.permit, Next: p.next,
 		// Rather than keep a pool paused for a machine that is no longer ready, start over when it is.
@@ -111,7 +111,7 @@ func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
 	}
 
 	if !pool.Commit.Settled {
-		progress, err := platform.Commit(ctx, order)
+		progress, err := p.tryCommit(ctx, pool, order)
 		if p.unsaved {
 			return err
 		}
@@ -131,6 +131,34 @@ func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
 	}
 	pool.Commit = nil
 	return p.save(ctx)
+}
+
+// commitWait is a routine wait of a commit, and what it was seen under.
+type commitWait struct {
+	revision uint64
+	record   string
+	abandon  bool
+	wait     fleet.Wait
+}
+
+// tryCommit spares the platform's live reads while a commit waits for its pool
+// and the cache shows no change there. Every change in the cluster causes a pass.
+func (p *pass) tryCommit(ctx context.Context, pool *v1.PoolStatus, order *fleet.Commit) (fleet.Progress, error) {
+	seen := p.cluster.Pool(pool.Name)
+	if seen == nil || fleet.Vital(seen.Roles) {
+		return p.cluster.Via.Commit(ctx, order)
+	}
+	last, known := p.memory.waits[pool.Name]
+	now := commitWait{revision: seen.Revision, record: milestones(&p.Status), abandon: order.Abandon, wait: last.wait}
+	if known && now == last {
+		return fleet.Progress{Wait: last.wait}, nil
+	}
+	delete(p.memory.waits, pool.Name)
+	progress, err := p.cluster.Via.Commit(ctx, order)
+	if now.wait = progress.Wait; err == nil && now.wait.Waiting() && now.wait.Cause == "" {
+		p.memory.waits[pool.Name] = now
+	}
+	return progress, err
 }
 
 // settle records the decrement. Only then may the platform remove its markers.

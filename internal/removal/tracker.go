@@ -34,6 +34,8 @@ type memory struct {
 	evictor   *drain.Evictor
 	announced sets.Set[string]
 	savedAt   time.Time
+	// waits are by pool.
+	waits map[string]commitWait
 }
 
 func newTracker() *tracker {
@@ -79,7 +81,7 @@ func (r *Reconciler) remember(removal *v1.NodeRemoval) *memory {
 		if m != nil {
 			m.evictor.Stop()
 		}
-		m = &memory{evictor: drain.NewEvictor(r.life, func() { r.wake(key) }), announced: sets.New[string]()}
+		m = &memory{evictor: drain.NewEvictor(r.life, func() { r.wake(key) }), announced: sets.New[string](), waits: map[string]commitWait{}}
 		r.running[key] = m
 	}
 	m.latest = removal

@@ -29,13 +29,16 @@ const (
 	finalizer = "nodeshed.io/policy"
 	// gather lets one pass serve the burst of changes that a new machine causes.
 	gather = 100 * time.Millisecond
+	// statusLag lets one pass over a whole namespace serve the changes of all its clusters.
+	statusLag = 2 * time.Second
 	// adoptedExpiry is how long the record of an adopted deletion is kept.
 	adoptedExpiry = 24 * time.Hour
 )
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
-// Reconciler works on one namespace at a time, as its policies compete for its pools.
+// Reconciler takes two kinds of request: one that names a cluster, for its
+// machines, and one for a whole namespace, whose policies compete for its pools.
 type Reconciler struct {
 	live   client.Client
 	cached client.Reader
@@ -62,26 +65,44 @@ func request(namespace string) ctrl.Request {
 	return ctrl.Request{NamespacedName: client.ObjectKey{Namespace: namespace}}
 }
 
-// WakeCluster has the cluster's namespace looked at again.
+// WakeCluster has a cluster looked at again.
 func (r *Reconciler) WakeCluster(cluster fleet.Key) {
-	r.queue.AddAfter(request(cluster.Namespace), gather)
+	r.queue.AddAfter(ctrl.Request{NamespacedName: cluster}, gather)
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	err := r.reconcile(ctx, req.Namespace)
+	var list v1.PoolPolicyList
+	err := r.cached.List(ctx, &list, client.InNamespace(req.Namespace))
+	switch {
+	case err != nil:
+	case req.Name == "":
+		err = r.reconcileNamespace(ctx, req.Namespace, list.Items)
+	default:
+		err = r.reconcileCluster(ctx, req.NamespacedName, list.Items)
+	}
 	if apierrors.IsConflict(err) {
 		return ctrl.Result{RequeueAfter: gather}, nil
 	}
 	return ctrl.Result{}, err
 }
 
-func (r *Reconciler) reconcile(ctx context.Context, namespace string) error {
-	var list v1.PoolPolicyList
-	if err := r.cached.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+func (r *Reconciler) reconcileCluster(ctx context.Context, key fleet.Key, policies []v1.PoolPolicy) error {
+	if len(policies) > 0 {
+		r.queue.AddAfter(request(key.Namespace), statusLag)
+	}
+	c, err := r.fleet.Cluster(ctx, key, true)
+	switch {
+	case errors.Is(err, fleet.ErrNotInstalled):
+		return nil
+	case c == nil:
 		return err
 	}
-	policies, leaving := list.Items, false
+	return r.enforce(ctx, c, policies)
+}
+
+func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, policies []v1.PoolPolicy) error {
+	leaving := false
 	for i := range policies {
 		leaving = leaving || policies[i].DeletionTimestamp != nil
 		if policies[i].DeletionTimestamp == nil {

@@ -3,6 +3,8 @@ package workload
 import (
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,17 +21,27 @@ const probeEvery = 5 * time.Second
 type Conn struct {
 	Client kubernetes.Interface
 	stores []cache.Store
+	// stale is set after each change, so that one snapshot serves until the next.
+	stale atomic.Bool
+	mu    sync.Mutex
+	last  *Snapshot
 }
 
 // Snapshot returns what the caches hold now.
 func (c *Conn) Snapshot() *Snapshot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.stale.Swap(false) && c.last != nil {
+		return c.last
+	}
 	var objects []runtime.Object
 	for _, store := range c.stores {
 		for _, item := range store.List() {
 			objects = append(objects, item.(runtime.Object))
 		}
 	}
-	return NewSnapshot(objects...)
+	c.last = NewSnapshot(objects...)
+	return c.last
 }
 
 // watch calls ready once the caches are full and changed for each later
@@ -42,7 +54,9 @@ func watch(ctx context.Context, cfg *rest.Config, ready func(*Conn), changed fun
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
+	conn := &Conn{Client: clients}
 	notify := func(obj any) {
+		conn.stale.Store(true)
 		if gone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 			obj = gone.Obj
 		}
@@ -50,7 +64,6 @@ func watch(ctx context.Context, cfg *rest.Config, ready func(*Conn), changed fun
 			changed(o)
 		}
 	}
-	conn := &Conn{Client: clients}
 	var filled []cache.DoneChecker
 	for _, s := range sources(clients) {
 		informer := cache.NewSharedInformer(s.listWatch(), s.example, 0)

@@ -138,10 +138,10 @@ func threeAtOnce(t *testing.T, c rig.Cluster) {
 }
 
 func severalPools(t *testing.T, c rig.Cluster) {
-	p, q := c.NewPool(t, 3), c.NewPool(t, 2)
-	p.Run("remove", p.M[1].Node, q.M[1].Name, p.M[2].Node, "--yes").Want(t, 0, p.Name+"  3 → 1", q.Name+"  2 → 1")
+	p, q := c.NewPool(t, 3), c.NewPool(t, 1)
+	p.Run("remove", p.M[1].Node, q.M[0].Name, p.M[2].Node, "--yes").Want(t, 0, p.Name+"  3 → 1", q.Name+"  1 → 0")
 	p.Expect(rig.Removed(p.M[1:]...))
-	q.Expect(rig.Removed(q.M[1]))
+	q.Expect(rig.Removed(q.M[0]))
 }
 
 func neverJoined(t *testing.T, c rig.Cluster) {

@@ -17,12 +17,12 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-// scene returns a pool of two, with a namespace whose pods start on the first machine.
+// scene returns a namespace whose pods start on the one machine of a new pool.
 func scene(t *testing.T) (a *rig.Apps, target, spare rig.Machine) {
 	t.Helper()
 	t.Parallel()
-	p := drains.NewPool(t, 2)
-	return p.Apps(p.M[0]), p.M[0], p.M[1]
+	p := drains.NewPool(t, 1)
+	return p.Apps(p.M[0]), p.M[0], commonSpare
 }
 
 func withCasualties(m rig.Machine) rig.Outcome {

@@ -79,7 +79,6 @@ func TestTheEvictionAPIsAnswers(t *testing.T) {
 		return pod
 	}
 	unready := rig.Sandboxed("crash-loop", "true")
-	// The node is open to one namespace at a time, so these run in turn.
 	row := func(name string, test func(*testing.T, *rig.Apps)) {
 		t.Run(name, func(t *testing.T) { test(t, drains.Pool(t, p.Name).Apps(p.M...)) })
 	}

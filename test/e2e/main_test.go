@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -134,13 +135,21 @@ func proxyOf(c rig.Cluster) *rig.Proxy {
 	return proxy
 }
 
-// blocked returns a pool of two whose first node has a pod that its budget, "web", never lets go.
+// commonSpare takes the pods of every drain scenario, since machines are what a run's time goes on.
+var commonSpare = rig.Machine{Node: "drains-base-1"}
+
+// blocked returns a pool whose first node has a pod that its budget, "web", never
+// lets go. Outside the cluster drains, the pool has a second machine for the pod.
 func blocked(t *testing.T, c rig.Cluster, opts ...rig.Option) *rig.Apps {
 	t.Helper()
-	p := c.NewPool(t, 2)
+	size := 2
+	if c == drains {
+		size = 1
+	}
+	p := c.NewPool(t, size)
 	a := p.Apps(p.M[0])
 	a.Deployment("web", 1, opts...)
 	a.Budget("web", "web", "min 1")
-	a.Open(p.M[1])
+	a.Open(append(slices.Clone(p.M), commonSpare)[1])
 	return a
 }

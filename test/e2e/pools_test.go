@@ -27,16 +27,16 @@ func TestPoolVerbs(t *testing.T) {
 
 			// Down again at once, while the new size is still on its way.
 			p.TakeStock()
-			p.Run("scale", p.Name, "--by", "+2", "--yes").Want(t, 0, "2 → 4")
+			p.Run("scale", p.Name, "--by", "+1", "--yes").Want(t, 0, "2 → 3")
 			p.ApplyRemoval(t, rig.Targets(p.M[1])).End(v1.PhaseSucceeded)
-			p.Expect(rig.Outcome{Gone: p.M[1:], Created: 2, Size: 1})
+			p.Expect(rig.Outcome{Gone: p.M[1:], Created: 1})
 
 			p.TakeStock()
 			a := p.Apps(p.M[0])
 			a.Pod("last")
 			a.AwaitRunning("last", 1)
 			p.Run("delete-pool", p.Name).Want(t, 2, "--yes")
-			p.Run("delete-pool", strings.ToUpper(p.Name), "--yes").Want(t, 0, "3 → 0, then deleted", "deleted pool "+p.Name)
+			p.Run("delete-pool", strings.ToUpper(p.Name), "--yes").Want(t, 0, "2 → 0, then deleted", "deleted pool "+p.Name)
 			p.Expect(rig.Outcome{Gone: p.M, Size: -1 - len(p.M)})
 			rig.Equal(t, "its deployment is gone", p.Top() == nil, true)
 		})

@@ -16,8 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-const roomLabel = "test/room"
-
 // Apps are the workloads of one test, in a namespace of their own. Their pods
 // run only on nodes that the test has opened, which is how it places them.
 type Apps struct {
@@ -38,7 +36,7 @@ func (p *Pool) Apps(on ...Machine) *Apps {
 func (a *Apps) Open(machines ...Machine) {
 	a.T.Helper()
 	for _, m := range machines {
-		a.PatchNode(m, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, roomLabel, a.NS))
+		a.PatchNode(m, fmt.Sprintf(`{"metadata":{"labels":{%q:"open"}}}`, a.NS))
 	}
 }
 
@@ -60,7 +58,7 @@ func (a *Apps) Template(name string, opts ...Option) corev1.PodTemplateSpec {
 	t := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}, Annotations: map[string]string{}},
 		Spec: corev1.PodSpec{
-			NodeSelector: map[string]string{roomLabel: a.NS},
+			NodeSelector: map[string]string{a.NS: "open"},
 			Containers:   []corev1.Container{{Name: "main", Image: "sandbox.invalid/app"}},
 		},
 	}

@@ -14,7 +14,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,6 +40,10 @@ type Sandbox struct {
 	cmd      *exec.Cmd
 	lifeline io.Closer
 	control  struct{ URL, Token string }
+
+	mu         sync.Mutex
+	ledger     []Entry
+	ledgerRead int
 }
 
 // Root is the repository's folder.
@@ -125,8 +131,8 @@ func (s *Sandbox) Clients(t testing.TB, context string) kubernetes.Interface {
 	return Must(kubernetes.NewForConfig(cfg))(t)
 }
 
-// Order gives the sandbox an order, and returns its answer.
-func (s *Sandbox) Order(t testing.TB, name, arg string) []byte {
+// Order gives the sandbox an order.
+func (s *Sandbox) Order(t testing.TB, name, arg string) {
 	t.Helper()
 	req := Must(http.NewRequest(http.MethodPost, s.control.URL+"/"+name, strings.NewReader(arg)))(t)
 	req.Header.Set("Authorization", "Bearer "+s.control.Token)
@@ -137,7 +143,6 @@ func (s *Sandbox) Order(t testing.TB, name, arg string) []byte {
 	if resp.StatusCode != http.StatusOK {
 		t.Fatalf("sandbox %s: %s", name, answer)
 	}
-	return answer
 }
 
 // Entry is a line of the ledger.
@@ -151,9 +156,16 @@ type Entry struct {
 // Ledger returns all that has happened to VMs.
 func (s *Sandbox) Ledger(t testing.TB) []Entry {
 	t.Helper()
-	var entries []Entry
-	Check(t, json.Unmarshal(s.Order(t, "ledger", ""), &entries))
-	return entries
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for line := range bytes.Lines(Must(os.ReadFile(filepath.Join(s.Dir, "ledger.jsonl")))(t)[s.ledgerRead:]) {
+		if bytes.HasSuffix(line, []byte("\n")) {
+			var e Entry
+			Check(t, json.Unmarshal(line, &e))
+			s.ledger, s.ledgerRead = append(s.ledger, e), s.ledgerRead+len(line)
+		}
+	}
+	return slices.Clone(s.ledger)
 }
 
 // Write is a line of an audit log.

@@ -59,7 +59,7 @@ func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluste
 	for _, list := range []client.ObjectList{&o.machines, &o.deployments, &o.sets, &o.machinePools} {
 		group.Go(func() error { return p.core.List(groupCtx, q, list, slices.Clone(inCluster)...) })
 	}
-	group.Go(func() error { return p.core.List(groupCtx, q, &o.clusters) })
+	group.Go(func() error { return p.core.ListNamed(groupCtx, q, &o.clusters) })
 	group.Go(func() error { return p.core.List(groupCtx, q, &o.rules) })
 	group.Go(func() error { return p.controlPlanes.List(groupCtx, q, &o.controlPlanes) })
 	if err := group.Wait(); err != nil {

@@ -2,6 +2,7 @@ package clusterapi
 
 import (
 	"cmp"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strconv"
@@ -84,6 +85,12 @@ func (o *objects) snapshot(only string) []*fleet.Cluster {
 	return clusters
 }
 
+var revisionSeed = maphash.MakeSeed()
+
+func revisionOf(obj metav1.Object) uint64 {
+	return maphash.String(revisionSeed, obj.GetResourceVersion())
+}
+
 func controllerOf(obj metav1.Object) types.UID {
 	if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
 		return owner.UID
@@ -105,6 +112,7 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 		pool.Desired = size.Value
 	}
 	pool.Count, pool.Committing = size.Count(), o.Annotations[turnAnnotation] != ""
+	pool.Revision = revisionOf(o) + uint64(b.object.Generation)
 	switch kind {
 	case kindControlPlane:
 		pool.Roles, pool.Together = []v1.Role{v1.RoleControlPlane}, true
@@ -127,6 +135,7 @@ func (b *builder) addDeployment(d *MachineDeployment, sets []*MachineSet) {
 		pool.OutdatedSlack = new(max(d.Spec.Replicas-r.newest.Spec.Replicas, 0))
 	}
 	for _, set := range sets {
+		pool.Revision += revisionOf(set)
 		b.homes[set.UID] = &home{pool: pool, object: &d.PoolObject, set: set, rollout: r}
 	}
 }
@@ -154,6 +163,7 @@ func (b *builder) addMachine(m *Machine) {
 	h := b.homes[controllerOf(m)]
 	if h != nil {
 		machine.Pool, machine.Roles = h.pool.Name, h.pool.Roles
+		h.pool.Revision += revisionOf(m)
 		if h.set != nil {
 			machine.Outdated = h.set != h.rollout.newest
 		}

@@ -104,6 +104,14 @@ func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList,
 	return api.List(ctx, list, opts...)
 }
 
+// ListNamed is List for a kind whose objects are named after their clusters. It may return other clusters' too.
+func (g *Group) ListNamed(ctx context.Context, q fleet.Query, list client.ObjectList) error {
+	if q.Cached || q.Cluster == "" {
+		return g.List(ctx, q, list)
+	}
+	return g.List(ctx, q, list, client.MatchingFields{"metadata.name": q.Cluster})
+}
+
 func (a *API) serves(list client.ObjectList) bool {
 	return slices.ContainsFunc(a.kinds, func(k Kind) bool { return reflect.TypeOf(k.List) == reflect.TypeOf(list) })
 }

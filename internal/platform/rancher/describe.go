@@ -21,7 +21,7 @@ import (
 // Describe implements clusterapi.Layer.
 func (l *Layer) Describe(ctx context.Context, q fleet.Query, clusters []*fleet.Cluster) ([]*fleet.Cluster, error) {
 	var list ClusterList
-	if err := l.group.List(ctx, q, &list); err != nil {
+	if err := l.group.ListNamed(ctx, q, &list); err != nil {
 		return nil, err
 	}
 	ours := slices.DeleteFunc(list.Items, func(c Cluster) bool { return q.Cluster != "" && c.Name != q.Cluster })
@@ -106,6 +106,7 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 	}
 	pool, size := cluster.Pools[at], c.size(spec.Name)
 	pool.Fixed, pool.Desired, pool.Count = "", size.Value, size.Count()
+	pool.Revision += uint64(c.Generation)
 	pool.Roles = roles(spec.EtcdRole, spec.ControlPlaneRole, spec.WorkerRole)
 	if own := spec.AutoscalingMinSize; own != nil && (pool.Min == nil || *own > *pool.Min) {
 		pool.Min = own

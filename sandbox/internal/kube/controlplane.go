@@ -128,7 +128,7 @@ func FreePort() (int, error) {
 // Await repeats try until it succeeds, and gives its last error if it never does.
 func Await(ctx context.Context, what string, try func(context.Context) error) error {
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
 		last = try(ctx)
 		return last == nil, nil
 	})
