@@ -18,6 +18,9 @@ linters:
           - {pkg: sigs.k8s.io/controller-runtime/pkg/client/fake, desc: test against the sandbox}
   exclusions:
     presets: [std-error-handling]
+    rules:
+    # The sandbox serves Cluster API's deprecated versions on purpose.
+    - {path: internal/capi/component\.go, linters: [staticcheck], text: SA1019}
 formatters:
   enable: [gofmt]
 issues:

@@ -70,11 +70,11 @@ func (p *pass) drain(ctx context.Context) error {
 
 func (p *pass) newRound() *drain.Pass {
 	round := &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Doomed: p.doomed, Now: p.now,
-		WayOut: p.command("edit", " --disable-eviction"), OfferSurge: p.command("edit", " --surge"),
-		StopAwaiting: p.command("edit", " --drain-timeout 1s --on-timeout delete-pods")}
+		WayOut: p.edit("--disable-eviction"), OfferSurge: p.edit("--surge"),
+		StopAwaiting: p.edit("--drain-timeout 1s --on-timeout delete-pods")}
 	// That setting holds for every machine, so it is offered only when there is one left to drain.
 	if p.Spec.Action != v1.ActionDrain && len(p.in(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)) <= 1 {
-		round.Abandon = p.command("edit", " --drain-timeout 1s --on-timeout proceed")
+		round.Abandon = p.edit("--drain-timeout 1s --on-timeout proceed")
 	}
 	return round
 }
@@ -152,7 +152,7 @@ func (p *pass) volumeWait(v drain.Volume) fleet.Wait {
 	if v.Problem != "" {
 		what += ": " + text.Clip(v.Problem, 200)
 	}
-	return fleet.Wait{Cause: v1.CauseVolume, Object: v.Name, For: what, Remedy: "look at its CSI driver; or " + p.command("edit", " --volume-timeout 1s")}
+	return fleet.Wait{Cause: v1.CauseVolume, Object: v.Name, For: what, Remedy: "look at its CSI driver; or " + p.edit("--volume-timeout 1s")}
 }
 
 // ready reports whether nothing is left to do on a machine before its deletion.

@@ -216,9 +216,9 @@ func (p *pass) due(deadline time.Time) bool {
 	return false
 }
 
-// command is a nodeshed command line for this removal.
-func (p *pass) command(verb, flags string) string {
-	return fmt.Sprintf("nodeshed %s %s -n %s%s", verb, p.Name, p.Namespace, flags)
+// edit is the command that changes this removal.
+func (p *pass) edit(flags string) string {
+	return fmt.Sprintf("nodeshed edit %s -n %s %s", p.Name, p.Namespace, flags)
 }
 
 func (t *target) wait(w fleet.Wait) {

@@ -4,8 +4,6 @@ import (
 	"io"
 	"strings"
 	"testing"
-
-	"k8s.io/client-go/kubernetes/fake"
 )
 
 func TestQuorumIsLostBelowAMajority(t *testing.T) {
@@ -25,7 +23,7 @@ func TestQuorumIsLostBelowAMajority(t *testing.T) {
 			var err error
 			switch machine := step[1:]; step[0] {
 			case '+':
-				vms[machine] = &vm{machine: machine, api: fake.NewClientset()}
+				vms[machine] = &vm{machine: machine}
 				e.join(vms[machine])
 			case '-':
 				_, err = e.Leave(t.Context(), machine)

@@ -91,6 +91,9 @@ func (v *vm) powerOff(ctx context.Context) error {
 }
 
 func (v *vm) pods(ctx context.Context) ([]corev1.Pod, error) {
+	if v.node == "" {
+		return nil, nil // the selector would match every unscheduled pod
+	}
 	list, err := v.api.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", v.node).String()})
 	if err != nil {
 		return nil, err
