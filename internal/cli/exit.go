@@ -41,6 +41,9 @@ func (a *app) exit(ctx context.Context, err error) int {
 	if err == nil {
 		return 0
 	}
+	if ctx.Err() != nil && a.err.IsTerminal() {
+		a.err.Say("") // past the terminal's ^C
+	}
 	if e, ok := errors.AsType[*exitError](err); ok {
 		a.err.Say("%s", e.message)
 		return e.code

@@ -145,7 +145,7 @@ func (a *app) confirm(ctx context.Context, yes bool, question, name string) erro
 	}()
 	select {
 	case <-ctx.Done():
-		return exitWith(exitInterrupted, " Interrupted; nothing was changed.")
+		return exitWith(exitInterrupted, "Interrupted; nothing was changed.")
 	case line := <-answer:
 		if !slices.Contains(accepted, tidy(line)) {
 			return exitWith(exitFailed, "Not confirmed; nothing was changed.")

@@ -36,7 +36,7 @@ func (p *Pass) budgeted(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
 	if ruling.Answer == verdict.Never {
 		switch surge := verdict.SurgeFor(p.World, pod); {
 		case surge.Declined == "":
-			remedy = p.OfferSurge + " moves it with no downtime; or " + p.WayOut
+			remedy = "to move it with no downtime, " + p.OfferSurge + "; or " + p.WayOut
 		case t.Settings.Surge:
 			ruling.Why += "; no surge: " + surge.Declined
 		}
@@ -58,7 +58,7 @@ func (p *Pass) terminating(t *Target, pod verdict.Pod) {
 	case len(pod.Finalizers) > 0 && (stopped || p.Now.After(overdue)):
 		finalizer := pod.Finalizers[0]
 		t.block(pod, v1.Blocker{Cause: v1.CauseFinalizer, Object: finalizer, Message: "held by finalizer " + finalizer,
-			Remedy: fmt.Sprintf(`mend its controller; or kubectl patch pod %s -n %s --type=json -p '[{"op":"remove","path":"/metadata/finalizers/0"}]' in the workload cluster%s`,
+			Remedy: fmt.Sprintf(`mend its controller; or in the workload cluster, kubectl patch pod %s -n %s --type=json -p '[{"op":"remove","path":"/metadata/finalizers/0"}]'%s`,
 				pod.Name, pod.Namespace, or(p.Abandon))})
 	case p.Now.After(overdue):
 		t.block(pod, v1.Blocker{Cause: v1.CausePodStuck, Object: t.Name, Message: "still terminating after its grace period",

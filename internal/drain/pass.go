@@ -93,7 +93,7 @@ func (p *Pass) look(t *Target, pod verdict.Pod, tally *verdict.Tally) {
 	case attempt.accepted, attempt.busy && (attempt.forced || !t.Force):
 		// The cache has yet to show it.
 	case pod.Handling == verdict.Await && !t.Overdue:
-		t.block(pod, v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why, Remedy: "wait for it; or " + p.StopAwaiting + " (which deletes every pod that is left, past its budget)"})
+		t.block(pod, v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why, Remedy: "wait for it; or to delete every pod that is left, past its budget, " + p.StopAwaiting})
 	case p.Now.Before(attempt.retryAt) && attempt.forced == t.Force:
 		p.wakeAt(attempt.retryAt)
 	case t.Force:

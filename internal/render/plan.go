@@ -82,7 +82,7 @@ func (s *Screen) machineRows(p *v1.Plan, why map[string]string) [][]string {
 	for _, m := range p.Machines {
 		notes := []string{"pool " + cmp.Or(m.Pool, "none")}
 		if fleet.Vital(m.Roles) {
-			notes = append(notes, Roles(m.Roles))
+			notes = append(notes, "runs "+Roles(m.Roles))
 		}
 		if reason := why[m.Name]; reason != "" {
 			notes = append(notes, "chosen: "+reason)

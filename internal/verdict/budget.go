@@ -81,7 +81,7 @@ func (t *Tally) Ask(p Pod) Ruling {
 		r := t.exhausted(p, b, budget)
 		if unready {
 			r.Why += "; the pod is not ready, and the budget protects unready pods too"
-			r.Fix = fmt.Sprintf(`kubectl patch pdb %s -n %s -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}' in the workload cluster`, b.Name, b.Namespace)
+			r.Fix = fmt.Sprintf(`in the workload cluster, kubectl patch pdb %s -n %s -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`, b.Name, b.Namespace)
 		}
 		return r
 	}
