@@ -72,7 +72,6 @@ func TestTheNewCountTakesTenSecondsToReachTheDeployment(t *testing.T) {
 	p := c.workers
 	r := p.ApplyRemoval(t, rig.Targets(p.M[2]))
 	r.Says("waiting for the size 2 to reach")
-	p.Run("scale", p.Name, "--to", "1", "--yes").Want(t, 3, "at this moment")
 	r.End(v1.PhaseSucceeded)
 	p.Expect(rig.Removed(p.M[2]))
 }

@@ -49,6 +49,7 @@ func TestAScaleUpDuringTheCommitSurvives(t *testing.T) {
 	r := p.Begin("remove", p.M[1].Node)
 	await(t, reached)
 	r.Blocked(v1.CauseError, "injected")
+	p.Run("scale", p.Name, "--to", "1", "--yes").Want(t, 3, "at this moment")
 	p.Resize(2)
 	resume()
 	r.End(v1.PhaseSucceeded)

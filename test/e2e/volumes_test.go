@@ -35,11 +35,14 @@ func TestAStuckVolumeIsNamedAndWaitedForUntilTheTimeout(t *testing.T) {
 	a.StatefulSet("db", 1, a.Volume("data", map[string]string{"sandbox.nodeshed.io/stuck": "true"}))
 	a.AwaitAttached(target, 1)
 	a.Open(spare)
-	// The drain's own timeout must not end this wait.
-	r := a.Begin("remove", target.Node, "--drain-timeout", "1s", "--on-timeout", "proceed")
+	r := a.Begin("remove", target.Node)
 	b := r.Blocked(v1.CauseVolume, "claim "+a.NS+"/data")
 	rig.Contains(t, b.Remedy, "--volume-timeout")
+	// The drain's own timeout must not end this wait.
+	a.Run("edit", r.Name, "--drain-timeout", "1s", "--on-timeout", "proceed").Want(t, 0)
+	r.Await("the edit to be seen", func(n *v1.NodeRemoval) bool { return n.Status.ObservedGeneration == n.Generation })
 	r.Event("Blocked", b.Object)
+	r.Blocked(v1.CauseVolume, b.Object)
 	rig.Equal(t, "VMs destroyed", len(a.Events("destroyed")), 0)
 
 	a.Run("edit", r.Name, "--volume-timeout", "8s").Want(t, 0)
