@@ -28,7 +28,7 @@ demo: sandbox build
 
 # The scenarios mostly wait for controllers, so many more run at once than there are cores.
 test: sandbox build unit
-	go test -count=1 -timeout=20m -parallel=12 ./test/e2e $(ARGS)
+	go test -count=1 -timeout=45m -parallel=12 ./test/e2e $(ARGS)
 
 unit:
 	go test ./api/... ./internal/...

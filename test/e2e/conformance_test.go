@@ -41,22 +41,24 @@ func TestConformance(t *testing.T) {
 		"two machines claim one node name":          twoClaims,
 		"the write of the count goes wrong":         faultyCount,
 	}
-	for _, c := range platforms() {
-		run := func(name string, scenario func(*testing.T, rig.Cluster)) {
+	// Platform by platform within each scenario: all of a topology's pools at once would queue on its one Cluster.
+	run := func(name string, onDelete bool, scenario func(*testing.T, rig.Cluster)) {
+		for _, c := range platforms() {
+			// Rancher writes no other strategy than RollingUpdate.
+			if onDelete && c.Kind == "Rancher" {
+				continue
+			}
 			t.Run(c.name+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				scenario(t, c.Cluster)
 			})
 		}
-		for _, s := range situations {
-			// Rancher writes no other strategy than RollingUpdate.
-			if !s.onDelete || c.Kind != "Rancher" {
-				run(s.name, func(t *testing.T, c rig.Cluster) { s.setUp(t, c).remove(s.refused) })
-			}
-		}
-		for name, scenario := range scenarios {
-			run(name, scenario)
-		}
+	}
+	for _, s := range situations {
+		run(s.name, s.onDelete, func(t *testing.T, c rig.Cluster) { s.setUp(t, c).remove(s.refused) })
+	}
+	for name, scenario := range scenarios {
+		run(name, false, scenario)
 	}
 }
 

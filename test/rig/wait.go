@@ -8,7 +8,7 @@ import (
 )
 
 // Patience bounds every wait. It is long because many scenarios share two cores; no test asserts a speed.
-const Patience = 3 * time.Minute
+const Patience = 6 * time.Minute
 
 // Check stops the test at an error.
 func Check(t testing.TB, err error) {
