@@ -27,6 +27,10 @@ func (p *pass) accept(ctx context.Context) error {
 		return p.refuseOutright(ctx, v1.GuardUnknownTarget, fmt.Sprintf("namespace %s has no cluster named %q", p.Namespace, p.Spec.Cluster))
 	case p.world == nil && p.unreachable == nil:
 		return p.pend("connecting to cluster " + p.Spec.Cluster)
+	case p.Status.Phase == "":
+		// Answer before queueing for the cluster's lock, or a client takes a busy operator for an absent one.
+		p.wakeAt = p.now
+		return p.pend("checking the guards")
 	}
 
 	defer p.lockCluster(p.cluster.Key)()

@@ -71,7 +71,9 @@ func (r *Reconciler) onRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Reques
 // milestones sums up the part of a status that other removals depend on.
 func milestones(s *v1.NodeRemovalStatus) string {
 	var b strings.Builder
-	b.WriteString(string(s.Phase))
+	if s.Phase != v1.PhasePending {
+		b.WriteString(string(s.Phase))
+	}
 	for i := range s.Machines {
 		b.WriteString(string(s.Machines[i].State) + s.Machines[i].Replacement)
 	}
