@@ -5,12 +5,7 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -27,35 +22,16 @@ type Lag struct {
 
 // StartLag serves TLS with the tls.crt and tls.key in certDir. Callers bring their own token.
 func StartLag(upstream *rest.Config, certDir string) (*Lag, error) {
-	target, err := url.Parse(upstream.Host)
-	if err != nil {
-		return nil, err
-	}
-	transport, err := rest.TransportFor(rest.AnonymousClientConfig(upstream))
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	l := &Lag{Address: listener.Addr().String()}
-	quiet := log.New(io.Discard, "", 0)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: quiet, Handler: &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
-		Transport: transport,
-		ErrorLog:  quiet,
-		ModifyResponse: func(resp *http.Response) error {
-			if u := resp.Request.URL; u.Query().Get("watch") == "true" && strings.HasSuffix(u.Path, "/machines") {
-				resp.Body = l.late(resp.Request.Context(), resp.Body)
-			}
-			return nil
-		},
-	}}
-	go func() {
-		_ = server.ServeTLS(listener, filepath.Join(certDir, "tls.crt"), filepath.Join(certDir, "tls.key"))
-	}()
-	return l, nil
+	l := &Lag{}
+	var err error
+	l.Address, err = startProxy(upstream, certDir, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+		resp, err := next.RoundTrip(req)
+		if err == nil && req.URL.Query().Get("watch") == "true" && strings.HasSuffix(req.URL.Path, "/machines") {
+			resp.Body = l.late(req.Context(), resp.Body)
+		}
+		return resp, err
+	})
+	return l, err
 }
 
 // Set changes the delay for events from now on.
