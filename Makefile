@@ -4,6 +4,7 @@ export CGO_ENABLED := 0
 KUBE_VERSION := k8s.io/component-base/version
 SANDBOX_LDFLAGS := -s -w -X $(KUBE_VERSION).gitVersion=v1.36.3 -X $(KUBE_VERSION).gitMajor=1 -X $(KUBE_VERSION).gitMinor=36
 UPSTREAM := sandbox/internal/capi/upstream
+MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 
 .PHONY: build sandbox demo test unit bench generate lint clean
@@ -11,7 +12,7 @@ TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 build:
 	go build -o bin/nodeshed ./cmd/nodeshed
 
-sandbox: $(UPSTREAM)/manifests.yaml
+sandbox: $(UPSTREAM)/manifests.yaml $(MCM_UPSTREAM)/machine.sapcloud.io_machines.yaml
 	@test -x bin/nodeshed-sandbox || echo "The first build compiles Kubernetes itself: about 10 minutes on two cores. Later ones take seconds."
 	go -C sandbox build -ldflags '$(SANDBOX_LDFLAGS)' -o ../bin/nodeshed-sandbox ./cmd/nodeshed-sandbox
 
@@ -22,6 +23,10 @@ $(UPSTREAM)/manifests.yaml: sandbox/go.mod
 		install -m 644 bootstrap/kubeadm/config/webhook/manifests.yaml "$$to/bootstrap-webhooks.yaml" && \
 		install -m 644 */kubeadm/config/crd/bases/*.yaml core/config/crd/bases/cluster.x-k8s.io_*.yaml core/config/crd/bases/runtime.*.yaml \
 			core/config/webhook/manifests.yaml "$$to"
+
+$(MCM_UPSTREAM)/machine.sapcloud.io_machines.yaml: sandbox/go.mod
+	go -C sandbox mod download github.com/gardener/machine-controller-manager
+	install -m 644 "$$(go -C sandbox list -m -f '{{.Dir}}' github.com/gardener/machine-controller-manager)"/kubernetes/crds/*.yaml $(MCM_UPSTREAM)
 
 demo: sandbox build
 	@bin/nodeshed-sandbox up sandbox/demo.yaml -- sh hack/demo.sh
@@ -46,4 +51,4 @@ lint:
 	cd sandbox && $(TOOL) golangci-lint run ./...
 
 clean:
-	rm -rf bin .sandbox $(UPSTREAM)/*.yaml
+	rm -rf bin .sandbox $(UPSTREAM)/*.yaml $(MCM_UPSTREAM)/*.yaml

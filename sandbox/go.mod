@@ -1,8 +1,9 @@
 module github.com/nodeshed/nodeshed/sandbox
 
-go 1.26.0
+go 1.26.2
 
 require (
+	github.com/gardener/machine-controller-manager v0.63.1
 	github.com/go-logr/logr v1.4.4
 	github.com/gofrs/flock v0.12.1
 	github.com/spf13/cobra v1.10.2

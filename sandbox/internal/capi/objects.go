@@ -56,7 +56,7 @@ func VM(p fleetfile.Pool) cloud.MachineSpec {
 	return cloud.MachineSpec{
 		Pool: p.Name, Image: p.VM.Image, CPU: p.VM.CPU, Memory: p.VM.Memory, Zones: p.VM.Zones,
 		BootTime: metav1.Duration{Duration: p.VM.BootTime}, ShutdownTime: metav1.Duration{Duration: p.VM.ShutdownTime},
-		NeverJoins: p.VM.NeverJoins, NodeName: p.VM.NodeName,
+		NeverJoins: p.VM.NeverJoins, OutOfStock: p.VM.OutOfStock, NodeName: p.VM.NodeName,
 		RKE2: cloud.Roles{Etcd: p.Has(fleetfile.Etcd), ControlPlane: p.Has(fleetfile.ControlPlane), Worker: p.Has(fleetfile.Worker)},
 	}
 }

@@ -18,6 +18,7 @@ import (
 func PoolObjects(c fleetfile.Cluster, p fleetfile.Pool) []client.Object {
 	template := Template(c, p)
 	meta := Meta(c, p.Name)
+	meta.Annotations = NodeLabelsAnnotation(c, p)
 	SetBounds(&meta, p.MinSize, p.MaxSize)
 	labels := PoolLabels(c, p)
 	selector := metav1.LabelSelector{MatchLabels: labels}
@@ -48,6 +49,13 @@ func PoolObjects(c fleetfile.Cluster, p fleetfile.Pool) []client.Object {
 // PoolLabels are on a pool's Machines on every platform.
 func PoolLabels(c fleetfile.Cluster, p fleetfile.Pool) map[string]string {
 	return map[string]string{clusterv1.ClusterNameLabel: c.Name, cloud.PoolLabel: p.Name}
+}
+
+// NodeLabelsAnnotation tells an autoscaler the labels of a pool's Nodes, for when it has none.
+func NodeLabelsAnnotation(c fleetfile.Cluster, p fleetfile.Pool) map[string]string {
+	return map[string]string{
+		"capacity.cluster-autoscaler.kubernetes.io/labels": cloud.ClusterLabel + "=" + c.Name + "," + cloud.PoolLabel + "=" + p.Name,
+	}
 }
 
 // SetBounds makes the autoscaler's annotations say these bounds. A nil one is removed.
@@ -87,7 +95,7 @@ func PoolReady(ctx context.Context, api client.Client, c fleetfile.Cluster, p fl
 
 // Enough returns nil if as many machines are available as the pool can have.
 func Enough(p fleetfile.Pool, available *int32) error {
-	if n := ptr.Deref(available, 0); n < p.Replicas && !p.VM.NeverJoins {
+	if n := ptr.Deref(available, 0); n < p.Replicas && p.VM.Joins() {
 		return fmt.Errorf("%d of %d machines are available", n, p.Replicas)
 	}
 	return nil

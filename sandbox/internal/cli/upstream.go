@@ -13,17 +13,20 @@ import (
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
+	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/process"
 	"github.com/nodeshed/nodeshed/sandbox/internal/site"
 )
 
 var components = map[string]func() *cobra.Command{
-	"kube-apiserver":          apiserver.NewAPIServerCommand,
-	"kube-controller-manager": controllermanager.NewControllerManagerCommand,
-	"kube-scheduler":          func() *cobra.Command { return scheduler.NewSchedulerCommand() },
-	"cluster-api":             capi.NewManagerCommand,
-	"kubeadm":                 kubeadm.NewManagerCommand,
+	"kube-apiserver":           apiserver.NewAPIServerCommand,
+	"kube-controller-manager":  controllermanager.NewControllerManagerCommand,
+	"kube-scheduler":           func() *cobra.Command { return scheduler.NewSchedulerCommand() },
+	"cluster-api":              capi.NewManagerCommand,
+	"kubeadm":                  kubeadm.NewManagerCommand,
+	gardener.Manager:           gardener.NewManagerCommand,
+	gardener.MachineController: gardener.NewMachineControllerCommand,
 }
 
 // runUpstream becomes kubectl or a component, if the binary was called as one.

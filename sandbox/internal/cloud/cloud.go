@@ -9,11 +9,15 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 )
+
+// ErrOutOfStock is why no VM of a pool with outOfStock can be made.
+var ErrOutOfStock = errors.New("the cloud has no capacity left for this kind of VM")
 
 // Cloud holds the VMs of all clusters.
 type Cloud struct {
@@ -33,20 +37,25 @@ type poolKey struct {
 	pool   string
 }
 
-// vm is fixed once created, but for the last two fields, which only the
-// reconciler of its SandboxMachine touches.
+// vm is fixed once created, but for the fields from started on.
 type vm struct {
 	spec         MachineSpec
 	api          kubernetes.Interface
 	cluster      string
 	machine      string
 	controlPlane bool
-	node         string
-	zone         string
-	address      string
-	providerID   string
-	bootsAt      time.Time
+	labels       map[string]string
+	hostname     string
+	// node is the hostname, or empty if the VM never joins.
+	node       string
+	zone       string
+	address    string
+	providerID string
+	bootsAt    time.Time
 
+	started atomic.Bool
+	// turn guards the rest in a Project. Elsewhere one reconciler alone touches them.
+	turn   sync.Mutex
 	joined bool
 	endsAt time.Time
 }
@@ -97,19 +106,20 @@ func (c *Cloud) create(id types.UID, v *vm) error {
 	if v.api = c.clusters[v.cluster]; v.api == nil {
 		return fmt.Errorf("cluster %q is not in the fleet", v.cluster)
 	}
+	if v.spec.OutOfStock {
+		return ErrOutOfStock
+	}
 	key := poolKey{v.api, v.spec.Pool}
 	c.made++
 	c.madeIn[key]++
 	v.providerID = fmt.Sprintf("sandbox://vm-%05d", c.made)
 	v.address = fmt.Sprintf("10.0.%d.%d", c.made/250, c.made%250+1)
 	v.bootsAt = time.Now().Add(v.spec.BootTime.Duration)
+	v.hostname = cmp.Or(v.spec.NodeName, Suffixed(v.spec.Pool, strconv.Itoa(c.madeIn[key])))
 	if !v.spec.NeverJoins {
-		v.node = cmp.Or(v.spec.NodeName, Suffixed(v.spec.Pool, strconv.Itoa(c.madeIn[key])))
+		v.node = v.hostname
 	}
-	v.zone = "zone-a"
-	if zones := v.spec.Zones; len(zones) > 0 {
-		v.zone = zones[(c.madeIn[key]-1)%len(zones)]
-	}
+	v.zone = v.spec.Zone(c.madeIn[key] - 1)
 	if err := c.ledger.record(v.entry(Created)); err != nil {
 		return err
 	}
@@ -129,6 +139,14 @@ func (c *Cloud) boot(ctx context.Context, v *vm) error {
 	}
 	v.joined = true
 	return nil
+}
+
+// shutDown begins the VM's shutdown, unless it has begun, and returns the time that is left.
+func (v *vm) shutDown() time.Duration {
+	if v.endsAt.IsZero() {
+		v.endsAt = time.Now().Add(v.spec.ShutdownTime.Duration)
+	}
+	return time.Until(v.endsAt)
 }
 
 func (c *Cloud) destroy(ctx context.Context, id types.UID, v *vm) error {

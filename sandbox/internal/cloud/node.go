@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,24 +22,44 @@ const (
 	KubernetesVersion = "v1.36.3"
 	// ClusterLabel names the cluster on each of its Nodes, which may share an API server with others.
 	ClusterLabel = "sandbox.nodeshed.io/cluster"
+	// Architecture is that of every VM.
+	Architecture = "amd64"
+
+	operatingSystem = "linux"
 )
+
+// Capacity is what the Node of such a VM offers.
+func (s MachineSpec) Capacity() (corev1.ResourceList, error) {
+	cpu, err := resource.ParseQuantity(s.CPU)
+	if err != nil {
+		return nil, err
+	}
+	memory, err := resource.ParseQuantity(s.Memory)
+	if err != nil {
+		return nil, err
+	}
+	return corev1.ResourceList{corev1.ResourceCPU: cpu, corev1.ResourceMemory: memory, corev1.ResourcePods: resource.MustParse("110")}, nil
+}
+
+// Zone is where a pool's nth VM runs, counting from 0.
+func (s MachineSpec) Zone(n int) string {
+	if len(s.Zones) == 0 {
+		return "zone-a"
+	}
+	return s.Zones[n%len(s.Zones)]
+}
 
 // join registers the VM's Node, in place of any that has its name.
 func (v *vm) join(ctx context.Context) error {
-	cpu, err := resource.ParseQuantity(v.spec.CPU)
+	size, err := v.spec.Capacity()
 	if err != nil {
 		return err
 	}
-	memory, err := resource.ParseQuantity(v.spec.Memory)
-	if err != nil {
-		return err
-	}
-	size := corev1.ResourceList{corev1.ResourceCPU: cpu, corev1.ResourceMemory: memory, corev1.ResourcePods: resource.MustParse("110")}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: v.node,
 			Labels: map[string]string{
-				corev1.LabelHostname: v.node, corev1.LabelTopologyZone: v.zone, corev1.LabelOSStable: "linux",
+				corev1.LabelHostname: v.node, corev1.LabelTopologyZone: v.zone, corev1.LabelOSStable: operatingSystem, corev1.LabelArchStable: Architecture,
 				ClusterLabel: v.cluster, PoolLabel: v.spec.Pool, kubelet.PowerLabel: "on",
 			},
 			Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
@@ -50,6 +71,7 @@ func (v *vm) join(ctx context.Context) error {
 			NodeInfo:  corev1.NodeSystemInfo{KubeletVersion: KubernetesVersion},
 		},
 	}
+	maps.Copy(node.Labels, v.labels)
 	v.assignRoles(node)
 	nodes := v.api.CoreV1().Nodes()
 	created, err := nodes.Create(ctx, node, metav1.CreateOptions{})

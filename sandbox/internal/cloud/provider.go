@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -30,7 +31,7 @@ type provider struct {
 
 // AddProvider runs the infrastructure provider in the management cluster's manager.
 func (c *Cloud) AddProvider(mgr ctrl.Manager) error {
-	errs := []error{addHosting(mgr), addScaleSets(mgr)}
+	errs := []error{addHosting(mgr), addScaleSets(mgr), addTemplates(mgr)}
 	for _, kind := range []machineObject{&SandboxMachine{}, &CustomMachine{}} {
 		errs = append(errs, ctrl.NewControllerManagedBy(mgr).For(kind).
 			WithOptions(controller.Options{MaxConcurrentReconciles: 16}).
@@ -61,6 +62,9 @@ func (p *provider) provision(ctx context.Context, obj machineObject) (time.Durat
 		return 0, nil
 	}
 	v := p.cloud.find(m.UID)
+	if v == nil && m.Spec.OutOfStock {
+		return 0, p.reportOutOfStock(ctx, obj)
+	}
 	if v == nil {
 		// The lock keeps a stale read from making a VM for a machine that is gone.
 		before := clone(obj)
@@ -87,13 +91,21 @@ func (p *provider) provision(ctx context.Context, obj machineObject) (time.Durat
 	return 0, p.client.Patch(ctx, obj, client.MergeFrom(before))
 }
 
+// reportOutOfStock sets the condition that the Machine mirrors as InfrastructureReady.
+func (p *provider) reportOutOfStock(ctx context.Context, obj machineObject) error {
+	before := clone(obj)
+	if !meta.SetStatusCondition(&obj.machine().Status.Conditions, metav1.Condition{
+		Type: clusterv1.ReadyCondition, Status: metav1.ConditionFalse, Reason: "InsufficientCapacity", Message: ErrOutOfStock.Error(),
+	}) {
+		return nil
+	}
+	return p.client.Patch(ctx, obj, client.MergeFrom(before))
+}
+
 func (p *provider) terminate(ctx context.Context, obj machineObject) (time.Duration, error) {
 	m := obj.machine()
 	if v := p.cloud.find(m.UID); v != nil {
-		if v.endsAt.IsZero() {
-			v.endsAt = time.Now().Add(v.spec.ShutdownTime.Duration)
-		}
-		if wait := time.Until(v.endsAt); wait > 0 {
+		if wait := v.shutDown(); wait > 0 {
 			return wait, nil
 		}
 		if err := p.cloud.destroy(ctx, m.UID, v); err != nil {

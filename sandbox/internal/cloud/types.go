@@ -3,6 +3,7 @@ package cloud
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -31,6 +32,19 @@ type SandboxMachineTemplate struct {
 			Spec MachineSpec `json:"spec"`
 		} `json:"template"`
 	} `json:"spec"`
+	Status TemplateStatus `json:"status,omitzero"`
+}
+
+// TemplateStatus is what Cluster API's contract asks for, so that a pool can be scaled from zero.
+type TemplateStatus struct {
+	Capacity corev1.ResourceList `json:"capacity"`
+	NodeInfo NodeInfo            `json:"nodeInfo"`
+}
+
+// NodeInfo says what a template's Nodes run on.
+type NodeInfo struct {
+	Architecture    string `json:"architecture"`
+	OperatingSystem string `json:"operatingSystem"`
 }
 
 // MachineSpec describes a VM. The fields are those of a pool in the fleet file.
@@ -44,6 +58,7 @@ type MachineSpec struct {
 	BootTime     metav1.Duration `json:"bootTime"`
 	ShutdownTime metav1.Duration `json:"shutdownTime"`
 	NeverJoins   bool            `json:"neverJoins,omitempty"`
+	OutOfStock   bool            `json:"outOfStock,omitempty"`
 	NodeName     string          `json:"nodeName,omitempty"`
 	// Kubeadm makes a control-plane node as kubeadm does, with an etcd member.
 	Kubeadm bool  `json:"kubeadm,omitempty"`
@@ -62,7 +77,8 @@ type Status struct {
 	Initialization struct {
 		Provisioned bool `json:"provisioned"`
 	} `json:"initialization"`
-	Addresses []clusterv1.MachineAddress `json:"addresses,omitempty"`
+	Addresses  []clusterv1.MachineAddress `json:"addresses,omitempty"`
+	Conditions []metav1.Condition         `json:"conditions,omitempty"`
 }
 
 // DeepCopyObject implements runtime.Object.
@@ -78,6 +94,7 @@ func (in *SandboxMachine) clone() *SandboxMachine {
 	in.DeepCopyInto(&out.ObjectMeta)
 	out.Spec.Zones = slices.Clone(in.Spec.Zones)
 	out.Status.Addresses = slices.Clone(in.Status.Addresses)
+	out.Status.Conditions = slices.Clone(in.Status.Conditions)
 	return &out
 }
 
@@ -86,5 +103,6 @@ func (in *SandboxMachineTemplate) DeepCopyObject() runtime.Object {
 	out := *in
 	in.DeepCopyInto(&out.ObjectMeta)
 	out.Spec.Template.Spec.Zones = slices.Clone(in.Spec.Template.Spec.Zones)
+	out.Status.Capacity = in.Status.Capacity.DeepCopy()
 	return &out
 }

@@ -25,6 +25,8 @@ type Cluster struct {
 	// RenderDelay and MemberLeaveTime stay as they are in a running cluster when nil.
 	RenderDelay     *time.Duration `yaml:"renderDelay"`
 	MemberLeaveTime *time.Duration `yaml:"memberLeaveTime"`
+	// IgnoresFence makes a Gardener cluster's MCM behave as releases before 0.58.
+	IgnoresFence bool `yaml:"ignoresFence"`
 	// SharesAPIServerWith names an earlier cluster whose API server also holds
 	// this one's nodes. It saves three processes for each cluster.
 	SharesAPIServerWith string     `yaml:"sharesAPIServerWith"`
@@ -39,6 +41,7 @@ const (
 	Rancher         = "Rancher"
 	RancherCustom   = "RancherCustom"
 	RancherImported = "RancherImported"
+	Gardener        = "Gardener"
 )
 
 // OnRancher is true for all three kinds of Rancher cluster.
@@ -90,9 +93,14 @@ type VM struct {
 	ShutdownTime time.Duration `yaml:"shutdownTime"`
 	// NeverJoins makes VMs that boot and never register a Node.
 	NeverJoins bool `yaml:"neverJoins"`
+	// OutOfStock makes the creation of every VM fail.
+	OutOfStock bool `yaml:"outOfStock"`
 	// NodeName fixes the Node's name, taking it over from any VM that has it.
 	NodeName string `yaml:"nodeName"`
 }
+
+// Joins reports whether such VMs become Nodes.
+func (v VM) Joins() bool { return !v.NeverJoins && !v.OutOfStock }
 
 // Workload is a set of pods, with a disruption budget if either bound is given.
 type Workload struct {

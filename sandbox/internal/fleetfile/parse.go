@@ -36,14 +36,13 @@ func Parse(data []byte) (*Fleet, error) {
 	for i := range f.Clusters {
 		cl := &f.Clusters[i]
 		at := fmt.Sprintf("cluster %q", cl.Name)
-		cl.Namespace = cmp.Or(cl.Namespace, "default")
 		c.name(at, "name", cl.Name)
-		c.name(at, "namespace", cl.Namespace)
 		c.once(at, clusters, cl.Name)
 		if cl.Name == Management {
 			c.fail(at, "that name belongs to the management cluster")
 		}
 		c.platform(at, cl)
+		c.namespace(at, cl)
 		for j := range cl.Pools {
 			p := &cl.Pools[j]
 			at := fmt.Sprintf("%s, pool %q", at, p.Name)

@@ -39,7 +39,19 @@ func TestFieldsMustFitThePlatform(t *testing.T) {
 		{"kind: RancherCustom", "roles: [etcd, worker]", ""},
 		{"kind: RancherImported", "replicas: 2", ""},
 		{"", "minSize: 0, maxSize: 3", ""},
-		{"kind: Gardener", "", `kind "Gardener" is none of`},
+		{"kind: Gardener, ignoresFence: true", "minSize: 0, maxSize: 3, outOfStock: true", ""},
+		{"kind: RancherCustom", "outOfStock: true", ""},
+		{"kind: Kops", "", `kind "Kops" is none of`},
+		{"kind: Gardener, namespace: default", "", "a namespace is a cluster"},
+		{"kind: Gardener, controlPlane: 1", "", "Gardener hosts the control plane"},
+		{"kind: Gardener", "kind: MachineSet", "needs a cluster of kind ClusterAPI"},
+		{"kind: Gardener", "strategy: OnDelete", "no strategy OnDelete"},
+		{"kind: Gardener", "roles: [worker]", "only the pools of a Rancher cluster"},
+		{"kind: Gardener", "nodeName: n", "nodeName does not work on Gardener"},
+		{"kind: Gardener", "maxSize: 3", "both minSize and maxSize"},
+		{"ignoresFence: true", "", "ignoresFence is for"},
+		{"kind: RancherImported", "outOfStock: true", "an imported cluster has none"},
+		{"namespace: A", "", `namespace "A" must be`},
 		{"controlPlane: 2", "", "must be 1, 3"},
 		{"controlPlane: -1", "", "must be 1, 3"},
 		{"controlPlane: 11", "", "must be 1, 3"},
@@ -55,7 +67,7 @@ func TestFieldsMustFitThePlatform(t *testing.T) {
 		{"kind: Rancher", "roles: [etcd, etcd]", "role etcd: listed twice"},
 		{"kind: RancherCustom", "drainBeforeDelete: true", "need a cluster of kind Rancher"},
 		{"kind: Rancher", "drainTimeout: -1s", "may not be negative"},
-		{"kind: Topology", "minSize: 1, maxSize: 2", "ClusterAPI or Rancher"},
+		{"kind: Topology", "minSize: 1, maxSize: 2", "ClusterAPI, Rancher or Gardener"},
 		{"kind: Rancher", "minSize: 1", "both minSize and maxSize"},
 		{"kind: Rancher", "minSize: 3, maxSize: 2", "between 0 and maxSize"},
 		{"kind: Rancher", "roles: [etcd], minSize: 0, maxSize: 3", "at least 1"},
@@ -68,8 +80,20 @@ func TestFieldsMustFitThePlatform(t *testing.T) {
 	}
 }
 
+func TestAGardenerClusterIsItsNamespace(t *testing.T) {
+	for cluster, want := range map[string]string{
+		"kind: gardener":               "a",
+		"kind: Gardener, namespace: a": "a",
+		"kind: Rancher":                "default",
+	} {
+		if f, err := parseOne(cluster, ""); err != nil || f.Clusters[0].Namespace != want {
+			t.Errorf("{%s}: got %+v, %v, want namespace %q", cluster, f, err, want)
+		}
+	}
+}
+
 func TestPoolNamesRepeatOnlyWhereObjectsAreNamedAfterTheCluster(t *testing.T) {
-	for kind, allowed := range map[string]bool{ClusterAPI: false, Topology: true, Rancher: true} {
+	for kind, allowed := range map[string]bool{ClusterAPI: false, Topology: true, Rancher: true, Gardener: true} {
 		_, err := Parse(fmt.Appendf(nil, "clusters: [{name: a, kind: %[1]s, pools: [{name: p}]}, {name: b, kind: %[1]s, pools: [{name: p}]}]", kind))
 		if (err == nil) != allowed {
 			t.Errorf("%s: error = %v", kind, err)

@@ -29,7 +29,7 @@ type Provisioned struct{ Client client.Client }
 // CheckRoles refuses a new cluster that Rancher would never bring up.
 func CheckRoles(c fleetfile.Cluster) error {
 	for _, role := range []string{fleetfile.Etcd, fleetfile.ControlPlane, fleetfile.Worker} {
-		if !slices.ContainsFunc(c.Pools, func(p fleetfile.Pool) bool { return p.Has(role) && p.Replicas > 0 && !p.VM.NeverJoins }) {
+		if !slices.ContainsFunc(c.Pools, func(p fleetfile.Pool) bool { return p.Has(role) && p.Replicas > 0 && p.VM.Joins() }) {
 			return fmt.Errorf("needs a machine with the role %s; Rancher starts only with etcd, control-plane and worker", role)
 		}
 	}
@@ -131,7 +131,7 @@ func setDelay(cluster *Cluster, c fleetfile.Cluster) {
 
 func newPool(c fleetfile.Cluster, p fleetfile.Pool) Pool {
 	pool := Pool{
-		Name: p.Name, Quantity: &p.Replicas, Labels: map[string]string{cloud.PoolLabel: p.Name},
+		Name: p.Name, Quantity: &p.Replicas, Labels: map[string]string{cloud.ClusterLabel: c.Name, cloud.PoolLabel: p.Name},
 		EtcdRole: p.Has(fleetfile.Etcd), ControlPlaneRole: p.Has(fleetfile.ControlPlane), WorkerRole: p.Has(fleetfile.Worker),
 		DrainBeforeDelete: p.DrainBeforeDelete, AutoscalingMinSize: p.MinSize, AutoscalingMaxSize: p.MaxSize,
 		MachineConfigRef: corev1.ObjectReference{APIVersion: cloud.GroupVersion.String(), Kind: "SandboxMachineTemplate", Name: capi.Template(c, p).Name},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
@@ -37,6 +38,8 @@ func (s *Site) platform(c fleetfile.Cluster) platform {
 		return rancher.Custom{Client: s.client}
 	case fleetfile.RancherImported:
 		return rancher.Imported{Client: s.client, Cloud: s.cloud}
+	case fleetfile.Gardener:
+		return gardener.Platform{Client: s.client}
 	}
 	return plain{s.client}
 }

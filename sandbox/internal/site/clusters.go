@@ -94,6 +94,8 @@ func (c *cluster) accepts(spec fleetfile.Cluster) error {
 		return fmt.Errorf("already runs as kind %s", c.first.Kind)
 	case c.first.ControlPlane == 0 && spec.ControlPlane != 0:
 		return errors.New("already runs without controlPlane")
+	case !c.first.IgnoresFence && spec.IgnoresFence:
+		return errors.New("already runs without ignoresFence")
 	}
 	return nil
 }
@@ -132,6 +134,9 @@ func (s *Site) startCluster(c, host *cluster) (err error) {
 	kubeconfig, err := clientcmd.Write(s.host.Credentials.Kubeconfig(kube.Secret, spec.Name, map[string]string{spec.Name: link.Address}))
 	if err != nil {
 		return err
+	}
+	if spec.Kind == fleetfile.Gardener {
+		return s.startGardener(spec, kubeconfig)
 	}
 	return kube.Apply(s.life, s.client, kube.Namespace(spec.Namespace), capi.KubeconfigSecret(spec, kubeconfig))
 }

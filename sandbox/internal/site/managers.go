@@ -22,15 +22,21 @@ func (s *Site) startClusterAPI() (err error) {
 	if s.lag, err = fault.StartLag(s.management.Config, creds.Dir); err != nil {
 		return err
 	}
-	kubeconfig := filepath.Join(creds.Dir, "cluster-api.lagged-kubeconfig")
-	lagged := creds.Kubeconfig(kube.Component, fleetfile.Management, map[string]string{fleetfile.Management: s.lag.Address})
-	if err := clientcmd.WriteToFile(lagged, kubeconfig); err != nil {
+	kubeconfig, err := s.writeManagementKubeconfig("cluster-api.lagged-kubeconfig", s.lag.Address)
+	if err != nil {
 		return err
 	}
 	if err := s.startManager("cluster-api", kubeconfig, capi.Core); err != nil {
 		return err
 	}
 	return s.startManager("kubeadm", kubeconfig, capi.KubeadmControlPlane, capi.KubeadmBootstrap)
+}
+
+// writeManagementKubeconfig lets a component reach the management cluster through a proxy, and returns the file's path.
+func (s *Site) writeManagementKubeconfig(name, proxy string) (string, error) {
+	creds := s.host.Credentials
+	file := filepath.Join(creds.Dir, name)
+	return file, clientcmd.WriteToFile(creds.Kubeconfig(kube.Component, fleetfile.Management, map[string]string{fleetfile.Management: proxy}), file)
 }
 
 func (s *Site) startManager(component, kubeconfig string, providers ...capi.Provider) error {

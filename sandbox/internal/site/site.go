@@ -22,6 +22,7 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/process"
@@ -45,6 +46,8 @@ type Site struct {
 	lag        *fault.Lag
 	ledger     *cloud.Ledger
 	cloud      *cloud.Cloud
+	// installGardener runs once, for the first Gardener cluster. Until then its CRDs are missing.
+	installGardener func() error
 
 	mu       sync.Mutex
 	clusters map[string]*cluster
@@ -61,6 +64,7 @@ func Start(ctx context.Context, dir Dir, serveV1beta1 bool) (*Site, error) {
 	}
 	s := &Site{dir: dir, lock: lock, serveV1beta1: serveV1beta1, clusters: map[string]*cluster{}}
 	s.life, s.end = context.WithCancelCause(ctx)
+	s.installGardener = sync.OnceValue(func() error { return gardener.Install(s.life, s.client) })
 	s.host = kube.Host{LogDir: dir.logs(), Processes: process.NewGroup(dir.logs(), s.end)}
 	for _, step := range []func() error{s.openFiles, s.startManagement, s.startClusterAPI, s.startCloud, s.awaitWebhooks} {
 		if err := step(); err != nil {
@@ -116,6 +120,7 @@ func (s *Site) startManagement() (err error) {
 	}
 	scheme := capi.Scheme()
 	rancher.AddToScheme(scheme)
+	gardener.AddToScheme(scheme)
 	s.client, err = client.New(s.management.Config, client.Options{Scheme: scheme})
 	return err
 }

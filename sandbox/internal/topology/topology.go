@@ -80,7 +80,8 @@ func merge(topology *clusterv1.Topology, c fleetfile.Cluster) {
 		if i < 0 {
 			i = len(*pools)
 			*pools = append(*pools, clusterv1.MachineDeploymentTopology{
-				Name: p.Name, Metadata: clusterv1.ObjectMeta{Labels: map[string]string{cloud.PoolLabel: p.Name}},
+				Name:     p.Name,
+				Metadata: clusterv1.ObjectMeta{Labels: map[string]string{cloud.PoolLabel: p.Name}, Annotations: capi.NodeLabelsAnnotation(c, p)},
 			})
 		}
 		pool := &(*pools)[i]
