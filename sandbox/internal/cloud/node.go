@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -93,8 +94,9 @@ func (v *vm) powerOff(ctx context.Context) error {
 		return nil
 	}
 	// One write, or KWOK would make the node ready again.
-	const off = `{"metadata":{"labels":{"` + kubelet.PowerLabel + `":"off"}},"status":{"conditions":[` +
-		`{"type":"Ready","status":"Unknown","reason":"NodeStatusUnknown","message":"The VM is stopped."}]}}`
+	off := `{"metadata":{"labels":{"` + kubelet.PowerLabel + `":"off"}},"status":{"conditions":[` +
+		`{"type":"Ready","status":"Unknown","reason":"NodeStatusUnknown","message":"The VM is stopped.",` +
+		`"lastTransitionTime":"` + time.Now().UTC().Format(time.RFC3339) + `"}]}}`
 	if _, err := v.api.CoreV1().Nodes().PatchStatus(ctx, v.node, []byte(off)); err != nil {
 		return err
 	}
