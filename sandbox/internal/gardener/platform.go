@@ -61,5 +61,9 @@ func (g Platform) PoolReady(ctx context.Context, c fleetfile.Cluster, p fleetfil
 	if deployment.Status.ObservedGeneration < deployment.Generation {
 		return errors.New("machine-controller-manager has not seen its MachineDeployment yet")
 	}
+	// MCM may make too many machines at first. Their end must not reach the ledger during a test.
+	if n := deployment.Status.UpdatedReplicas; n > p.Replicas {
+		return fmt.Errorf("it still has %d machines, for a size of %d", n, p.Replicas)
+	}
 	return capi.Enough(p, &deployment.Status.AvailableReplicas)
 }
