@@ -26,3 +26,8 @@ clusters:
   - {name: worker, replicas: 3, drainBeforeDelete: true, shutdownTime: 1s}
   workloads:
   - {name: gateway, namespace: edge, pool: worker, replicas: 3, maxUnavailable: 1, startTime: 1s, stopTime: 500ms}
+- name: garden
+  kind: Gardener
+  sharesAPIServerWith: edge
+  pools:
+  - {name: batch, replicas: 3, minSize: 1, maxSize: 5, shutdownTime: 1s}

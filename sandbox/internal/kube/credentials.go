@@ -20,7 +20,7 @@ type User string
 const (
 	Admin     User = "admin"   // the kubeconfig that people get
 	Component User = "sandbox" // the sandbox's own parts, left out of the audit log
-	Secret    User = "secret"  // the <cluster>-kubeconfig Secrets
+	Secret    User = "secret"  // the clusters' kubeconfig Secrets
 )
 
 // Credentials are made anew for each sandbox and serve all its clusters.
