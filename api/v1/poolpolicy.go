@@ -75,6 +75,10 @@ type PoolPolicySpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	MaxSize *int32 `json:"maxSize,omitempty"`
+	// Offer the pools to the cluster-autoscaler, if the operator serves one for their
+	// cluster. A pool needs a maximum size, from here or from its platform.
+	// +optional
+	Autoscale *bool `json:"autoscale,omitempty"`
 }
 
 // PoolPolicyStatus is written by the operator.
@@ -83,7 +87,8 @@ type PoolPolicyStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Ready: it is in force on the machines of at least one pool. Conflict:
-	// another policy selects one of its pools too.
+	// another policy selects one of its pools too. Limited: one of its settings
+	// has no effect on some pool.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -98,6 +103,7 @@ type PoolPolicyStatus struct {
 const (
 	ConditionReady    = "Ready"
 	ConditionConflict = "Conflict"
+	ConditionLimited  = "Limited"
 )
 
 // SelectedPool is a pool that a policy selects.

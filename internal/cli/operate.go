@@ -51,6 +51,7 @@ func (a *app) installCommand() *cobra.Command {
 
 func (a *app) operatorCommand() *cobra.Command {
 	var opts operator.Options
+	var provider providerFlags
 	logFormat := "json"
 	cmd := &cobra.Command{
 		Use:   "operator",
@@ -63,11 +64,15 @@ func (a *app) operatorCommand() *cobra.Command {
 			if a.cluster != "" || len(a.workloadContexts) > 0 {
 				return usage("the operator takes neither --cluster nor --workload-context; -n narrows it")
 			}
+			opts.Namespaces = request.SplitNames(strings.ToLower(*a.kube.Namespace))
+			if err := provider.complete(cmd.Flags(), &opts); err != nil {
+				return err
+			}
 			conn, err := a.connect()
 			if err != nil {
 				return err
 			}
-			if opts.Namespaces = request.SplitNames(strings.ToLower(*a.kube.Namespace)); len(opts.Namespaces) > 0 {
+			if len(opts.Namespaces) > 0 {
 				opts.LeaseNamespace = opts.Namespaces[0]
 			} else if opts.LeaseNamespace, _, err = a.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
 				return err
@@ -83,5 +88,6 @@ func (a *app) operatorCommand() *cobra.Command {
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", true, "Work only while holding the lease, so that several can run")
 	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
 	flags.Var(choiceFlag(&logFormat, "json", "text"), "log-format", "json (the default) or text")
+	provider.bind(flags, &opts.Autoscaler)
 	return cmd
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"k8s.io/utils/ptr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -27,7 +28,7 @@ func (a *app) policyCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			changing := change.Drain != (v1.DrainSettings{}) || change.Adopt != nil || cmp.Or(change.MinSize, change.MaxSize, change.MaxParallel) != nil
+			changing := change.Drain != (v1.DrainSettings{}) || cmp.Or(change.Adopt, change.Autoscale) != nil || cmp.Or(change.MinSize, change.MaxSize, change.MaxParallel) != nil
 			if changing && remove {
 				return usage("give settings or --delete, not both")
 			}
@@ -39,11 +40,16 @@ func (a *app) policyCommand() *cobra.Command {
 				if name, err = s.DeletePolicy(ctx, cluster, pool); err == nil {
 					a.err.Say("Deleted policy %s.", name)
 				}
+			case ptr.Deref(change.Autoscale, false):
+				if err = s.CheckScalable(ctx, cluster, pool, change.MaxSize); err != nil {
+					return err
+				}
+				fallthrough
 			case changing:
 				err = s.SetPolicy(ctx, cluster, pool, func(spec *v1.PoolPolicySpec) {
 					spec.Drain, spec.Adopt = policy.Overlay(spec.Drain, change.Drain), cmp.Or(change.Adopt, spec.Adopt)
 					spec.MinSize, spec.MaxSize = cmp.Or(change.MinSize, spec.MinSize), cmp.Or(change.MaxSize, spec.MaxSize)
-					spec.MaxParallel = cmp.Or(change.MaxParallel, spec.MaxParallel)
+					spec.MaxParallel, spec.Autoscale = cmp.Or(change.MaxParallel, spec.MaxParallel), cmp.Or(change.Autoscale, spec.Autoscale)
 				})
 			}
 			if err != nil {
@@ -59,6 +65,7 @@ func (a *app) policyCommand() *cobra.Command {
 	countFlag(flags, &change.MinSize, 0, "min", "The size below which removals are refused")
 	countFlag(flags, &change.MaxSize, 0, "max", "The size above which the pool is not grown")
 	countFlag(flags, &change.MaxParallel, 1, "max-parallel", "How many of its machines may drain at once")
+	boolFlag(flags, &change.Autoscale, "autoscale", "Offer the pool to the cluster-autoscaler; it needs a maximum size")
 	flags.BoolVar(&remove, "delete", false, "Delete the pool's own policy")
 	return cmd
 }
@@ -80,6 +87,8 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 	adopt := "no: the platform drains what others delete"
 	if item.Adopt {
 		adopt = "yes: nodeshed drains what others delete"
+	} else if cluster.Caveats.NoHooks != "" {
+		adopt = "no: " + cluster.Caveats.NoHooks
 	} else if !item.Drain {
 		adopt = "no"
 	}
@@ -89,5 +98,6 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 	a.out.Say("Adopt:         %s", adopt)
 	a.out.Say("Max parallel:  %s", number(item.MaxParallel, "no limit"))
 	a.out.Say("Size:          %d (min %s, max %s)", item.Desired, number(item.Min, "none"), number(item.Max, "none"))
+	a.out.Say("Autoscale:     %s", map[bool]string{true: "yes", false: "no"}[item.Autoscale])
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // ErrNotInstalled means that the management cluster lacks a platform's CRDs.
-var ErrNotInstalled = errors.New("no machine platform is installed here: Cluster API's CRDs are missing; point --context at the management cluster")
+var ErrNotInstalled = errors.New("no machine platform is installed here: Cluster API's CRDs are missing, and so are Gardener's; point --context at the management cluster")
 
 // Fleet is all platforms, seen as one.
 type Fleet []Platform

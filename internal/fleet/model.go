@@ -4,10 +4,13 @@ package fleet
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -31,12 +34,32 @@ type Cluster struct {
 	// NeedsWorker is set where the platform stops working without a worker.
 	NeedsWorker bool
 	Kubeconfig  SecretKey
-	Pools       []*Pool
-	Machines    []*Machine
+	Caveats     Caveats
+	// RolloutOptOut is the annotation, if any, on nodes that the platform and no person has closed to scale-downs.
+	RolloutOptOut string
+	Pools         []*Pool
+	Machines      []*Machine
 }
 
-// SecretKey is one value of a Secret in the cluster's namespace.
-type SecretKey struct{ Name, Key string }
+// SecretKey is one value of a Secret in the cluster's namespace. The Secret has this name, or else this label.
+type SecretKey struct{ Name, Label, Key string }
+
+func (s SecretKey) String() string {
+	if s.Name == "" {
+		return "the Secret labelled " + s.Label
+	}
+	return "Secret " + s.Name
+}
+
+// Caveats are what a platform cannot do, in words for a plan. Each is empty where it can.
+type Caveats struct {
+	// NoHooks says why deletions that others start cannot be adopted.
+	NoHooks string
+	// AlwaysDrains says what happens to pods that are left on a machine.
+	AlwaysDrains string
+	// Shrinking says what a pool goes without while its size is lowered.
+	Shrinking string
+}
 
 // Pool is a group of machines with a size.
 type Pool struct {
@@ -53,10 +76,22 @@ type Pool struct {
 	Count Count
 	// Revision changes whenever the pool, its size, its sets or its machines do.
 	Revision uint64
-	// Committing is set while a removal is lowering its size, when Desired may or may not show that yet.
-	Committing bool
-	// Fixed says why nodeshed cannot change the pool, if it cannot.
-	Fixed string
+	// Lowered is how much of each removal's open commit Desired already shows.
+	Lowered Decrements
+	// Turn is the removal that is committing in the pool. Holders are all that have written to its objects and not cleaned up.
+	Turn    Owner
+	Holders []Owner
+	// Resizing is set while a change of size has yet to reach the machines.
+	Resizing bool
+	// Resized is no earlier than the last change of size. It is zero if that is unknown, as in a cached snapshot.
+	Resized    time.Time
+	RollingOut bool
+	// Delay says what a removal has to wait out before it can lower the size, if anything.
+	Delay string
+	// Shape is what the pool's own objects tell of a new node.
+	Shape Shape
+	// Fixed says why nodeshed cannot change the pool, and Permanent why it cannot delete it.
+	Fixed, Permanent string
 	// Together is set where all of a removal's machines must be drained before any is deleted.
 	Together bool
 	// OddOnly is set where the platform refuses an even size.
@@ -64,6 +99,16 @@ type Pool struct {
 	// OutdatedSlack is, during a rollout, how many outdated machines can go
 	// before the lower size costs an up-to-date machine too.
 	OutdatedSlack *int32
+}
+
+// Decrements are by the UID of the removal that made them.
+type Decrements map[types.UID]int32
+
+// Shape is what a pool's next node will be like, as far as it is known.
+type Shape struct {
+	Capacity corev1.ResourceList
+	Labels   map[string]string
+	Taints   []corev1.Taint
 }
 
 // Count says where a pool's size is written, and who else writes it there.
@@ -89,21 +134,43 @@ type Machine struct {
 	Healthy   bool
 	Outdated  bool
 	Deleting  bool
-	// Waiting is what the platform is doing about its deletion.
-	Waiting Wait
+	// DeletingSince and Waiting are when its deletion began, and what the platform is doing about it.
+	DeletingSince time.Time
+	Waiting       Wait
+	// Provisioning is set until its node has joined, and Failure if that has gone wrong.
+	Provisioning bool
+	Failure      *Failure
+	Mark         *Mark
 
 	// Drain is the platform's own setting for this machine.
 	Drain      v1.DrainSettings
 	DrainRules []DrainRule
 	Standing   Standing
 	// CommittedBy is the removal that has begun to delete it.
-	CommittedBy types.UID
+	CommittedBy Owner
 
 	// Objections are the platform's reasons not to touch it.
 	Objections []Objection
 	// Caution is a side effect of deleting it, which makes others a better choice.
 	Caution string
 }
+
+// Failure is why a machine could not be created.
+type Failure struct {
+	Code, Message  string
+	OutOfResources bool
+}
+
+// Mark makes a machine the first to go at its pool's next scale-down. nodeshed never writes one.
+type Mark struct {
+	// What is the annotation, as people would look for it.
+	What string
+	// Since is no earlier than its writing. It is zero if that is unknown, as in a cached snapshot.
+	Since time.Time
+}
+
+// Same reports whether both are there, and from the same write.
+func (m *Mark) Same(other *Mark) bool { return m != nil && other != nil && m.Since.Equal(other.Since) }
 
 // Objection is a guard that only the platform can judge.
 type Objection struct {
@@ -145,6 +212,12 @@ func (c *Cluster) NamePool(p *Pool, name string) {
 	p.Name = name
 }
 
+// Sort puts the pools and the machines in order of name.
+func (c *Cluster) Sort() {
+	slices.SortFunc(c.Pools, func(a, b *Pool) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(c.Machines, func(a, b *Machine) int { return cmp.Compare(a.Name, b.Name) })
+}
+
 // Pool returns the pool with this name, or nil.
 func (c *Cluster) Pool(name string) *Pool {
 	if i := slices.IndexFunc(c.Pools, func(p *Pool) bool { return p.Name == name }); i >= 0 {
@@ -164,6 +237,27 @@ func (c *Cluster) Machine(uid types.UID) *Machine {
 // MachinesOf returns a pool's machines.
 func (c *Cluster) MachinesOf(pool string) []*Machine {
 	return slices.DeleteFunc(slices.Clone(c.Machines), func(m *Machine) bool { return m.Pool != pool })
+}
+
+// ErrSizeChanged means that a pool's size is no longer the one that a change was worked out from.
+var ErrSizeChanged = errors.New("look again")
+
+// CheckResize is the rule of Platform.Resize, given the pool's size and its number of machines as they are now.
+func (p *Pool) CheckResize(size int32, machines int, to int32) error {
+	switch {
+	case size != p.Desired:
+		return fmt.Errorf("the size of pool %s is now %d, not %d; %w", p.Name, size, p.Desired, ErrSizeChanged)
+	case to < size && int(to) < machines:
+		return fmt.Errorf("pool %s now has %d machines, so a size of %d would delete one that nobody named", p.Name, machines, to)
+	}
+	return nil
+}
+
+// Hold records that a removal has left something on the pool.
+func (p *Pool) Hold(by Owner) {
+	if by.UID != "" && !slices.ContainsFunc(p.Holders, func(o Owner) bool { return o.UID == by.UID }) {
+		p.Holders = append(p.Holders, by)
+	}
 }
 
 // Has reports whether the machine has a role.

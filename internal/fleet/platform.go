@@ -24,8 +24,10 @@ type Platform interface {
 	// Release takes everything that Commit wrote off the pool, and lets the deletions finish.
 	Release(ctx context.Context, c *Commit) error
 
-	// Grow raises a pool's size, unless it is no longer the size that the snapshot saw.
-	Grow(ctx context.Context, cluster Key, pool *Pool, to int32) error
+	// ReadSize returns a pool's Desired and Lowered as they are now, from one read of their owner.
+	ReadSize(ctx context.Context, cluster Key, pool *Pool) (int32, Decrements, error)
+	// Resize writes a pool's size, unless it is no longer Desired. It refuses a size that would cost a machine.
+	Resize(ctx context.Context, cluster Key, pool *Pool, to int32) error
 	// DeletePool deletes a pool at its owner, if its size is zero.
 	DeletePool(ctx context.Context, cluster Key, pool *Pool) error
 
@@ -33,6 +35,11 @@ type Platform interface {
 	SetStanding(ctx context.Context, cluster Key, m v1.MachineRef, want Standing) error
 	// HandBack lets an adopted deletion go on, without the platform draining again.
 	HandBack(ctx context.Context, cluster Key, m v1.MachineRef) error
+
+	// ClearMark takes a machine's Mark off, unless it has been written again since.
+	ClearMark(ctx context.Context, cluster Key, m *Machine) error
+	// ReadShape completes a pool's Shape from the templates that it refers to.
+	ReadShape(ctx context.Context, cluster Key, pool *Pool) (Shape, error)
 }
 
 // Query selects clusters. Empty fields select all.
@@ -64,6 +71,8 @@ type Commit struct {
 	Cluster  Key
 	Pool     v1.ObjectRef
 	Machines []v1.MachineRef
+	// Undrained are those of the machines whose pods are to go down with them.
+	Undrained []types.UID
 	// Shrink lowers the pool's size by the number deleted.
 	Shrink bool
 	// Abandon deletes no further machine, and finishes for those that are deleting.
@@ -85,6 +94,8 @@ type Progress struct {
 	Committed []types.UID
 	// Subtracted is how much this commit has lowered the pool's size.
 	Subtracted int32
+	// Shortfall says why that is less than the number deleted, if it is.
+	Shortfall string
 	// PoolGoing is set if someone is deleting the whole pool, so that its size no longer matters.
 	PoolGoing bool
 	// Wait is empty once the commit is settled.

@@ -2,6 +2,7 @@
 package management
 
 import (
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/platform/clusterapi"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
+	"github.com/nodeshed/nodeshed/internal/platform/gardener"
 	"github.com/nodeshed/nodeshed/internal/platform/rancher"
 )
 
@@ -42,12 +44,13 @@ func Connect(cfg *rest.Config) (*Conn, error) {
 	server := crd.Server{Config: cfg, HTTP: httpClient}
 	return &Conn{WithWatch: c, Config: cfg, Fleet: fleet.Fleet{
 		clusterapi.New(server, rancher.New(server)),
+		gardener.New(server),
 	}}, nil
 }
 
 func scheme() *runtime.Scheme {
 	s := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(v1.AddToScheme, corev1.AddToScheme, apiextensionsv1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(v1.AddToScheme, corev1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(s))
 	return s
 }
@@ -63,6 +66,7 @@ func mapper() meta.RESTMapper {
 		// A cache of several namespaces looks up the list's kind too.
 		m.Add(kind.GroupVersion().WithKind(kind.Kind+"List"), meta.RESTScopeNamespace)
 	}
+	m.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
 	m.Add(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), meta.RESTScopeRoot)
 	return m
 }

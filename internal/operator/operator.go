@@ -19,6 +19,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/autoscaler"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/management"
@@ -35,6 +36,7 @@ type Options struct {
 	LeaseNamespace string
 	HealthAddress  string
 	Logger         logr.Logger
+	Autoscaler     autoscaler.Options
 }
 
 // Run works until ctx ends, or it loses its lease.
@@ -66,13 +68,18 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(
+	provider := autoscaler.New(opts.Autoscaler, opts.Logger.WithName("autoscaler"), conn.Fleet, mgr.GetCache(), removals)
+	if opts.Autoscaler.Listen != "" {
+		err = mgr.Add(provider)
+	}
+	if err := errors.Join(err,
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("management-cluster", func(r *http.Request) error { return checkAccess(r.Context(), conn, opts.Namespaces) }),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			return conn.Fleet.Watch(ctx, opts.Namespaces, func(cluster fleet.Key) {
 				removals.WakeCluster(cluster)
 				policies.WakeCluster(cluster)
+				provider.WakeCluster(cluster)
 			})
 		})),
 	); err != nil {

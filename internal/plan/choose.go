@@ -83,9 +83,9 @@ func appraise(in Input, m *fleet.Machine) Choice {
 		c.Why = "the oldest; pods not checked"
 	}
 	switch {
-	case len(m.Objections) > 0, node != nil && node.Annotations[scaleDownDisabled] == "true":
+	case len(m.Objections) > 0, optedOut(in.Cluster, node):
 		c.class, c.Why = classRefused, "no other is left"
-	case m.Node == "" && node == nil:
+	case (m.Node == "" || m.Provisioning) && node == nil:
 		c.class, c.Why = classNoNode, "has no node"
 	case !Healthy(m, in.World):
 		c.class, c.Why = classUnhealthy, "is unhealthy"

@@ -14,8 +14,6 @@ type Claim struct {
 	Removal string
 	Action  v1.Action
 	State   v1.State
-	// Counted is set once the machine has come off its pool's size.
-	Counted bool
 }
 
 // ClaimsByMachine is by the machines' UIDs.
@@ -26,26 +24,44 @@ func Claims(removals []v1.NodeRemoval, cluster fleet.Key) ClaimsByMachine {
 	claims := ClaimsByMachine{}
 	for i := range removals {
 		r := &removals[i]
-		if r.Namespace != cluster.Namespace || r.Spec.Cluster != cluster.Name || r.Status.Phase != v1.PhaseRunning {
+		if !runsIn(r, cluster) {
 			continue
 		}
 		for _, m := range r.Status.Machines {
-			unsettled := slices.ContainsFunc(r.Status.Pools, func(p v1.PoolStatus) bool {
-				return p.Commit != nil && !p.Commit.Settled && slices.Contains(p.Commit.Machines, m.UID)
-			})
 			if m.State.InFlight() || m.State == v1.StateDrained {
-				claims[m.UID] = Claim{Removal: r.Name, Action: r.Spec.Action, State: m.State, Counted: m.State == v1.StateDeleting && !unsettled}
+				claims[m.UID] = Claim{Removal: r.Name, Action: r.Spec.Action, State: m.State}
 			}
 		}
 	}
 	return claims
 }
 
-// Owed returns how much the removals in flight have yet to take off a pool's size.
-// Between a decrement and its record it is too high, which errs towards refusing.
-func Owed(claims ClaimsByMachine, cluster *fleet.Cluster, pool string) int32 {
-	return count(cluster.Machines, func(m *fleet.Machine) bool {
-		claim := claims[m.UID]
-		return m.Pool == pool && claim.Action.Shrinks() && !claim.Counted
-	})
+// Settled returns a pool's size once the removals in flight are done.
+func Settled(removals []v1.NodeRemoval, cluster fleet.Key, pool *fleet.Pool) int32 {
+	size := pool.Desired
+	for i := range removals {
+		if r := &removals[i]; runsIn(r, cluster) && r.Spec.Action.Shrinks() {
+			size -= owed(r, pool)
+		}
+	}
+	return max(size, 0)
+}
+
+// owed is how much a removal has yet to take off a pool's size. The marker that is
+// written with a decrement tells of it until the removal has recorded it.
+func owed(r *v1.NodeRemoval, pool *fleet.Pool) int32 {
+	var open []types.UID
+	var lowered int32
+	for _, p := range r.Status.Pools {
+		if p.Name == pool.Name && p.Commit != nil && !p.Commit.Settled {
+			open, lowered = p.Commit.Machines, pool.Lowered[r.UID]
+		}
+	}
+	return max(count(r.Status.Machines, func(m v1.MachineStatus) bool {
+		return m.Pool == pool.Name && (m.State.Reversible() || slices.Contains(open, m.UID))
+	})-lowered, 0)
+}
+
+func runsIn(r *v1.NodeRemoval, cluster fleet.Key) bool {
+	return r.Namespace == cluster.Namespace && r.Spec.Cluster == cluster.Name && r.Status.Phase == v1.PhaseRunning
 }

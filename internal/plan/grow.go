@@ -9,7 +9,7 @@ import (
 // Grow plans adding machines to a pool. The plan has no action, as no removal carries it out.
 func Grow(in Input, pool *fleet.Pool, by int32) *v1.Plan {
 	p := &planner{Input: in, plan: &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace}}
-	after := pool.Desired - Owed(Claims(in.Removals, in.Cluster.Key), in.Cluster, pool.Name) + by
+	after := Settled(in.Removals, in.Cluster.Key, pool) + by
 	p.plan.Pools = []v1.PlannedPool{{Name: pool.Name, Before: pool.Desired, After: after}}
 	if pool.Fixed != "" {
 		p.refuse(v1.GuardUnsupported, "%s", pool.Fixed)

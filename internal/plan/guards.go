@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
@@ -88,8 +90,10 @@ func (p *planner) guardNodeConflict() {
 
 func (p *planner) guardPlatform() {
 	for _, planned := range p.plan.Pools {
-		if fixed := p.Cluster.Pool(planned.Name).Fixed; fixed != "" {
-			p.refuse(v1.GuardUnsupported, "%s", fixed)
+		if pool := p.Cluster.Pool(planned.Name); pool.Fixed != "" {
+			p.refuse(v1.GuardUnsupported, "%s", pool.Fixed)
+		} else if pool.Permanent != "" && p.Spec.Action == v1.ActionDeletePool {
+			p.refuse(v1.GuardUnsupported, "%s", pool.Permanent)
 		}
 	}
 	for _, t := range p.targets {
@@ -170,10 +174,14 @@ func (p *planner) guardCountOwner(pool *fleet.Pool, after int32) {
 
 func (p *planner) guardScaleDownDisabled() {
 	for _, t := range p.targets {
-		if t.node != nil && t.node.Annotations[scaleDownDisabled] == "true" {
+		if optedOut(p.Cluster, t.node) {
 			p.refuse(v1.GuardScaleDownDisabled, "node %s is annotated %s=true", t.node.Name, scaleDownDisabled)
 		}
 	}
+}
+
+func optedOut(c *fleet.Cluster, node *corev1.Node) bool {
+	return node != nil && node.Annotations[scaleDownDisabled] == "true" && node.Annotations[c.RolloutOptOut] != "true"
 }
 
 // guardUndrained stops a setting that nobody gave to nodeshed from passing over a budget.

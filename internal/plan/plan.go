@@ -56,6 +56,7 @@ func Make(in Input) *v1.Plan {
 	}
 	p.addPools()
 	p.guard()
+	p.addCaveats()
 	if in.World != nil {
 		p.forecast()
 	}
@@ -87,11 +88,38 @@ func (p *planner) addPools() {
 		if taken == 0 && (p.Spec.Pool == nil || p.Spec.Pool.Name != pool.Name) {
 			continue
 		}
-		after := pool.Desired - Owed(p.claims, p.Cluster, pool.Name)
+		after := Settled(p.Removals, p.Cluster.Key, pool)
 		if p.Spec.Action.Shrinks() {
 			after -= taken
 		}
 		p.plan.Pools = append(p.plan.Pools, v1.PlannedPool{Name: pool.Name, Before: pool.Desired, After: max(after, 0)})
+	}
+}
+
+// addCaveats says where the platform falls short of what the request or its policy asks.
+func (p *planner) addCaveats() {
+	caveats := p.Cluster.Caveats
+	if !p.Spec.Action.Deletes() {
+		return
+	}
+	for _, t := range p.targets {
+		if abandons := !t.settings.Drain || t.settings.Timeout > 0 && t.settings.OnTimeout == v1.OnTimeoutProceed; abandons && caveats.AlwaysDrains != "" {
+			p.warn("%s", caveats.AlwaysDrains)
+		}
+		if governing := p.policyOf(p.Cluster.Pool(t.Pool)); policy.Standing(governing) != policy.StandingIn(p.Cluster, governing) {
+			p.warn("policy %s: %s", governing.Name, caveats.NoHooks)
+		}
+	}
+	if !p.Spec.Action.Shrinks() {
+		return
+	}
+	for _, planned := range p.plan.Pools {
+		if delay := p.Cluster.Pool(planned.Name).Delay; delay != "" {
+			p.warn("pool %s %s; the removal drains, and then waits for that to end", planned.Name, delay)
+		}
+	}
+	if caveats.Shrinking != "" && len(p.targets) > 0 {
+		p.warn("%s", caveats.Shrinking)
 	}
 }
 

@@ -79,6 +79,30 @@ func Standing(p *v1.PoolPolicy) fleet.Standing {
 	return fleet.Standing{Hook: *enabled && ptr.Deref(p.Spec.Adopt, true), NoDrain: !*enabled}
 }
 
+// StandingIn is Standing, as far as the cluster's platform can do it.
+func StandingIn(c *fleet.Cluster, p *v1.PoolPolicy) fleet.Standing {
+	want := Standing(p)
+	return fleet.Standing{Hook: want.Hook && c.Caveats.NoHooks == "", NoDrain: want.NoDrain && c.Caveats.AlwaysDrains == ""}
+}
+
+// Unscalable says why the autoscaler cannot have a pool, whatever its policy asks. It is empty if it can.
+func Unscalable(p *v1.PoolPolicy, pool *fleet.Pool) string {
+	switch _, highest := Bounds(p, pool); {
+	case pool.Fixed != "":
+		return pool.Fixed
+	case fleet.Vital(pool.Roles):
+		return "pool " + pool.Name + " runs etcd or the control plane"
+	case highest == nil:
+		return "pool " + pool.Name + " has no maximum size"
+	}
+	return ""
+}
+
+// Autoscaled reports whether the autoscaler manages a pool.
+func Autoscaled(p *v1.PoolPolicy, pool *fleet.Pool) bool {
+	return ptr.Deref(p.Spec.Autoscale, false) && Unscalable(p, pool) == ""
+}
+
 // Bounds returns the tighter of the policy's and the platform's bounds on a pool.
 func Bounds(p *v1.PoolPolicy, pool *fleet.Pool) (lowest, highest *int32) {
 	lowest, highest = pool.Min, pool.Max

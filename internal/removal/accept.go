@@ -18,9 +18,14 @@ import (
 // accept runs the guards on fresh state and pins the targets. Until it has, nothing is touched.
 func (p *pass) accept(ctx context.Context) error {
 	adopt := p.Spec.Action == v1.ActionAdopt
+	recording, recorded := p.recordingOf(client.ObjectKeyFromObject(p.NodeRemoval))
 	switch within := p.Spec.AcceptWithin; {
 	case p.Spec.Cancel, p.DeletionTimestamp != nil:
 		return p.end(ctx, v1.PhaseCancelled, reasonCancelled, "cancelled before it started; nothing was changed")
+	case recording.denied:
+		return p.end(ctx, v1.PhaseCancelled, reasonCancelled, "it was recorded too late, and its client was told that it failed; nothing was changed")
+	case recorded && recording.created == nil:
+		return p.pend("waiting until its client has an answer")
 	case within != nil && p.due(p.CreationTimestamp.Add(within.Duration)):
 		return p.refuseOutright(ctx, v1.GuardExpired, fmt.Sprintf("no operator accepted it within %s; ask again if it is still wanted", text.Duration(within.Duration)))
 	case p.cluster == nil:

@@ -108,6 +108,9 @@ func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
 		})}
 	for _, t := range batch {
 		order.Machines = append(order.Machines, t.MachineRef)
+		if t.machine != nil && (!t.settings.Drain || t.PodsLeft > 0 && p.timedOut(t, v1.OnTimeoutProceed)) {
+			order.Undrained = append(order.Undrained, t.UID)
+		}
 	}
 
 	if !pool.Commit.Settled {
@@ -165,8 +168,8 @@ func (p *pass) tryCommit(ctx context.Context, pool *v1.PoolStatus, order *fleet.
 func (p *pass) settle(ctx context.Context, pool *v1.PoolStatus, batch []*target, progress fleet.Progress) error {
 	deleted := slices.DeleteFunc(slices.Clone(batch), func(t *target) bool { return t.State.Reversible() })
 	if p.Spec.Action.Shrinks() && int(progress.Subtracted) < len(deleted) && !progress.PoolGoing {
-		if err := p.stop(ctx, reasonNotCounted, fmt.Sprintf("someone took nodeshed's hook off %s, so pool %s was lowered by only %d and makes up the rest",
-			labels(deleted), pool.Name, progress.Subtracted)); err != nil {
+		if err := p.stop(ctx, reasonNotCounted, fmt.Sprintf("pool %s was lowered by only %d for %s: %s",
+			pool.Name, progress.Subtracted, labels(deleted), progress.Shortfall)); err != nil {
 			return err
 		}
 	}

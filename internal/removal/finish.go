@@ -97,7 +97,7 @@ func (p *pass) lostSiblings(ctx context.Context) ([]string, error) {
 	}
 	accounted := map[string]bool{}
 	for _, m := range p.cluster.Machines {
-		accounted[siblingKey(m.UID)] = !m.Deleting || m.CommittedBy != ""
+		accounted[siblingKey(m.UID)] = !m.Deleting || m.CommittedBy.UID != ""
 	}
 	for i := range peers {
 		for _, m := range peers[i].Status.Machines {

@@ -33,7 +33,7 @@ func (p *pass) observe(ctx context.Context) error {
 	for _, t := range p.where(func(t *target) bool { return t.State.InFlight() }) {
 		if p.unreachable != nil && !p.dissolving() {
 			t.wait(fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(),
-				Remedy: "mend the connection or Secret " + p.cluster.Kubeconfig.Name + "; it goes on by itself"})
+				Remedy: "mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself"})
 		}
 	}
 	if p.Spec.Action == v1.ActionAdopt {

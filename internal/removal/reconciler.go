@@ -8,7 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -60,7 +59,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	removal, err := r.load(ctx, req.NamespacedName)
 	if err != nil {
 		if apierrors.IsNotFound(err) {
-			r.leave(req.NamespacedName)
+			r.connections.Leave(req.NamespacedName)
 		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
@@ -72,7 +71,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		removal, wakeAt = p.saved, p.wakeAt
 	}
 	if err == nil && removal.Status.Phase.Finished() {
-		r.leave(req.NamespacedName)
+		r.connections.Leave(req.NamespacedName)
 		wakeAt, err = r.retire(ctx, removal)
 	}
 	switch {
@@ -104,14 +103,10 @@ func (p *pass) run(ctx context.Context) error {
 	return errors.Join(err, p.report(ctx, err))
 }
 
-func (r *Reconciler) leave(key types.NamespacedName) {
-	r.forget(key)
-	r.connections.Leave(key)
-}
-
 // retire lets a finished removal be deleted, and deletes it when it expires.
 func (r *Reconciler) retire(ctx context.Context, removal *v1.NodeRemoval) (time.Time, error) {
-	if before := removal.DeepCopy(); controllerutil.RemoveFinalizer(removal, finalizer) {
+	before := removal
+	if removal = removal.DeepCopy(); controllerutil.RemoveFinalizer(removal, finalizer) {
 		if err := r.live.Patch(ctx, removal, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 			return time.Time{}, client.IgnoreNotFound(err)
 		}

@@ -62,6 +62,7 @@ func (r *Reconciler) onRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Reques
 			}
 		},
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*v1.NodeRemoval], q queue) {
+			r.setRecording(client.ObjectKeyFromObject(e.Object), nil)
 			own(e.Object, q)
 			r.WakeCluster(clusterOf(e.Object))
 		},

@@ -23,9 +23,10 @@ import (
 type tracker struct {
 	queue atomic.Pointer[queue]
 
-	mu      sync.Mutex
-	running map[types.NamespacedName]*memory
-	turns   map[fleet.Key]*sync.Mutex
+	mu         sync.Mutex
+	running    map[types.NamespacedName]*memory
+	turns      map[fleet.Key]*sync.Mutex
+	recordings map[types.NamespacedName]recording
 }
 
 type memory struct {
@@ -39,7 +40,7 @@ type memory struct {
 }
 
 func newTracker() *tracker {
-	return &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{}}
+	return &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{}, recordings: map[types.NamespacedName]recording{}}
 }
 
 func (t *tracker) wake(key types.NamespacedName) {
@@ -116,6 +117,8 @@ func (t *tracker) newest(cached *v1.NodeRemoval) (*v1.NodeRemoval, bool) {
 func (r *Reconciler) load(ctx context.Context, key types.NamespacedName) (*v1.NodeRemoval, error) {
 	removal := &v1.NodeRemoval{}
 	if err := r.cached.Get(ctx, key, removal); err != nil || removal.Status.Phase.Finished() {
+		// Only now, or a cache that lags would show a finished removal as running again.
+		r.forget(key)
 		return removal, err
 	}
 	if removal, known := r.newest(removal); known {
@@ -131,13 +134,18 @@ func (p *pass) peers(ctx context.Context, live bool) ([]v1.NodeRemoval, error) {
 	if live {
 		from = p.live
 	}
+	all, err := p.list(ctx, from, p.Namespace)
+	return slices.DeleteFunc(all, func(other v1.NodeRemoval) bool { return other.UID == p.UID }), err
+}
+
+func (t *tracker) list(ctx context.Context, from client.Reader, namespace string) ([]v1.NodeRemoval, error) {
 	var list v1.NodeRemovalList
-	if err := from.List(ctx, &list, client.InNamespace(p.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := from.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	for i := range list.Items {
-		newest, _ := p.newest(&list.Items[i])
+		newest, _ := t.newest(&list.Items[i])
 		list.Items[i] = *newest
 	}
-	return slices.DeleteFunc(list.Items, func(other v1.NodeRemoval) bool { return other.UID == p.UID }), nil
+	return list.Items, nil
 }

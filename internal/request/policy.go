@@ -1,6 +1,7 @@
 package request
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -33,6 +34,20 @@ func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.P
 		change(&own.Spec)
 		return s.Create(ctx, own)
 	})
+}
+
+// CheckScalable fails if the autoscaler could not have a pool, given a new maximum size or nil.
+func (s *Session) CheckScalable(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, maxSize *int32) error {
+	policies, err := s.Policies(ctx, c.Namespace)
+	if err != nil {
+		return err
+	}
+	next := policy.Governing(policies, c.Key, pool).DeepCopy()
+	next.Spec.MaxSize = cmp.Or(maxSize, next.Spec.MaxSize)
+	if why := policy.Unscalable(next, pool); why != "" {
+		return fleet.BadName("%s, so it cannot be autoscaled; only worker pools with a --max can", why)
+	}
+	return nil
 }
 
 func policyName(c *fleet.Cluster, pool *fleet.Pool, existing []v1.PoolPolicy) string {

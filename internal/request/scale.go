@@ -35,10 +35,10 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 		return nil, err
 	}
 	f.Spec = &spec
-	size := pool.Desired - plan.Owed(plan.Claims(f.Removals, c.Key), c, pool.Name)
+	size := plan.Settled(f.Removals, c.Key, pool)
 	sc := &Scaling{Size: size, By: n}
 	if !relative {
-		if sc.By -= size; pool.Committing || committing(f.Removals, pool) {
+		if sc.By -= size; pool.Turn.UID != "" || committing(f.Removals, pool) {
 			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: "a removal is lowering the size of pool " + pool.Name + " at this moment; try again in a few seconds, or use --by"}}
 		}
 	}
@@ -77,7 +77,7 @@ func committing(removals []v1.NodeRemoval, pool *fleet.Pool) bool {
 
 // Grow adds to a pool's size. It tries again when a controller's write gets in between, but not if the size has changed.
 func (s *Session) Grow(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, by int32) error {
-	return retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error { return c.Via.Grow(ctx, c.Key, pool, pool.Desired+by) })
+	return retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error { return c.Via.Resize(ctx, c.Key, pool, pool.Desired+by) })
 }
 
 // Uncordon makes the machines' nodes schedulable, unless a running removal holds one of them.

@@ -139,11 +139,11 @@ func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v
 	for _, pool := range c.Pools {
 		// Deleting a cluster is never held up.
 		if !c.Deleting {
-			wanted[pool.Name] = policy.Standing(policy.Governing(policies, c.Key, pool))
+			wanted[pool.Name] = policy.StandingIn(c, policy.Governing(policies, c.Key, pool))
 		}
 	}
 	for _, m := range c.Machines {
-		if m.CommittedBy != "" {
+		if m.CommittedBy.UID != "" {
 			continue
 		}
 		want := wanted[m.Pool]

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -21,7 +22,7 @@ func (r *Reconciler) report(ctx context.Context, p *v1.PoolPolicy, all []v1.Pool
 	next := p.DeepCopy()
 	status := &next.Status
 	status.ObservedGeneration, status.Pools = p.Generation, nil
-	var governed, contested []string
+	var governed, contested, limits []string
 	for _, c := range clusters {
 		for _, pool := range c.Pools {
 			selecting := policy.Selecting(all, c.Key, pool)
@@ -31,7 +32,7 @@ func (r *Reconciler) report(ctx context.Context, p *v1.PoolPolicy, all []v1.Pool
 			name, winner := c.Name+"/"+pool.Name, selecting[0]
 			status.Pools = append(status.Pools, v1.SelectedPool{Cluster: c.Name, Name: pool.Name, GovernedBy: winner.Name})
 			if winner == p {
-				governed = append(governed, name)
+				governed, limits = append(governed, name), append(limits, limitsOn(p, c, pool)...)
 			}
 			if len(selecting) > 1 {
 				contested = append(contested, fmt.Sprintf("pool %s: %s wins over %s", name, winner.Name, selecting[1].Name))
@@ -57,8 +58,24 @@ func (r *Reconciler) report(ctx context.Context, p *v1.PoolPolicy, all []v1.Pool
 	} else {
 		set(v1.ConditionConflict, metav1.ConditionFalse, "NoOverlap", "")
 	}
+	if slices.Sort(limits); len(limits) > 0 {
+		set(v1.ConditionLimited, metav1.ConditionTrue, "NoEffect", text.List(slices.Compact(limits)))
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, v1.ConditionLimited)
+	}
 	if equality.Semantic.DeepEqual(&p.Status, status) {
 		return nil
 	}
 	return client.IgnoreNotFound(r.live.Status().Update(ctx, next))
+}
+
+// limitsOn says which of a policy's settings have no effect on a pool.
+func limitsOn(p *v1.PoolPolicy, c *fleet.Cluster, pool *fleet.Pool) (limits []string) {
+	if policy.Standing(p) != policy.StandingIn(c, p) {
+		limits = append(limits, c.Caveats.NoHooks)
+	}
+	if why := policy.Unscalable(p, pool); why != "" && ptr.Deref(p.Spec.Autoscale, false) {
+		limits = append(limits, "not autoscaled: "+why)
+	}
+	return limits
 }

@@ -31,10 +31,11 @@ type Connections struct {
 }
 
 type session struct {
-	stop  context.CancelFunc
-	users map[types.NamespacedName]*Interest
-	conn  *Conn
-	err   error
+	stop   context.CancelFunc
+	users  map[types.NamespacedName]*Interest
+	pinned bool
+	conn   *Conn
+	err    error
 }
 
 // Interest narrows the changes that wake a user.
@@ -55,6 +56,21 @@ func NewConnections(life context.Context, management client.Reader, wake func(ty
 func (c *Connections) Use(user types.NamespacedName, cluster *fleet.Cluster) (*Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	s := c.session(cluster)
+	s.users[user] = nil
+	return s.conn, s.err
+}
+
+// Pin is Use for a user that never leaves, and is never woken.
+func (c *Connections) Pin(cluster *fleet.Cluster) (*Conn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.session(cluster)
+	s.pinned = true
+	return s.conn, s.err
+}
+
+func (c *Connections) session(cluster *fleet.Cluster) *session {
 	s := c.sessions[cluster.Key]
 	if s == nil {
 		ctx, stop := context.WithCancel(c.life)
@@ -62,8 +78,7 @@ func (c *Connections) Use(user types.NamespacedName, cluster *fleet.Cluster) (*C
 		c.sessions[cluster.Key] = s
 		go c.keep(ctx, s, cluster.Namespace, cluster.Kubeconfig)
 	}
-	s.users[user] = nil
-	return s.conn, s.err
+	return s
 }
 
 // Narrow sets what wakes a user from now on.
@@ -80,7 +95,7 @@ func (c *Connections) Leave(user types.NamespacedName) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for key, s := range c.sessions {
-		if delete(s.users, user); len(s.users) == 0 {
+		if delete(s.users, user); len(s.users) == 0 && !s.pinned {
 			s.stop()
 			delete(c.sessions, key)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,15 +26,31 @@ const probeTimeout = 5 * time.Second
 
 // ConfigFromSecret reads the connection to a cluster from its kubeconfig Secret.
 func ConfigFromSecret(ctx context.Context, management client.Reader, namespace string, ref fleet.SecretKey) (*rest.Config, error) {
-	var secret corev1.Secret
-	if err := management.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &secret); err != nil {
+	secret, err := findSecret(ctx, management, namespace, ref)
+	if err != nil {
 		return nil, fmt.Errorf("reading its kubeconfig: %w", err)
 	}
 	cfg, err := parseKubeconfig(secret.Data[ref.Key])
 	if err != nil {
-		return nil, fmt.Errorf("the kubeconfig in Secret %s/%s %w", namespace, ref.Name, err)
+		return nil, fmt.Errorf("the kubeconfig in Secret %s/%s %w", namespace, secret.Name, err)
 	}
 	return cfg, nil
+}
+
+func findSecret(ctx context.Context, management client.Reader, namespace string, ref fleet.SecretKey) (*corev1.Secret, error) {
+	if ref.Name != "" {
+		secret := &corev1.Secret{}
+		return secret, management.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, secret)
+	}
+	label, value, _ := strings.Cut(ref.Label, "=")
+	var list corev1.SecretList
+	if err := management.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{label: value}); err != nil {
+		return nil, err
+	}
+	if len(list.Items) != 1 {
+		return nil, fmt.Errorf("namespace %s needs one Secret with the label %s and the key %s, and has %d", namespace, ref.Label, ref.Key, len(list.Items))
+	}
+	return &list.Items[0], nil
 }
 
 // parseKubeconfig trusts nothing but inline data: whoever can write the Secret

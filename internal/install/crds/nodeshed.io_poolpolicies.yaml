@@ -68,6 +68,11 @@ spec:
                   Also drain machines that others delete: rollouts, remediation, the platform's
                   own scale-down. It needs drain.enabled to be true here, and is then the default.
                 type: boolean
+              autoscale:
+                description: |-
+                  Offer the pools to the cluster-autoscaler, if the operator serves one for their
+                  cluster. A pool needs a maximum size, from here or from its platform.
+                type: boolean
               cluster:
                 description: Only this cluster's pools. Unset, every cluster in the
                   namespace.
@@ -231,7 +236,8 @@ spec:
               conditions:
                 description: |-
                   Ready: it is in force on the machines of at least one pool. Conflict:
-                  another policy selects one of its pools too.
+                  another policy selects one of its pools too. Limited: one of its settings
+                  has no effect on some pool.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
 // step is safe to repeat. It does its write if that is still to do, and says what it waits for.
@@ -65,7 +66,8 @@ func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progr
 			break
 		}
 	}
-	return fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), PoolGoing: c.going(), Wait: wait}, err
+	return fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), PoolGoing: c.going(), Wait: wait,
+		Shortfall: "someone took nodeshed's hook off, so the pool makes up the rest"}, err
 }
 
 func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit, error) {
@@ -95,24 +97,24 @@ func (c *commit) ours(m *Machine) bool { return m.DeletionTimestamp != nil && c.
 
 // pending are the targets still to delete.
 func (c *commit) pending() []*Machine {
-	return filter(c.targets, func(m *Machine) bool { return m.DeletionTimestamp == nil && !c.Abandon })
+	return crd.Filter(c.targets, func(m *Machine) bool { return m.DeletionTimestamp == nil && !c.Abandon })
 }
 
 // held are the targets that it is safe to subtract. Without the hook, one could
 // vanish first, and the lower size would then cost another machine.
 func (c *commit) held() []*Machine {
-	return filter(c.targets, func(m *Machine) bool { return c.ours(m) && m.Annotations[holdHook] != "" })
+	return crd.Filter(c.targets, func(m *Machine) bool { return c.ours(m) && m.Annotations[holdHook] != "" })
 }
 
 func (c *commit) committed() []types.UID {
 	if c.Pool.Kind == kindControlPlane && c.Shrink && c.own != nil && c.started() {
-		return uids(filter(c.targets, c.marked))
+		return crd.UIDs(crd.Filter(c.targets, c.marked))
 	}
-	committed := uids(filter(c.targets, c.ours))
+	committed := crd.UIDs(crd.Filter(c.targets, c.ours))
 	if !c.Shrink {
 		// Nothing holds a replaced machine, so it may be gone already.
 		for _, ref := range c.Machines {
-			if !slices.Contains(uids(c.targets), ref.UID) {
+			if !slices.Contains(crd.UIDs(c.targets), ref.UID) {
 				committed = append(committed, ref.UID)
 			}
 		}
@@ -143,16 +145,4 @@ func (c *commit) waitFor(what string) fleet.Wait {
 		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: "Cluster " + c.cluster.Name + " is paused", Remedy: "wait for that pause to end"}
 	}
 	return fleet.Wait{For: "waiting for " + what}
-}
-
-func filter(machines []*Machine, keep func(*Machine) bool) []*Machine {
-	return slices.DeleteFunc(slices.Clone(machines), func(m *Machine) bool { return !keep(m) })
-}
-
-func uids(machines []*Machine) []types.UID {
-	ids := make([]types.UID, len(machines))
-	for i, m := range machines {
-		ids[i] = m.UID
-	}
-	return ids
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
 // controlPlaneSteps shrinks a KubeadmControlPlane. With stacked etcd it takes
@@ -61,7 +62,7 @@ func (c *commit) awaitNoticed(context.Context) (fleet.Wait, error) {
 }
 
 func (c *commit) lowerControlPlane(ctx context.Context) (fleet.Wait, error) {
-	return proceed, c.owner.lowerBy(ctx, c.Commit, int32(len(filter(c.targets, c.marked))))
+	return proceed, c.owner.lowerBy(ctx, c.Commit, int32(len(crd.Filter(c.targets, c.marked))))
 }
 
 func (c *commit) awaitObserved(context.Context) (fleet.Wait, error) {
@@ -72,7 +73,7 @@ func (c *commit) awaitObserved(context.Context) (fleet.Wait, error) {
 }
 
 func (c *commit) deleteInTurn(ctx context.Context) (fleet.Wait, error) {
-	chain := filter(c.targets, c.marked)
+	chain := crd.Filter(c.targets, c.marked)
 	for i, m := range chain {
 		if m.DeletionTimestamp != nil {
 			if err := c.unhook(ctx, m); err != nil {

@@ -8,6 +8,7 @@ const (
 	topologyOwnedLabel    = "topology.cluster.x-k8s.io/owned"
 	topologyPoolNameLabel = "topology.cluster.x-k8s.io/deployment-name"
 
+	markAnnotation     = "cluster.x-k8s.io/delete-machine"
 	pausedAnnotation   = "cluster.x-k8s.io/paused"
 	revisionAnnotation = "machinedeployment.clusters.x-k8s.io/revision"
 	minSizeAnnotation  = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
@@ -31,6 +32,7 @@ const (
 	holdHook         = preTerminateHooks + "nodeshed"
 	adoptHook        = preDrainHooks + "nodeshed"
 	holdFinalizer    = "nodeshed.io/hold"
+	markerPrefix     = "nodeshed.io/lowered."
 
 	// Cluster API ignores the values of its pause and exclude annotations, so
 	// these values tell ours from anyone else's.

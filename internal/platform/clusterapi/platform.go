@@ -25,13 +25,14 @@ type Layer interface {
 
 // Platform implements fleet.Platform.
 type Platform struct {
+	server              crd.Server
 	core, controlPlanes *crd.Group
 	layers              []Layer
 }
 
 // New returns the platform, with the layers that may be built on it.
 func New(server crd.Server, layers ...Layer) *Platform {
-	return &Platform{core: coreGroup(server), controlPlanes: controlPlaneGroup(server), layers: layers}
+	return &Platform{server: server, core: coreGroup(server), controlPlanes: controlPlaneGroup(server), layers: layers}
 }
 
 // objects is everything that one snapshot is made from.
@@ -47,7 +48,7 @@ type objects struct {
 
 // Clusters implements fleet.Platform.
 func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluster, error) {
-	if _, err := p.core.API(ctx); err != nil {
+	if err := p.core.Installed(ctx, q); err != nil {
 		return nil, err
 	}
 	var inCluster []client.ListOption

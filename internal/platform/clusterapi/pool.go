@@ -103,7 +103,7 @@ func (l *livePool) members(ctx context.Context) ([]*MachineSet, []*Machine, erro
 	}
 	var machines []*Machine
 	for i := range list.Items {
-		if m := &list.Items[i]; owners[string(controllerOf(m))] {
+		if m := &list.Items[i]; owners[string(crd.ControllerOf(m))] {
 			machines = append(machines, m)
 		}
 	}
@@ -119,16 +119,37 @@ func (p *Platform) ownerOf(ctx context.Context, key fleet.Key, pool *fleet.Pool)
 	return l, err
 }
 
-// Grow implements fleet.Platform.
-func (p *Platform) Grow(ctx context.Context, key fleet.Key, pool *fleet.Pool, to int32) error {
+// ReadSize implements fleet.Platform.
+func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool) (int32, fleet.Decrements, error) {
+	l, err := p.listedPool(ctx, key, pool)
+	if err != nil {
+		return 0, nil, err
+	}
+	return l.owner.Value, l.owner.decrements(pool.Object.Name), nil
+}
+
+func (p *Platform) listedPool(ctx context.Context, key fleet.Key, pool *fleet.Pool) (*livePool, error) {
 	l, err := p.ownerOf(ctx, key, pool)
-	switch {
-	case err != nil:
+	if err == nil && (l.owner == nil || l.owner.Unlisted) {
+		err = fmt.Errorf("pool %s is gone", pool.Name)
+	}
+	return l, err
+}
+
+// Resize implements fleet.Platform.
+func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, to int32) error {
+	l, err := p.listedPool(ctx, key, pool)
+	if err != nil {
 		return err
-	case l.owner == nil || l.owner.Unlisted:
-		return fmt.Errorf("pool %s is gone", pool.Name)
-	case l.owner.Value != pool.Desired || to <= l.owner.Value:
-		return fmt.Errorf("the size of pool %s is now %d, not %d; look again", pool.Name, l.owner.Value, pool.Desired)
+	}
+	var machines []*Machine
+	if to < l.owner.Value && l.own != nil {
+		if _, machines, err = l.members(ctx); err != nil {
+			return err
+		}
+	}
+	if err := pool.CheckResize(l.owner.Value, len(machines), to); err != nil {
+		return err
 	}
 	return l.owner.write(ctx, to)
 }

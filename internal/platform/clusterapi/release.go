@@ -2,7 +2,6 @@ package clusterapi
 
 import (
 	"context"
-	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,7 +24,7 @@ func (p *Platform) Release(ctx context.Context, order *fleet.Commit) error {
 		return err
 	}
 	// By name, since the pool may be gone and the machines still held.
-	if err := each(ctx, order.Machines, func(ctx context.Context, ref v1.MachineRef) error {
+	if err := crd.Each(ctx, order.Machines, func(ctx context.Context, ref v1.MachineRef) error {
 		m := &Machine{}
 		if found, err := crd.Get(ctx, c.core, order.Cluster.Namespace, ref.Name, ref.UID, m); !found || !c.marked(m) {
 			return err
@@ -47,12 +46,7 @@ func (c *commit) unpause(ctx context.Context) error {
 	if c.own == nil {
 		return nil
 	}
-	if c.owner != c.own {
-		if err := c.owner.unmark(ctx, c.Commit); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-	return client.IgnoreNotFound(crd.Patch(ctx, c.own.Client, c.own.Object, crd.Annotate(c.own.Object, func(a map[string]string) {
+	err := client.IgnoreNotFound(crd.Patch(ctx, c.own.Client, c.own.Object, crd.Annotate(c.own.Object, func(a map[string]string) {
 		delete(a, markerKey(c.Commit, c.own.Kind))
 		if a[turnAnnotation] == c.Removal.String() {
 			delete(a, turnAnnotation)
@@ -61,6 +55,11 @@ func (c *commit) unpause(ctx context.Context) error {
 			}
 		}
 	})...))
+	if err != nil || c.owner == c.own {
+		return err
+	}
+	// After the turn: while that is held, a missing marker means a decrement that is still to be made.
+	return client.IgnoreNotFound(c.owner.unmark(ctx, c.Commit))
 }
 
 func (c *commit) unhook(ctx context.Context, m *Machine) error {
@@ -76,8 +75,5 @@ func (c *commit) letGo(ctx context.Context, m *Machine) error {
 			include(a, byCommit)
 		}
 	})
-	if i := slices.Index(m.Finalizers, holdFinalizer); i >= 0 {
-		ops = append(ops, crd.Set("/metadata/finalizers", slices.Delete(slices.Clone(m.Finalizers), i, i+1)))
-	}
-	return client.IgnoreNotFound(crd.Patch(ctx, c.core, m, ops...))
+	return client.IgnoreNotFound(crd.Patch(ctx, c.core, m, append(ops, crd.Finalize(m, holdFinalizer, false)...)...))
 }

@@ -74,8 +74,8 @@ func topologySize(cluster *Cluster, kind string, o *PoolObject) *Size {
 	return size
 }
 
-// Count describes the field for the guards.
-func (s *Size) Count() fleet.Count {
+// count describes the field for the guards.
+func (s *Size) count() fleet.Count {
 	var path fieldpath.Path
 	for name := range strings.SplitSeq(s.Parent, ".") {
 		path = append(path, fieldpath.FieldNameElement(name))
@@ -120,7 +120,42 @@ type marker struct {
 // Cluster, and a deployment's annotations are copied to its sets.
 func markerKey(order *fleet.Commit, kind string) string {
 	sum := sha256.Sum256([]byte(string(order.Removal.UID) + string(order.Pool.UID)))
-	return fmt.Sprintf("nodeshed.io/lowered.%s.%x", strings.ToLower(kind), sum[:8])
+	return fmt.Sprintf("%s%s.%x", markerPrefix, strings.ToLower(kind), sum[:8])
+}
+
+// markersOn returns the markers that removals have left on an object for a pool.
+func markersOn(obj metav1.Object, pool string) (markers []marker) {
+	for key, note := range obj.GetAnnotations() {
+		var m marker
+		if strings.HasPrefix(key, markerPrefix) && json.Unmarshal([]byte(note), &m) == nil && m.Pool == pool {
+			markers = append(markers, m)
+		}
+	}
+	return markers
+}
+
+func (s *Size) decrements(pool string) fleet.Decrements {
+	made := fleet.Decrements{}
+	for _, m := range markersOn(s.Object, pool) {
+		made[m.UID] = m.By
+	}
+	return made
+}
+
+// Describe puts the size in a pool, with all that is recorded beside it.
+func (s *Size) Describe(pool *fleet.Pool) {
+	if pool.Count = s.count(); !s.Unlisted {
+		pool.Resizing = pool.Resizing || pool.Desired != s.Value
+		pool.Desired = s.Value
+	}
+	pool.Lowered = s.decrements(pool.Object.Name)
+	addHolders(pool, s.Object)
+}
+
+func addHolders(pool *fleet.Pool, obj metav1.Object) {
+	for _, m := range markersOn(obj, pool.Object.Name) {
+		pool.Hold(fleet.Owner{Name: m.Removal, UID: m.UID})
+	}
 }
 
 // lowered returns how much this commit has taken off the size.

@@ -2,7 +2,6 @@ package clusterapi
 
 import (
 	"cmp"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
 // builder turns one cluster's objects into the model.
@@ -51,7 +51,7 @@ func (o *objects) snapshot(only string) []*fleet.Cluster {
 	setsOf := map[types.UID][]*MachineSet{}
 	for i := range o.sets.Items {
 		set := &o.sets.Items[i]
-		setsOf[controllerOf(set)] = append(setsOf[controllerOf(set)], set)
+		setsOf[crd.ControllerOf(set)] = append(setsOf[crd.ControllerOf(set)], set)
 	}
 	for i := range o.controlPlanes.Items {
 		if b := builders[clusterOf(&o.controlPlanes.Items[i])]; b != nil {
@@ -79,23 +79,9 @@ func (o *objects) snapshot(only string) []*fleet.Cluster {
 		}
 	}
 	for _, c := range clusters {
-		slices.SortFunc(c.Pools, func(a, b *fleet.Pool) int { return cmp.Compare(a.Name, b.Name) })
-		slices.SortFunc(c.Machines, func(a, b *fleet.Machine) int { return cmp.Compare(a.Name, b.Name) })
+		c.Sort()
 	}
 	return clusters
-}
-
-var revisionSeed = maphash.MakeSeed()
-
-func revisionOf(obj metav1.Object) uint64 {
-	return maphash.String(revisionSeed, obj.GetResourceVersion())
-}
-
-func controllerOf(obj metav1.Object) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(obj); owner != nil {
-		return owner.UID
-	}
-	return ""
 }
 
 func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
@@ -107,12 +93,11 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 	}
 	maps.Copy(pool.Labels, o.Spec.Template.Metadata.Labels)
 	maps.Copy(pool.Labels, o.Labels)
-	size := cmp.Or(topologySize(b.object, kind, o), ownSize(kind, o))
-	if !size.Unlisted {
-		pool.Desired = size.Value
-	}
-	pool.Count, pool.Committing = size.Count(), o.Annotations[turnAnnotation] != ""
-	pool.Revision = revisionOf(o) + uint64(b.object.Generation)
+	pool.Turn, pool.Resized = fleet.ParseOwner(o.Annotations[turnAnnotation]), crd.WrittenAt(o, "spec", "replicas")
+	pool.Hold(pool.Turn)
+	pool.Resizing, pool.RollingOut = o.Status.ObservedGeneration < o.Generation || o.Status.is("ScalingDown"), o.Status.is("RollingOut")
+	cmp.Or(topologySize(b.object, kind, o), ownSize(kind, o)).Describe(pool)
+	pool.Revision = crd.RevisionOf(o) + uint64(b.object.Generation)
 	switch kind {
 	case kindControlPlane:
 		pool.Roles, pool.Together = []v1.Role{v1.RoleControlPlane}, true
@@ -131,11 +116,13 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 func (b *builder) addDeployment(d *MachineDeployment, sets []*MachineSet) {
 	pool := b.addPool(kindDeployment, &d.PoolObject)
 	r := rolloutOf(d, sets)
-	if r.active {
+	if pool.RollingOut = r.active; r.active {
 		pool.OutdatedSlack = new(max(d.Spec.Replicas-r.newest.Spec.Replicas, 0))
 	}
 	for _, set := range sets {
-		pool.Revision += revisionOf(set)
+		pool.Revision += crd.RevisionOf(set)
+		pool.Resized = crd.Later(pool.Resized, crd.WrittenAt(set, "spec", "replicas"))
+		addHolders(pool, set)
 		b.homes[set.UID] = &home{pool: pool, object: &d.PoolObject, set: set, rollout: r}
 	}
 }
@@ -150,20 +137,18 @@ func (b *builder) addMachine(m *Machine) {
 		Deleting: m.DeletionTimestamp != nil,
 		Drain:    drainSettings(m.Annotations, &m.Spec), DrainRules: rulesFor(b.rules, m),
 		Standing:    fleet.Standing{Hook: m.Annotations[adoptHook] != "", NoDrain: m.Annotations[excludeDrain] == byPolicy},
-		CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]).UID,
-	}
-	for _, a := range m.Status.Addresses {
-		if strings.HasSuffix(a.Type, "IP") {
-			machine.Addresses = append(machine.Addresses, a.Address)
-		}
+		CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
+		Addresses:   crd.IPs(m.Status.Addresses), Mark: markOn(m),
 	}
 	if machine.Deleting {
-		machine.Waiting = deletionWait(m)
+		machine.DeletingSince, machine.Waiting = m.DeletionTimestamp.Time, deletionWait(m)
+	} else if machine.Provisioning = machine.Node == ""; machine.Provisioning {
+		machine.Failure = failureOf(m)
 	}
-	h := b.homes[controllerOf(m)]
+	h := b.homes[crd.ControllerOf(m)]
 	if h != nil {
 		machine.Pool, machine.Roles = h.pool.Name, h.pool.Roles
-		h.pool.Revision += revisionOf(m)
+		h.pool.Revision += crd.RevisionOf(m)
 		if h.set != nil {
 			machine.Outdated = h.set != h.rollout.newest
 		}

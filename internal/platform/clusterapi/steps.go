@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
@@ -23,7 +21,7 @@ func (c *commit) awaitSteady(ctx context.Context) (fleet.Wait, error) {
 		return proceed, nil
 	}
 	for _, set := range c.sets {
-		living := filter(c.machines, func(m *Machine) bool { return controllerOf(m) == set.UID && m.DeletionTimestamp == nil })
+		living := crd.Filter(c.machines, func(m *Machine) bool { return crd.ControllerOf(m) == set.UID && m.DeletionTimestamp == nil })
 		if len(living) > int(set.Spec.Replicas) {
 			return c.waitFor("MachineSet " + set.Name + " to finish scaling down"), nil
 		}
@@ -58,7 +56,7 @@ func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 	if wait, ok, err := c.permit(ctx, pending); !ok {
 		return wait, err
 	}
-	return proceed, each(ctx, pending, func(ctx context.Context, m *Machine) error {
+	return proceed, crd.Each(ctx, pending, func(ctx context.Context, m *Machine) error {
 		if err := c.mark(ctx, m, c.Shrink, false); err != nil {
 			return err
 		}
@@ -73,7 +71,7 @@ func (c *commit) permit(ctx context.Context, machines []*Machine) (wait fleet.Wa
 		return c.waitFor("Cluster API to take up the machine"), false, nil
 	}
 	if len(machines) > 0 {
-		if ok, err = c.Permit(ctx, uids(machines)); ok || err != nil {
+		if ok, err = c.Permit(ctx, crd.UIDs(machines)); ok || err != nil {
 			return proceed, ok && err == nil, err
 		}
 	}
@@ -91,8 +89,8 @@ func (c *commit) mark(ctx context.Context, m *Machine, hook, finalizer bool) err
 			a[holdHook] = byCommit
 		}
 	})
-	if finalizer && !slices.Contains(m.Finalizers, holdFinalizer) {
-		ops = append(ops, crd.Set("/metadata/finalizers/-", holdFinalizer))
+	if finalizer {
+		ops = append(ops, crd.Finalize(m, holdFinalizer, true)...)
 	}
 	return crd.Patch(ctx, c.core, m, ops...)
 }
@@ -109,7 +107,7 @@ func (c *commit) delete(ctx context.Context, m *Machine) error {
 
 // withdraw takes our marks off the targets that were not deleted.
 func (c *commit) withdraw(ctx context.Context) (fleet.Wait, error) {
-	return proceed, each(ctx, filter(c.targets, func(m *Machine) bool { return c.marked(m) && !c.ours(m) }), c.letGo)
+	return proceed, crd.Each(ctx, crd.Filter(c.targets, func(m *Machine) bool { return c.marked(m) && !c.ours(m) }), c.letGo)
 }
 
 func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {
@@ -122,7 +120,7 @@ func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {
 
 func (c *commit) lowerSets(ctx context.Context) (fleet.Wait, error) {
 	for _, set := range c.sets {
-		held := filter(c.held(), func(m *Machine) bool { return controllerOf(m) == set.UID })
+		held := crd.Filter(c.held(), func(m *Machine) bool { return crd.ControllerOf(m) == set.UID })
 		if err := c.sizeOf(set).lowerBy(ctx, c.Commit, int32(len(held))); err != nil {
 			return proceed, err
 		}
@@ -150,14 +148,4 @@ func (c *commit) awaitFollowed(context.Context) (fleet.Wait, error) {
 		return c.waitFor(fmt.Sprintf("the size %d to reach %s %s", c.owner.Value, c.Pool.Kind, c.Pool.Name)), nil
 	}
 	return proceed, nil
-}
-
-// each works on several machines at once. One's failure does not cut another's request short.
-func each[M *Machine | v1.MachineRef](ctx context.Context, machines []M, do func(context.Context, M) error) error {
-	var group errgroup.Group
-	group.SetLimit(16)
-	for _, m := range machines {
-		group.Go(func() error { return do(ctx, m) })
-	}
-	return group.Wait()
 }

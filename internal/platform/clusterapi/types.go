@@ -1,6 +1,7 @@
 package clusterapi
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -67,9 +68,20 @@ type MachineSpec struct {
 	Version       string `json:"version"`
 	FailureDomain string `json:"failureDomain"`
 
+	InfrastructureRef Reference      `json:"infrastructureRef"`
+	Taints            []corev1.Taint `json:"taints"`
+
 	Deletion                Deletion        `json:"deletion"`                // v1beta2
 	NodeDrainTimeout        metav1.Duration `json:"nodeDrainTimeout"`        // v1beta1
 	NodeVolumeDetachTimeout metav1.Duration `json:"nodeVolumeDetachTimeout"` // v1beta1
+}
+
+// Reference names a provider's object.
+type Reference struct {
+	APIGroup   string `json:"apiGroup"`   // v1beta2
+	APIVersion string `json:"apiVersion"` // v1beta1
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
 }
 
 // Deletion holds a Machine's timeouts.
@@ -83,19 +95,24 @@ type Deletion struct {
 // +kubebuilder:object:generate=true
 type MachineStatus struct {
 	Status    `json:",inline"`
-	NodeRef   NodeRef   `json:"nodeRef"`
-	Addresses []Address `json:"addresses"`
+	NodeRef   NodeRef              `json:"nodeRef"`
+	Addresses []corev1.NodeAddress `json:"addresses"`
+	Failure   `json:",inline"`     // v1beta1
+	// Deprecated is where v1beta2 keeps the failure of a provider that still reports one.
+	Deprecated struct {
+		V1Beta1 Failure `json:"v1beta1"`
+	} `json:"deprecated"`
+}
+
+// Failure is a provider's verdict that a machine will never come up.
+type Failure struct {
+	FailureReason  string `json:"failureReason"`
+	FailureMessage string `json:"failureMessage"`
 }
 
 // NodeRef names a Machine's Node.
 type NodeRef struct {
 	Name string `json:"name"`
-}
-
-// Address is one of a Machine's addresses.
-type Address struct {
-	Type    string `json:"type"`
-	Address string `json:"address"`
 }
 
 // Status is what every kind reports.

@@ -83,6 +83,18 @@ func (g *Group) API(ctx context.Context) (*API, error) {
 	return api, nil
 }
 
+// Installed returns fleet.ErrNotInstalled if the group is absent. For a cached query it sends no request.
+func (g *Group) Installed(ctx context.Context, q fleet.Query) error {
+	g.mu.Lock()
+	absent := g.watched && g.api == nil
+	g.mu.Unlock()
+	if q.Cached && absent {
+		return fleet.ErrNotInstalled
+	}
+	_, err := g.API(ctx)
+	return err
+}
+
 // List fills a list for a query's namespace. It stays empty if the kind is not installed.
 func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList, opts ...client.ListOption) error {
 	g.mu.Lock()

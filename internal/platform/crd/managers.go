@@ -2,6 +2,7 @@ package crd
 
 import (
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -33,6 +34,29 @@ func CountOf(obj metav1.Object, path fieldpath.Path, inWords string) fleet.Count
 		}
 	}
 	return fleet.Count{Field: inWords}
+}
+
+// WrittenAt returns a time no earlier than the last write of a field, or zero if the object does not tell.
+// The server dates each manager's last change, to whichever of its fields, and rounds down to the second.
+func WrittenAt(obj metav1.Object, field ...string) (at time.Time) {
+	var path fieldpath.Path
+	for _, name := range field {
+		path = append(path, fieldpath.FieldNameElement(name))
+	}
+	for _, entry := range obj.GetManagedFields() {
+		if entry.Time != nil && owns(entry, path) {
+			at = Later(at, entry.Time.Add(time.Second))
+		}
+	}
+	return at
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 // owns reports whether an entry has the field, or has as one value the list that it is in.

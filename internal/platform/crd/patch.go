@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,7 +21,7 @@ type Op struct {
 }
 
 type value interface {
-	string | int32 | []string | map[string]string
+	string | bool | int32 | []string | map[string]string
 }
 
 func newOp[V value](op, path string, v V) Op {
@@ -39,12 +40,33 @@ func Remove(path string) Op { return Op{Op: "remove", Path: path} }
 
 // Annotate changes an object's annotations. It yields no operation if nothing changes.
 func Annotate(obj metav1.Object, change func(annotations map[string]string)) []Op {
-	annotations := map[string]string{}
-	maps.Copy(annotations, obj.GetAnnotations())
-	if change(annotations); maps.Equal(annotations, obj.GetAnnotations()) {
+	return edit("/metadata/annotations", obj.GetAnnotations(), change)
+}
+
+// Label is Annotate for labels.
+func Label(obj metav1.Object, change func(labels map[string]string)) []Op {
+	return edit("/metadata/labels", obj.GetLabels(), change)
+}
+
+func edit(path string, before map[string]string, change func(map[string]string)) []Op {
+	after := map[string]string{}
+	maps.Copy(after, before)
+	if change(after); maps.Equal(after, before) {
 		return nil
 	}
-	return []Op{Set("/metadata/annotations", annotations)}
+	return []Op{Set(path, after)}
+}
+
+// Finalize adds or removes a finalizer. It yields no operation if nothing changes.
+func Finalize(obj metav1.Object, finalizer string, want bool) []Op {
+	if slices.Contains(obj.GetFinalizers(), finalizer) == want {
+		return nil
+	}
+	after := slices.DeleteFunc(append([]string{}, obj.GetFinalizers()...), func(f string) bool { return f == finalizer })
+	if want {
+		after = append(after, finalizer)
+	}
+	return []Op{Set("/metadata/finalizers", after)}
 }
 
 // Patch applies the operations in one write, which fails with a conflict if the

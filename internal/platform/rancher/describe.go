@@ -89,7 +89,7 @@ func (c *Cluster) describe(cluster *fleet.Cluster, initNodes sets.Set[types.Name
 	for _, spec := range c.pools() {
 		c.describePool(cluster, spec)
 	}
-	slices.SortFunc(cluster.Pools, func(a, b *fleet.Pool) int { return cmp.Compare(a.Name, b.Name) })
+	cluster.Sort()
 	for _, m := range cluster.Machines {
 		c.describeMachine(m, initNodes.Has(types.NamespacedName{Namespace: c.Namespace, Name: m.Name}))
 	}
@@ -104,8 +104,9 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 			Labels: map[string]string{clusterLabel: c.Name, poolLabel: spec.Name}})
 		cluster.NamePool(cluster.Pools[at], spec.Name)
 	}
-	pool, size := cluster.Pools[at], c.size(spec.Name)
-	pool.Fixed, pool.Desired, pool.Count = "", size.Value, size.Count()
+	pool := cluster.Pools[at]
+	c.size(spec.Name).Describe(pool)
+	pool.Fixed, pool.Shape = "", fleet.Shape{Labels: spec.Labels, Taints: spec.Taints}
 	pool.Revision += uint64(c.Generation)
 	pool.Roles = roles(spec.EtcdRole, spec.ControlPlaneRole, spec.WorkerRole)
 	if own := spec.AutoscalingMinSize; own != nil && (pool.Min == nil || *own > *pool.Min) {

@@ -1,6 +1,9 @@
 package rancher
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Cluster is a provisioning.cattle.io Cluster, with the fields that nodeshed reads.
 //
@@ -48,4 +51,7 @@ type MachinePool struct {
 	DrainBeforeDeleteTimeout metav1.Duration `json:"drainBeforeDeleteTimeout"`
 	AutoscalingMinSize       *int32          `json:"autoscalingMinSize"`
 	AutoscalingMaxSize       *int32          `json:"autoscalingMaxSize"`
+	// Labels and Taints are the nodes'.
+	Labels map[string]string `json:"labels"`
+	Taints []corev1.Taint    `json:"taints"`
 }

@@ -1,0 +1,35 @@
+package gardener
+
+import (
+	"context"
+	"strconv"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
+)
+
+// markOn takes only the priority that autoscalers write for a mark. One of 2 is somebody's preference.
+func markOn(m *Machine) *fleet.Mark {
+	if priority, err := strconv.Atoi(m.Annotations[priorityAnnotation]); err != nil || priority > 1 {
+		return nil
+	}
+	return &fleet.Mark{What: priorityAnnotation + "=" + m.Annotations[priorityAnnotation], Since: crd.WrittenAt(m, "metadata", "annotations", priorityAnnotation)}
+}
+
+// ClearMark implements fleet.Platform.
+func (p *Platform) ClearMark(ctx context.Context, cluster fleet.Key, seen *fleet.Machine) error {
+	api, err := p.machines.API(ctx)
+	if err != nil {
+		return err
+	}
+	m := &Machine{}
+	if found, err := crd.Get(ctx, api, cluster.Namespace, seen.Name, seen.UID, m); !found || !markOn(m).Same(seen.Mark) {
+		return err
+	}
+	return client.IgnoreNotFound(crd.Patch(ctx, api, m, crd.Annotate(m, func(a map[string]string) {
+		a[priorityAnnotation] = defaultPriority
+		delete(a, markedAnnotation)
+	})...))
+}

@@ -1,0 +1,216 @@
+package gardener
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+var proceed = fleet.Wait{}
+
+func (c *commit) awaitTurn(context.Context) (fleet.Wait, error) {
+	if holder := c.turn(); holder.UID != "" && holder.UID != c.Removal.UID {
+		return fleet.Wait{For: "waiting for removal " + cmp.Or(holder.Name, string(holder.UID)) + " to finish with the pool"}, nil
+	}
+	return proceed, nil
+}
+
+// awaitSteady gives the pool back while it waits: what it waits for could not end behind the fence.
+func (c *commit) awaitSteady(ctx context.Context) (fleet.Wait, error) {
+	wait := c.unsteady()
+	if c.begun() || !wait.Waiting() {
+		return proceed, nil
+	}
+	return wait, c.release(ctx)
+}
+
+func (c *commit) unsteady() fleet.Wait {
+	if c.rollingOut() {
+		return c.blocked("is rolling out, and at a lower size MCM would pick the machine that goes", "wait for the rollout, or roll it back")
+	}
+	if wait := c.awaitTriggered(); wait.Waiting() {
+		return wait
+	}
+	if i := slices.IndexFunc(c.machines, func(m *Machine) bool { return m.DeletionTimestamp != nil }); i >= 0 {
+		return c.blocked("is still losing "+c.machines[i].Name+": "+deletionWait(c.machines[i]).For, "wait for that; `nodeshed doctor` tells if it is stuck")
+	}
+	if active := c.active(); c.resizing() || len(active) != 1 || active[0].Status.Replicas != active[0].Spec.Replicas {
+		return fleet.Wait{For: fmt.Sprintf("waiting for MCM to bring the pool to its size of %d", c.deployment.Spec.Replicas)}
+	}
+	return proceed
+}
+
+func (c *commit) awaitTriggered() fleet.Wait {
+	if names := c.triggered(); len(names) > 0 {
+		return c.blocked("has a deletion pending from Gardener's autoscaler ("+text.List(names)+")", "wait for MCM to carry it out")
+	}
+	return proceed
+}
+
+func (c *commit) blocked(why, remedy string) fleet.Wait {
+	return fleet.Wait{Cause: v1.CausePool, Object: c.Pool.Name, For: "pool " + c.Pool.Name + " " + why, Remedy: remedy}
+}
+
+// pause leaves a pause that is not ours as it is, for the guards to refuse. It puts back one that Gardener's reconcile has dropped.
+func (c *commit) pause(ctx context.Context) (fleet.Wait, error) {
+	d := c.deployment
+	ops := crd.Label(d, func(l map[string]string) {
+		if l[turnLabel] = string(c.Removal.UID); !d.Spec.Paused {
+			l[pausedLabel] = "true"
+		}
+	})
+	if !d.Spec.Paused {
+		ops = append(ops, crd.Set("/spec/paused", true))
+	}
+	return proceed, crd.Patch(ctx, c.api, d, ops...)
+}
+
+func (c *commit) raiseFence(ctx context.Context) (fleet.Wait, error) {
+	if !c.begun() {
+		sole := c.active()[0]
+		if c.set != nil && c.set != sole {
+			return fleet.Wait{For: "the pool has moved to another MachineSet"}, c.release(ctx)
+		}
+		c.set, c.fence.Removal, c.fence.UID, c.fence.Size = sole, c.Removal.Name, c.Removal.UID, sole.Spec.Replicas
+	}
+	return proceed, c.fence.raise(ctx, c.api, c.set)
+}
+
+func (c *commit) awaitPause(context.Context) (fleet.Wait, error) {
+	if !c.begun() && c.deployment.Status.ObservedGeneration < c.deployment.Generation {
+		return fleet.Wait{For: "waiting for the pool to pause"}, nil
+	}
+	return proceed, nil
+}
+
+func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
+	pending := c.pending()
+	if len(pending) == 0 {
+		return c.withdraw(ctx)
+	}
+	if ok, err := c.Permit(ctx, crd.UIDs(pending)); err != nil {
+		return proceed, err
+	} else if !ok {
+		return c.withdraw(ctx)
+	}
+	return proceed, crd.Each(ctx, pending, func(ctx context.Context, m *Machine) error {
+		if err := c.mark(ctx, m); err != nil {
+			return err
+		}
+		// It carries the resourceVersion of the mark, so if it lands late it cannot delete a machine that withdraw has let go.
+		if err := crd.Delete(ctx, c.api, m); err != nil {
+			return err
+		}
+		m.DeletionTimestamp = new(metav1.Now())
+		return nil
+	})
+}
+
+// mark claims a machine. The finalizer keeps the claim readable, however long a crash lasts.
+func (c *commit) mark(ctx context.Context, m *Machine) error {
+	return crd.Patch(ctx, c.api, m, append(claim(m, c.Removal.String(), slices.Contains(c.Undrained, m.UID)), crd.Finalize(m, holdFinalizer, c.Shrink)...)...)
+}
+
+// claim names the removal on a machine, or with no name takes that back. force has MCM delete its pods past their budgets.
+func claim(m *Machine, removal string, force bool) []crd.Op {
+	theirs := metav1.HasLabel(m.ObjectMeta, forceLabel) && m.Annotations[forcedAnnotation] == ""
+	put := func(into map[string]string, key, value string, wanted bool) {
+		if delete(into, key); wanted {
+			into[key] = value
+		}
+	}
+	return append(
+		crd.Annotate(m, func(a map[string]string) {
+			put(a, commitAnnotation, removal, removal != "")
+			put(a, forcedAnnotation, "true", force && !theirs)
+		}),
+		crd.Label(m, func(l map[string]string) {
+			if !theirs {
+				put(l, forceLabel, "True", force)
+			}
+		})...)
+}
+
+// withdraw takes our marks off the targets that were not deleted.
+func (c *commit) withdraw(ctx context.Context) (fleet.Wait, error) {
+	return proceed, crd.Each(ctx, crd.Filter(c.targets, func(m *Machine) bool { return c.marked(m) && !c.ours(m) }), c.letGo)
+}
+
+func (c *commit) recordDeleted(ctx context.Context) (fleet.Wait, error) {
+	c.fence.Deleted = c.committed()
+	if err := c.fence.raise(ctx, c.api, c.set); err != nil {
+		return proceed, err
+	}
+	return proceed, crd.Each(ctx, crd.Filter(c.targets, c.ours), c.letGo)
+}
+
+// due is the decrement that leaves no surplus. If it is less than the number deleted, shortfall says why.
+func (c *commit) due() int32 {
+	deleted, living := int32(len(c.fence.Deleted)), int32(len(c.living()))
+	switch {
+	case slices.ContainsFunc(c.active(), func(set *MachineSet) bool { return set != c.set }):
+		c.shortfall = "someone lifted nodeshed's pause and a rollout began, so the pool makes up the rest"
+		return 0
+	case c.fenceIgnored():
+		c.shortfall = fenceIgnored(c.Cluster.Namespace, c.Pool.Name)
+	default:
+		c.shortfall = "someone else lowered its size meanwhile, which took the place of nodeshed's decrement"
+	}
+	return max(min(deleted, c.deployment.Spec.Replicas-living), 0)
+}
+
+func (c *commit) fenceIgnored() bool { return len(c.living()) > int(c.fence.Size)-len(c.fence.Deleted) }
+
+func (c *commit) awaitGone(context.Context) (fleet.Wait, error) {
+	if c.subtracted() > 0 || !c.begun() {
+		return proceed, nil
+	}
+	if going := crd.Filter(c.targets, c.ours); len(going) > 0 {
+		return fleet.Wait{For: "the pool can neither grow nor heal meanwhile; " + deletionWait(going[0]).For}, nil
+	}
+	// The size is already lower for those, and they would count as living.
+	if wait := c.awaitTriggered(); wait.Waiting() {
+		return wait, nil
+	}
+	if due := c.due(); due > 0 && c.set.Status.Replicas > c.deployment.Spec.Replicas-due {
+		return fleet.Wait{For: "waiting for MCM to see that the machine is gone"}, nil
+	}
+	return proceed, nil
+}
+
+// lower is relative to the size just read, so a scale-up by someone else survives.
+func (c *commit) lower(ctx context.Context) (fleet.Wait, error) {
+	d, due := c.deployment, c.due()
+	if c.subtracted() > 0 || !c.begun() {
+		return proceed, nil
+	}
+	ops := crd.Label(d, func(l map[string]string) {
+		if due > 0 {
+			l[loweredLabel] = strconv.Itoa(int(due))
+		}
+		if c.fenceIgnored() && !c.rollingOut() {
+			l[ignoredLabel] = "true"
+		}
+	})
+	if due > 0 {
+		ops = append(ops, crd.Set("/spec/replicas", d.Spec.Replicas-due))
+	}
+	return proceed, crd.Patch(ctx, c.api, d, ops...)
+}
+
+// awaitFollowed keeps the fence up until the set no longer misses a machine.
+func (c *commit) awaitFollowed(context.Context) (fleet.Wait, error) {
+	if c.subtracted() > 0 && c.set.Spec.Replicas > c.deployment.Spec.Replicas {
+		return fleet.Wait{For: fmt.Sprintf("waiting for the size %d to reach MachineSet %s", c.deployment.Spec.Replicas, c.set.Name)}, nil
+	}
+	return proceed, nil
+}
