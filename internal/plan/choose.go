@@ -83,7 +83,7 @@ func appraise(in Input, m *fleet.Machine) Choice {
 		c.Why = "the oldest; pods not checked"
 	}
 	switch {
-	case len(m.Objections) > 0, optedOut(in.Cluster, node):
+	case len(m.Objections) > 0, closedToScaleDown(in.Cluster, node):
 		c.class, c.Why = classRefused, "no other is left"
 	case (m.Node == "" || m.Provisioning) && node == nil:
 		c.class, c.Why = classNoNode, "has no node"

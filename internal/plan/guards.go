@@ -174,13 +174,13 @@ func (p *planner) guardCountOwner(pool *fleet.Pool, after int32) {
 
 func (p *planner) guardScaleDownDisabled() {
 	for _, t := range p.targets {
-		if optedOut(p.Cluster, t.node) {
+		if closedToScaleDown(p.Cluster, t.node) {
 			p.refuse(v1.GuardScaleDownDisabled, "node %s is annotated %s=true", t.node.Name, scaleDownDisabled)
 		}
 	}
 }
 
-func optedOut(c *fleet.Cluster, node *corev1.Node) bool {
+func closedToScaleDown(c *fleet.Cluster, node *corev1.Node) bool {
 	return node != nil && node.Annotations[scaleDownDisabled] == "true" && node.Annotations[c.RolloutOptOut] != "true"
 }
 

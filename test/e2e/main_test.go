@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -47,6 +48,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // the proxies in this process carry all of the operators' traffic
 	var starting errgroup.Group
 	starting.Go(func() (err error) { sandbox, err = rig.Start(fleet); return err })
 	starting.Go(func() (err error) { older, err = rig.Start(olderFleet); return err })

@@ -52,6 +52,7 @@ func (p Provider) Install(ctx context.Context, c client.Client, webhookURL strin
 		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
 			return !v.Storage && !olderVersions
 		})
+		ownStatusWhole(crd)
 	}
 	if err := kube.Define(ctx, c, crds...); err != nil {
 		return err

@@ -60,7 +60,7 @@ func addControllers(ctx context.Context, mgr ctrl.Manager) error {
 	c, live := mgr.GetClient(), mgr.GetAPIReader()
 	return errors.Join(
 		index.AddDefaultIndexes(ctx, mgr),
-		(&cluster.Reconciler{Client: c, APIReader: live, ClusterCache: clusters, RemoteConnectionGracePeriod: 50 * time.Second}).SetupWithManager(ctx, mgr, workers),
+		(&cluster.Reconciler{Client: unhurried{c}, APIReader: live, ClusterCache: clusters, RemoteConnectionGracePeriod: 50 * time.Second}).SetupWithManager(ctx, mgr, workers),
 		(&machine.Reconciler{Client: c, APIReader: live, ClusterCache: clusters, RemoteConditionsGracePeriod: 5 * time.Minute}).SetupWithManager(ctx, mgr, workers),
 		(&machineset.Reconciler{Client: c, APIReader: live, ClusterCache: clusters}).SetupWithManager(ctx, mgr, workers),
 		(&machinedeployment.Reconciler{Client: c, APIReader: live}).SetupWithManager(ctx, mgr, workers),

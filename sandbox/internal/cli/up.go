@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,6 +52,7 @@ func newUp(dir *site.Dir) *cobra.Command {
 }
 
 func up(ctx context.Context, cmd *cobra.Command, dir site.Dir, fleet *fleetfile.Fleet, command []string) error {
+	debug.SetGCPercent(400) // as its components: there is memory to spare, and no time
 	began := time.Now()
 	cmd.PrintErrln("Starting the management cluster and Cluster API")
 	s, err := site.Start(ctx, dir, fleet.ServeV1beta1)

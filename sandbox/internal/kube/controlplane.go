@@ -85,6 +85,7 @@ func (h *Host) startAPIServer(ctx context.Context, name string) (cp *ControlPlan
 		"--service-account-key-file="+creds.path("sa.key"), "--service-account-signing-key-file="+creds.path("sa.key"),
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/16",
 		"--disable-admission-plugins=ServiceAccount",
+		"--feature-gates=APIResponseCompression=false", // on loopback it only costs time
 		"--audit-policy-file="+policy, "--audit-log-path="+filepath.Join(h.LogDir, name+"-audit.jsonl"),
 	); err != nil {
 		return nil, "", err
