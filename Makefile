@@ -45,7 +45,7 @@ bench: sandbox build
 generate:
 	$(TOOL) controller-gen object paths=./api/... paths=./internal/platform/...
 	$(TOOL) controller-gen crd paths=./api/... output:crd:dir=internal/install/crds
-	go tool -modfile=tools/proto.mod buf generate --template internal/autoscaler/wire/buf.gen.yaml
+	go tool -modfile=tools/generators.mod buf generate --template internal/autoscaler/wire/buf.gen.yaml
 
 lint:
 	$(TOOL) golangci-lint run ./...

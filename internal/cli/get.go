@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -61,7 +58,7 @@ func (a *app) getCommand() *cobra.Command {
 // table is how one kind of item is read and shown.
 type table[T any] struct {
 	noun string
-	read func(ctx context.Context, s *request.Session, cached bool) ([]T, error)
+	read func(context.Context, *request.Session) ([]T, error)
 	// names returns the scope in which an item's name is unique, its name, and any other names that it goes by.
 	names func(T) []string
 	// Columns after a "|" are for -o wide.
@@ -72,7 +69,7 @@ type table[T any] struct {
 }
 
 func (t table[T]) get(ctx context.Context, g *getting) error {
-	all, err := t.read(ctx, g.session, false)
+	all, err := t.read(ctx, g.session)
 	if err != nil {
 		return err
 	}
@@ -145,6 +142,7 @@ func (t table[T]) printer(g *getting) func([]T) error {
 
 func (t table[T]) follow(ctx context.Context, g *getting, items []T) error {
 	changes, show := g.changes(ctx), t.printer(g)
+	g.session.Cached = true
 	type shown struct {
 		item T
 		json string
@@ -178,7 +176,7 @@ func (t table[T]) follow(ctx context.Context, g *getting, items []T) error {
 			return ctx.Err()
 		case <-changes:
 		}
-		all, err := t.read(ctx, g.session, true)
+		all, err := t.read(ctx, g.session)
 		if err != nil {
 			return err
 		}
@@ -190,26 +188,13 @@ func (t table[T]) follow(ctx context.Context, g *getting, items []T) error {
 func (g *getting) changes(ctx context.Context) <-chan struct{} {
 	log.SetLogger(logr.Discard())
 	changes := make(chan struct{}, 1)
-	signal := func() {
-		select {
-		case changes <- struct{}{}:
-		default:
-		}
-	}
 	go func() {
-		_ = g.session.Fleet.Watch(ctx, strings.Fields(g.session.Namespace), func(fleet.Key) { signal() })
-	}()
-	for _, list := range []client.ObjectList{&v1.NodeRemovalList{}, &v1.PoolPolicyList{}} {
-		go func() {
-			for ctx.Err() == nil {
-				if w, err := g.session.Watch(ctx, list, client.InNamespace(g.session.Namespace)); err == nil {
-					for range w.ResultChan() {
-						signal()
-					}
-				}
-				<-time.After(time.Second) // the CRDs may be missing, or the server away
+		_ = g.session.WatchAll(ctx, strings.Fields(g.session.Namespace), func(fleet.Key) {
+			select {
+			case changes <- struct{}{}:
+			default:
 			}
-		}()
-	}
+		})
+	}()
 	return changes
 }

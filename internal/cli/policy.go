@@ -72,7 +72,7 @@ func (a *app) policyCommand() *cobra.Command {
 
 func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet.Cluster, pool *fleet.Pool, output format) error {
 	s.Namespace, s.Cluster = cluster.Namespace, cluster.Name
-	listing, err := s.Listing(ctx, false)
+	listing, err := s.Listing(ctx)
 	if err != nil {
 		return err
 	}

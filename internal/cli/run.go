@@ -126,6 +126,8 @@ func (a *app) interactive() bool {
 	return ok && term.IsTerminal(int(in.Fd()))
 }
 
+var errNotConfirmed = exitWith(exitFailed, "Not confirmed; nothing was changed.")
+
 func (a *app) confirm(ctx context.Context, yes bool, question, name string) error {
 	if yes {
 		return nil
@@ -148,7 +150,7 @@ func (a *app) confirm(ctx context.Context, yes bool, question, name string) erro
 		return exitWith(exitInterrupted, "Interrupted; nothing was changed.")
 	case line := <-answer:
 		if !slices.Contains(accepted, tidy(line)) {
-			return exitWith(exitFailed, "Not confirmed; nothing was changed.")
+			return errNotConfirmed
 		}
 	}
 	return nil

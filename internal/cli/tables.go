@@ -18,9 +18,9 @@ import (
 )
 
 // fromListing reads one part of the fleet's listing.
-func fromListing[T any](part func(*request.Listing) []T) func(context.Context, *request.Session, bool) ([]T, error) {
-	return func(ctx context.Context, s *request.Session, cached bool) ([]T, error) {
-		listing, err := s.Listing(ctx, cached)
+func fromListing[T any](part func(*request.Listing) []T) func(context.Context, *request.Session) ([]T, error) {
+	return func(ctx context.Context, s *request.Session) ([]T, error) {
+		listing, err := s.Listing(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,7 @@ var machineTable = table[request.MachineItem]{
 
 var removalTable = table[*v1.NodeRemoval]{
 	noun: "removal",
-	read: func(ctx context.Context, s *request.Session, _ bool) ([]*v1.NodeRemoval, error) {
+	read: func(ctx context.Context, s *request.Session) ([]*v1.NodeRemoval, error) {
 		all, err := s.Removals(ctx, s.Namespace)
 		removals := make([]*v1.NodeRemoval, len(all))
 		for i := range all {

@@ -40,6 +40,12 @@ func changesOf(node *corev1.Node) (c changes) {
 
 func ourTaint(t corev1.Taint) bool { return t.Key == verdict.TaintKey }
 
+// CordonedBy returns the removal whose changes are on a node. Our taint alone has no owner.
+func CordonedBy(node *corev1.Node) (removal fleet.Owner, changed bool) {
+	made := changesOf(node)
+	return fleet.Owner{Name: made.Removal, UID: made.UID}, made.UID != "" || slices.ContainsFunc(node.Spec.Taints, ourTaint)
+}
+
 // Cordon makes a node unschedulable, taints it and takes it out of load
 // balancers. Called again, it puts back whatever has been stripped.
 func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, removal fleet.Owner) error {

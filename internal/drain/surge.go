@@ -60,6 +60,11 @@ func (p *Pass) surgeWait(t *Target, pod verdict.Pod, ruling verdict.Ruling) stri
 	return name + " is being surged"
 }
 
+// SurgedBy returns the removal that has added replicas to a Deployment, if one has, and the count before that.
+func SurgedBy(d *appsv1.Deployment) (removal types.UID, from string) {
+	return types.UID(d.Labels[surgedByLabel]), d.Labels[surgedFromLabel]
+}
+
 // Surges lists the surges that Act starts.
 func (p *Pass) Surges() []verdict.Surge { return p.surges }
 
@@ -114,6 +119,15 @@ func EndSurges(ctx context.Context, api kubernetes.Interface, removal fleet.Owne
 		}
 	}
 	return nil
+}
+
+// EndSurge restores one Deployment, if that removal has surged it.
+func EndSurge(ctx context.Context, api kubernetes.Interface, key types.NamespacedName, removal types.UID) error {
+	d, err := api.AppsV1().Deployments(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	if err != nil || d.Labels[surgedByLabel] != string(removal) {
+		return client.IgnoreNotFound(err)
+	}
+	return endSurge(ctx, api, d)
 }
 
 // endSurge leaves the count alone if someone else has set it meanwhile.

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -115,6 +116,8 @@ type Shape struct {
 type Count struct {
 	// Field is the place in words, such as "spec.replicas of MachineDeployment web".
 	Field string
+	// Resource is what one must be allowed to patch.
+	Resource schema.GroupResource
 	// Manager is a deployment tool that owns the field, if one does.
 	Manager string
 	// Restores is set if that tool puts its value back unasked.
@@ -148,6 +151,8 @@ type Machine struct {
 	Standing   Standing
 	// CommittedBy is the removal that has begun to delete it.
 	CommittedBy Owner
+	// Held is set while that removal keeps it from going.
+	Held bool
 
 	// Objections are the platform's reasons not to touch it.
 	Objections []Objection

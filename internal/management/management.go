@@ -2,6 +2,9 @@
 package management
 
 import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -25,6 +28,19 @@ type Conn struct {
 	client.WithWatch
 	Config *rest.Config
 	Fleet  fleet.Fleet
+	// Records are nodeshed's own kinds, for a client that must also work before they are installed.
+	Records *crd.Group
+}
+
+// WatchAll reports each change of a platform's objects or of ours, and fills the caches behind fleet.Query.Cached.
+// A key without a name stands for its whole namespace.
+func (c *Conn) WatchAll(ctx context.Context, namespaces []string, changed func(fleet.Key)) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.Fleet.Watch(ctx, namespaces, changed) })
+	group.Go(func() error {
+		return c.Records.Watch(ctx, namespaces, func(obj client.Object) { changed(fleet.Key{Namespace: obj.GetNamespace()}) })
+	})
+	return group.Wait()
 }
 
 // Connect prepares a connection. It sends no request.
@@ -42,7 +58,10 @@ func Connect(cfg *rest.Config) (*Conn, error) {
 		return nil, err
 	}
 	server := crd.Server{Config: cfg, HTTP: httpClient}
-	return &Conn{WithWatch: c, Config: cfg, Fleet: fleet.Fleet{
+	records := crd.NewGroup(server, v1.GroupVersion.Group, []string{v1.GroupVersion.Version},
+		crd.Kind{Resource: "noderemovals", Object: &v1.NodeRemoval{}, List: &v1.NodeRemovalList{}},
+		crd.Kind{Resource: "poolpolicies", Object: &v1.PoolPolicy{}, List: &v1.PoolPolicyList{}})
+	return &Conn{WithWatch: c, Config: cfg, Records: records, Fleet: fleet.Fleet{
 		clusterapi.New(server, rancher.New(server)),
 		gardener.New(server),
 	}}, nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -25,7 +26,9 @@ type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
 func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet) (*Reconciler, error) {
 	r := &Reconciler{life: life, live: live, cached: mgr.GetCache(), fleet: platforms, clock: clock.RealClock{}, tracker: newTracker()}
-	r.connections = workload.NewConnections(life, live, r.wake)
+	r.connections = workload.NewConnections(life, func(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
+		return workload.ConfigFromSecret(ctx, live, c.Namespace, c.Kubeconfig)
+	}, r.wake)
 	return r, ctrl.NewControllerManagedBy(mgr).Named("removal").
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
 			r.queue.Store(&q)

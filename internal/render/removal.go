@@ -76,11 +76,15 @@ func (s *Screen) blocker(b v1.Blocker, now time.Time) []string {
 	if len(b.Pods) > 0 {
 		lines = append(lines, s.hang("    pods:    ", s.paint(plain, text.List(b.Pods)))...)
 	}
-	lead := "    way out: "
-	// A line for each way, unwrapped, so that a command can be copied.
-	for way := range strings.SplitSeq(b.Remedy, "; or ") {
+	return append(lines, s.waysOut("    ", b.Remedy)...)
+}
+
+// waysOut gives each way a line, unwrapped, so that a command can be copied.
+func (s *Screen) waysOut(indent, remedy string) (lines []string) {
+	lead := "way out: "
+	for way := range strings.SplitSeq(remedy, "; or ") {
 		if way != "" {
-			lines, lead = append(lines, lead+s.paint(plain, way)), "         or: "
+			lines, lead = append(lines, indent+lead+s.paint(plain, way)), "     or: "
 		}
 	}
 	return lines

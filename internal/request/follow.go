@@ -65,6 +65,20 @@ func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, tell func
 	})
 }
 
+// ProbeOperator reports whether an operator serves a namespace. Only asking tells, since one may
+// run without a lease or for other namespaces. It asks by a dry run in a cluster that does not exist.
+func (s *Session) ProbeOperator(ctx context.Context, namespace string) (bool, error) {
+	probe, err := s.Submit(ctx, &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "probe-"}, Spec: v1.NodeRemovalSpec{
+		Cluster: "nodeshed-probe", Targets: []v1.Target{{Name: "none"}}, DryRun: true, Reason: "is an operator there?", ExpireAfter: &metav1.Duration{Duration: time.Minute},
+	}}, func(string) {})
+	if err == nil {
+		_ = s.Delete(ctx, probe) // it expires in any case
+	} else if errors.Is(err, ErrNoOperator) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // withdraw deletes a removal unless an operator has just taken it up.
 func (s *Session) withdraw(ctx context.Context, removal *v1.NodeRemoval) (withdrawn bool, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {

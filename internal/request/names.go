@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -90,7 +91,7 @@ func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error
 	if err := tooMany(len(names)); err != nil {
 		return nil, err
 	}
-	clusters, err := s.Clusters(ctx, false)
+	clusters, err := s.Clusters(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -117,9 +118,30 @@ func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error
 	return sel, nil
 }
 
+// ByUID finds machines of a cluster that were picked from a list of them.
+func ByUID(c *fleet.Cluster, uids []types.UID) (*Selection, error) {
+	if err := tooMany(len(uids)); err != nil {
+		return nil, err
+	}
+	sel := &Selection{}
+	for _, uid := range uids {
+		m := c.Machine(uid)
+		if m == nil {
+			return nil, fleet.BadName("one of the machines is gone; select them again")
+		}
+		if err := sel.add(fleet.Found{Cluster: c, Machine: m}); err != nil {
+			return nil, err
+		}
+	}
+	if len(sel.Machines) == 0 {
+		return nil, fleet.BadName("no machine is selected")
+	}
+	return sel, nil
+}
+
 // BySelector finds the machines of the session's cluster whose Nodes have these labels.
 func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Selection, error) {
-	clusters, err := s.Clusters(ctx, false)
+	clusters, err := s.Clusters(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +168,7 @@ func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Se
 
 // Pool finds a pool by name.
 func (s *Session) Pool(ctx context.Context, name string) (*fleet.Cluster, *fleet.Pool, error) {
-	clusters, err := s.Clusters(ctx, false)
+	clusters, err := s.Clusters(ctx)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,6 +33,10 @@ type Session struct {
 	Namespace, Cluster string
 	// Workloads are the user's own connections to workload clusters, by cluster name.
 	Workloads map[string]*rest.Config
+	// Cached allows reads from the caches that WatchAll fills. What they return is only to be read.
+	Cached bool
+	// Watched, if set, may have a workload cluster at hand, which saves reading it.
+	Watched func(*fleet.Cluster) *workload.Conn
 
 	worlds map[fleet.Key]world
 }
@@ -42,8 +48,8 @@ type world struct {
 }
 
 // Clusters returns the clusters in scope. A cluster that was asked for by name must exist.
-func (s *Session) Clusters(ctx context.Context, cached bool) ([]*fleet.Cluster, error) {
-	clusters, err := s.Fleet.Clusters(ctx, fleet.Query{Namespace: s.Namespace, Cluster: s.Cluster, Cached: cached})
+func (s *Session) Clusters(ctx context.Context) ([]*fleet.Cluster, error) {
+	clusters, err := s.Fleet.Clusters(ctx, fleet.Query{Namespace: s.Namespace, Cluster: s.Cluster, Cached: s.Cached})
 	if err != nil || len(clusters) > 0 || s.Cluster == "" {
 		return clusters, s.explain(err)
 	}
@@ -58,16 +64,49 @@ func (s *Session) Clusters(ctx context.Context, cached bool) ([]*fleet.Cluster, 
 // Removals lists those of a namespace, or install.ErrMissing.
 func (s *Session) Removals(ctx context.Context, namespace string) ([]v1.NodeRemoval, error) {
 	var list v1.NodeRemovalList
-	err := s.List(ctx, &list, client.InNamespace(namespace))
-	return slices.DeleteFunc(list.Items, func(r v1.NodeRemoval) bool { return s.Cluster != "" && r.Spec.Cluster != s.Cluster }), s.explain(install.Explain(err))
+	err := s.listRecords(ctx, namespace, &list)
+	return slices.DeleteFunc(list.Items, func(r v1.NodeRemoval) bool { return s.Cluster != "" && r.Spec.Cluster != s.Cluster }), err
 }
 
 // Policies lists those of a namespace, or install.ErrMissing.
 func (s *Session) Policies(ctx context.Context, namespace string) ([]v1.PoolPolicy, error) {
 	var list v1.PoolPolicyList
-	err := s.List(ctx, &list, client.InNamespace(namespace))
-	return list.Items, s.explain(install.Explain(err))
+	err := s.listRecords(ctx, namespace, &list)
+	return list.Items, err
 }
+
+func (s *Session) listRecords(ctx context.Context, namespace string, list client.ObjectList) error {
+	if !s.Cached {
+		return s.explain(install.Explain(s.List(ctx, list, client.InNamespace(namespace))))
+	}
+	q := fleet.Query{Namespace: namespace, Cached: true}
+	if errors.Is(s.Records.Installed(ctx, q), fleet.ErrNotInstalled) {
+		return install.ErrMissing
+	}
+	return s.explain(s.Records.List(ctx, q, list))
+}
+
+// Within returns a session for another goroutine, narrowed to a cluster, that has read nothing yet.
+func (s *Session) Within(cluster fleet.Key) *Session {
+	narrowed := *s
+	narrowed.Namespace, narrowed.Cluster, narrowed.worlds = cluster.Namespace, cluster.Name, nil
+	return &narrowed
+}
+
+// Can asks the management cluster whether the user may do something.
+func (s *Session) Can(ctx context.Context, verb string, resource schema.GroupResource, namespace string) (bool, error) {
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Resource, Namespace: namespace},
+	}}
+	err := s.Create(ctx, review)
+	return review.Status.Allowed, err
+}
+
+// nodeshed's own resources, for Can.
+var (
+	RemovalResource = v1.GroupVersion.WithResource("noderemovals").GroupResource()
+	PolicyResource  = v1.GroupVersion.WithResource("poolpolicies").GroupResource()
+)
 
 // UnlessMissing drops install.ErrMissing, for what works with nothing installed.
 func UnlessMissing(err error) error {
@@ -84,23 +123,19 @@ func (s *Session) explain(err error) error {
 	return err
 }
 
-// world reads a workload cluster once, through the user's own connection or else its kubeconfig Secret.
+// World reads a workload cluster once, through the user's own connection or else its kubeconfig Secret.
+func (s *Session) World(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
+	w := s.world(ctx, c)
+	return w.api, w.snapshot, w.err
+}
+
 func (s *Session) world(ctx context.Context, c *fleet.Cluster) world {
 	if w, ok := s.worlds[c.Key]; ok {
 		return w
 	}
 	var w world
-	cfg, own := s.Workloads[c.Name]
-	if !own {
-		cfg, w.err = workload.ConfigFromSecret(ctx, s, c.Namespace, c.Kubeconfig)
-	}
-	if w.err == nil {
-		w.api, w.err = workload.Dial(ctx, cfg)
-	}
-	if w.err == nil {
-		w.snapshot, w.err = workload.Read(ctx, w.api)
-	}
-	if w.err == nil && own && !hosts(w.snapshot, c) {
+	w.api, w.snapshot, w.err = s.readWorld(ctx, c)
+	if w.err == nil && s.Workloads[c.Name] != nil && !hosts(w.snapshot, c) {
 		w.snapshot, w.err = nil, errors.New("the context given for it has none of its nodes")
 	}
 	if w.err != nil {
@@ -111,6 +146,32 @@ func (s *Session) world(ctx context.Context, c *fleet.Cluster) world {
 	}
 	s.worlds[c.Key] = w
 	return w
+}
+
+func (s *Session) readWorld(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
+	if s.Watched != nil {
+		if conn := s.Watched(c); conn != nil {
+			return conn.Client, conn.Snapshot(), nil
+		}
+	}
+	cfg, err := s.WorkloadConfig(ctx, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	api, err := workload.Dial(ctx, cfg)
+	if err != nil {
+		return nil, nil, err
+	}
+	snapshot, err := workload.Read(ctx, api)
+	return api, snapshot, err
+}
+
+// WorkloadConfig returns the user's own connection to a cluster, or else the one in its Secret.
+func (s *Session) WorkloadConfig(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
+	if cfg := s.Workloads[c.Name]; cfg != nil {
+		return cfg, nil
+	}
+	return workload.ConfigFromSecret(ctx, s, c.Namespace, c.Kubeconfig)
 }
 
 // hosts guards against a context for the wrong cluster, in which every node would look empty.

@@ -12,23 +12,26 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
 const redialAfter = 2 * time.Second
 
-// Connections watches each workload cluster for as long as some removal uses
+// Connections watches each workload cluster for as long as something uses
 // it. All waiting happens in the background, so a dead cluster holds up no other.
 type Connections struct {
-	life       context.Context
-	management client.Reader
-	wake       func(user types.NamespacedName)
+	life      context.Context
+	configure Configure
+	wake      func(user types.NamespacedName)
 
 	mu       sync.Mutex
 	sessions map[fleet.Key]*session
 }
+
+// Configure says how to reach a cluster.
+type Configure func(context.Context, *fleet.Cluster) (*rest.Config, error)
 
 type session struct {
 	stop   context.CancelFunc
@@ -47,8 +50,8 @@ type Interest struct {
 }
 
 // NewConnections returns connections that end with life, and call wake for each user that a change concerns.
-func NewConnections(life context.Context, management client.Reader, wake func(types.NamespacedName)) *Connections {
-	return &Connections{life: life, management: management, wake: wake, sessions: map[fleet.Key]*session{}}
+func NewConnections(life context.Context, configure Configure, wake func(types.NamespacedName)) *Connections {
+	return &Connections{life: life, configure: configure, wake: wake, sessions: map[fleet.Key]*session{}}
 }
 
 // Use returns the connection to a cluster, or why there is none. Both are nil
@@ -76,7 +79,7 @@ func (c *Connections) session(cluster *fleet.Cluster) *session {
 		ctx, stop := context.WithCancel(c.life)
 		s = &session{stop: stop, users: map[types.NamespacedName]*Interest{}}
 		c.sessions[cluster.Key] = s
-		go c.keep(ctx, s, cluster.Namespace, cluster.Kubeconfig)
+		go c.keep(ctx, s, &fleet.Cluster{Key: cluster.Key, Kubeconfig: cluster.Kubeconfig})
 	}
 	return s
 }
@@ -103,9 +106,9 @@ func (c *Connections) Leave(user types.NamespacedName) {
 }
 
 // keep reads the Secret anew for each attempt, which is how a rotated kubeconfig is picked up.
-func (c *Connections) keep(ctx context.Context, s *session, namespace string, secret fleet.SecretKey) {
+func (c *Connections) keep(ctx context.Context, s *session, cluster *fleet.Cluster) {
 	for ctx.Err() == nil {
-		cfg, err := ConfigFromSecret(ctx, c.management, namespace, secret)
+		cfg, err := c.configure(ctx, cluster)
 		if err == nil {
 			err = watch(ctx, cfg, func(conn *Conn) { c.set(s, conn, nil) }, func(obj runtime.Object) { c.changed(s, obj) })
 		}

@@ -1,9 +1,9 @@
 version: v2
 plugins:
-- local: [go, tool, -modfile=tools/proto.mod, protoc-gen-go]
+- local: [go, tool, -modfile=tools/generators.mod, protoc-gen-go]
   out: internal/autoscaler/wire
   opt: paths=source_relative
-- local: [go, tool, -modfile=tools/proto.mod, protoc-gen-go-grpc]
+- local: [go, tool, -modfile=tools/generators.mod, protoc-gen-go-grpc]
   out: internal/autoscaler/wire
   opt: paths=source_relative
 inputs:

@@ -1,7 +1,10 @@
 package clusterapi
 
 import (
+	"strings"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
@@ -16,8 +19,21 @@ const (
 
 var versions = []string{"v1beta2", "v1beta1"}
 
+const (
+	coreGroupName         = "cluster.x-k8s.io"
+	controlPlaneGroupName = "controlplane.cluster.x-k8s.io"
+)
+
+func resourceOf(kind string) schema.GroupResource {
+	resource := schema.GroupResource{Group: coreGroupName, Resource: strings.ToLower(kind) + "s"}
+	if kind == kindControlPlane {
+		resource.Group = controlPlaneGroupName
+	}
+	return resource
+}
+
 func coreGroup(server crd.Server) *crd.Group {
-	return crd.NewGroup(server, "cluster.x-k8s.io", versions,
+	return crd.NewGroup(server, coreGroupName, versions,
 		crd.Kind{Resource: "machines", Object: &Machine{}, List: &MachineList{}},
 		crd.Kind{Resource: "clusters", Object: &Cluster{}, List: &ClusterList{}},
 		crd.Kind{Resource: "machinedeployments", Object: &MachineDeployment{}, List: &MachineDeploymentList{}},
@@ -28,7 +44,7 @@ func coreGroup(server crd.Server) *crd.Group {
 }
 
 func controlPlaneGroup(server crd.Server) *crd.Group {
-	return crd.NewGroup(server, "controlplane.cluster.x-k8s.io", versions,
+	return crd.NewGroup(server, controlPlaneGroupName, versions,
 		crd.Kind{Resource: "kubeadmcontrolplanes", Object: &KubeadmControlPlane{}, List: &KubeadmControlPlaneList{}})
 }
 

@@ -1,6 +1,7 @@
 package clusterapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -24,6 +26,8 @@ type Size struct {
 	Object client.Object
 	Kind   string
 	Value  int32
+	// Resource is set for a kind that is not Cluster API's.
+	Resource schema.GroupResource
 
 	// The field is Field of the object at Parent, a dotted path. If that is a
 	// list, the object is its entry at Index, whose name is Entry.
@@ -85,7 +89,9 @@ func (s *Size) count() fleet.Count {
 		path = append(path, fieldpath.KeyElement(value.Field{Name: "name", Value: value.NewValueInterface(s.Entry)}))
 		words += "[name=" + s.Entry + "]"
 	}
-	return crd.CountOf(s.Object, append(path, fieldpath.FieldNameElement(s.Field)), fmt.Sprintf("%s.%s of %s %s", words, s.Field, s.Kind, s.Object.GetName()))
+	count := crd.CountOf(s.Object, append(path, fieldpath.FieldNameElement(s.Field)), fmt.Sprintf("%s.%s of %s %s", words, s.Field, s.Kind, s.Object.GetName()))
+	count.Resource = cmp.Or(s.Resource, resourceOf(s.Kind))
+	return count
 }
 
 // entry returns the JSON pointer to the object that has the field, and the test that it is the pool's.

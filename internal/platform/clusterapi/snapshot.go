@@ -139,6 +139,7 @@ func (b *builder) addMachine(m *Machine) {
 		Standing:    fleet.Standing{Hook: m.Annotations[adoptHook] != "", NoDrain: m.Annotations[excludeDrain] == byPolicy},
 		CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
 		Addresses:   crd.IPs(m.Status.Addresses), Mark: markOn(m),
+		Held: m.Annotations[holdHook] != "" || slices.Contains(m.Finalizers, holdFinalizer),
 	}
 	if machine.Deleting {
 		machine.DeletingSince, machine.Waiting = m.DeletionTimestamp.Time, deletionWait(m)

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -97,6 +98,7 @@ func (b *builder) addPool(p *members) {
 		Revision: crd.RevisionOf(d), Turn: p.turn(), RollingOut: p.rollingOut(), Resized: crd.WrittenAt(d, "spec", "replicas"),
 		Shape: fleet.Shape{Labels: template.Spec.NodeTemplate.Metadata.Labels, Taints: template.Spec.NodeTemplate.Spec.Taints},
 	}
+	pool.Count.Resource = schema.GroupResource{Group: "machine.sapcloud.io", Resource: "machinedeployments"}
 	for _, labels := range []map[string]string{pool.Shape.Labels, template.Metadata.Labels, d.Labels} {
 		maps.Copy(pool.Labels, labels)
 	}
@@ -139,7 +141,7 @@ func (b *builder) addMachine(m *Machine) *fleet.Machine {
 		MachineRef: v1.MachineRef{Name: m.Name, UID: m.UID, Node: m.Labels[nodeLabel], ProviderID: m.Spec.ProviderID},
 		Labels:     m.Labels, Created: m.CreationTimestamp.Time, Roles: []v1.Role{v1.RoleWorker},
 		Phase: phase, Version: nodeLabels[versionLabel], Zone: nodeLabels[corev1.LabelTopologyZone], Addresses: crd.IPs(m.Status.Addresses),
-		Healthy: phase == "Running", Deleting: m.DeletionTimestamp != nil, Mark: markOn(m),
+		Healthy: phase == "Running", Deleting: m.DeletionTimestamp != nil, Mark: markOn(m), Held: slices.Contains(m.Finalizers, holdFinalizer),
 		Drain: drainSettings(&m.ObjectMeta, &m.Spec), CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
 	}
 	if machine.Deleting {

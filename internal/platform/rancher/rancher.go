@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,6 +30,8 @@ const (
 	memberHook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/rke-bootstrap-cleanup"
 )
 
+var provisioned = schema.GroupResource{Group: "provisioning.cattle.io", Resource: "clusters"}
+
 // Layer implements clusterapi.Layer.
 type Layer struct {
 	server crd.Server
@@ -37,8 +40,8 @@ type Layer struct {
 
 // New returns the layer.
 func New(server crd.Server) *Layer {
-	return &Layer{server: server, group: crd.NewGroup(server, "provisioning.cattle.io", []string{"v1"},
-		crd.Kind{Resource: "clusters", Object: &Cluster{}, List: &ClusterList{}})}
+	return &Layer{server: server, group: crd.NewGroup(server, provisioned.Group, []string{"v1"},
+		crd.Kind{Resource: provisioned.Resource, Object: &Cluster{}, List: &ClusterList{}})}
 }
 
 // Watch implements clusterapi.Layer.
@@ -68,7 +71,8 @@ func (c *Cluster) pools() []MachinePool { return ptr.Deref(c.Spec.RKEConfig, RKE
 
 func (c *Cluster) size(pool string) *clusterapi.Size {
 	i := slices.IndexFunc(c.pools(), func(p MachinePool) bool { return p.Name == pool })
-	size := &clusterapi.Size{Object: c, Kind: "Cluster.provisioning", Parent: "spec.rkeConfig.machinePools", Field: "quantity", Entry: pool, Index: i, Unlisted: i < 0}
+	size := &clusterapi.Size{Object: c, Kind: "Cluster.provisioning", Resource: provisioned,
+		Parent: "spec.rkeConfig.machinePools", Field: "quantity", Entry: pool, Index: i, Unlisted: i < 0}
 	if i >= 0 {
 		size.Value = ptr.Deref(c.pools()[i].Quantity, 1)
 	}

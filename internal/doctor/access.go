@@ -1,0 +1,72 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// examineAccess checks, for each namespace, that the user may ask for a removal and that an operator would answer.
+func (d Doctor) examineAccess(ctx context.Context, clusters []*fleet.Cluster) ([]Finding, error) {
+	if _, err := d.Session.Policies(ctx, d.Session.Namespace); errors.Is(err, install.ErrMissing) {
+		return []Finding{{Check: CheckOperator, Message: "nodeshed is not installed, so it can plan but not remove",
+			Remedy: "nodeshed install --crds-only, then run `nodeshed operator`"}}, nil
+	}
+	var namespaces []string
+	for _, c := range clusters {
+		namespaces = append(namespaces, c.Namespace)
+	}
+	namespaces = slices.Compact(namespaces)
+	found := make([][]Finding, len(namespaces))
+	var group errgroup.Group
+	group.SetLimit(64) // each may wait its full time for an operator that is not there
+	for i, namespace := range namespaces {
+		group.Go(func() (err error) {
+			found[i], err = d.examineNamespace(ctx, namespace)
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(found...), err
+}
+
+func (d Doctor) examineNamespace(ctx context.Context, namespace string) ([]Finding, error) {
+	var denied []string
+	mayProbe := true
+	for _, resource := range []schema.GroupResource{request.RemovalResource, request.PolicyResource} {
+		for _, verb := range []string{"get", "watch", "create", "patch", "delete"} {
+			allowed, err := d.Session.Can(ctx, verb, resource, namespace)
+			if err != nil {
+				return nil, fmt.Errorf("asking for your permissions: %w", err)
+			}
+			if !allowed {
+				denied, mayProbe = append(denied, verb+" "+resource.Resource), mayProbe && resource != request.RemovalResource
+			}
+		}
+	}
+	var findings []Finding
+	if len(denied) > 0 {
+		f := forbidden(fmt.Errorf("you may not %s", text.List(denied)))
+		if f.Namespace = namespace; !mayProbe {
+			f.Message += "; so whether an operator runs was not checked"
+			return []Finding{f}, nil
+		}
+		findings = append(findings, f)
+	}
+	answered, err := d.Session.ProbeOperator(ctx, namespace)
+	if err == nil && !answered {
+		findings = append(findings, Finding{Check: CheckOperator, Namespace: namespace,
+			Message: fmt.Sprintf("no operator answered within %s, so no removal here goes on, and pools that one holds stay paused", request.TakeUpWithin),
+			Remedy:  "start one with `nodeshed operator`; if one runs, look at its log and at its -n"})
+	}
+	return findings, err
+}

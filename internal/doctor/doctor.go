@@ -1,0 +1,168 @@
+// Package doctor looks a fleet over for what would make a removal, or someone
+// else's scale-down, go wrong. It repairs only what it can prove to be stale.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+// Check names a kind of finding.
+type Check string
+
+// The checks.
+const (
+	CheckMark        Check = "mark"
+	CheckLeftover    Check = "leftover"
+	CheckStuck       Check = "stuck"
+	CheckBudget      Check = "budget"
+	CheckUnreachable Check = "unreachable"
+	CheckOperator    Check = "operator"
+	CheckPermission  Check = "permission"
+)
+
+// Finding is one thing that is wrong. Its JSON keys are a contract.
+type Finding struct {
+	Check     Check  `json:"check"`
+	Namespace string `json:"namespace,omitempty"`
+	Cluster   string `json:"cluster,omitempty"`
+	Object    string `json:"object,omitempty"`
+	Message   string `json:"message"`
+	// Remedy is what a person can do, and Repair what Doctor.Repair would.
+	Remedy string `json:"remedy,omitempty"`
+	Repair string `json:"repair,omitempty"`
+	// Note is set for what may yet turn out to be fine.
+	Note     bool `json:"note,omitempty"`
+	Repaired bool `json:"repaired,omitempty"`
+
+	repair func(context.Context) error
+}
+
+// Doctor examines the clusters in a session's scope.
+type Doctor struct {
+	Session *request.Session
+	// StaleAfter is how long a mark may wait for its scale-down, and a deletion may take.
+	StaleAfter time.Duration
+}
+
+// Examine returns the findings, and the number of clusters that it looked at.
+func (d Doctor) Examine(ctx context.Context) ([]Finding, int, error) {
+	clusters, err := d.Session.Clusters(ctx)
+	if apierrors.IsForbidden(err) {
+		return []Finding{forbidden(err)}, 0, nil
+	} else if err != nil {
+		return nil, 0, err
+	}
+	found := make([][]Finding, len(clusters)+1)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	group.Go(func() (err error) {
+		found[0], err = d.examineAccess(ctx, clusters)
+		return err
+	})
+	for i, c := range clusters {
+		group.Go(func() (err error) {
+			found[i+1], err = d.examineCluster(ctx, c)
+			return err
+		})
+	}
+	err = group.Wait()
+	return slices.Concat(found...), len(clusters), err
+}
+
+// ErrNoLongerStale means that things have changed since a finding was made.
+var ErrNoLongerStale = errors.New("it is no longer provably stale, so it was left alone")
+
+// Repair looks at the finding's cluster again, since a person may have taken a while to answer, and repairs it if it still stands.
+func (d Doctor) Repair(ctx context.Context, f Finding) error {
+	c, err := d.Session.Fleet.Cluster(ctx, fleet.Key{Namespace: f.Namespace, Name: f.Cluster}, false)
+	if c == nil {
+		return cmp.Or(err, ErrNoLongerStale)
+	}
+	again, err := d.examineCluster(ctx, c)
+	if err != nil {
+		return err
+	}
+	for _, now := range again {
+		if now.Check == f.Check && now.Object == f.Object && now.Repair == f.Repair && now.repair != nil {
+			return now.repair(ctx)
+		}
+	}
+	return ErrNoLongerStale
+}
+
+// exam is one look at one cluster.
+type exam struct {
+	plan.Input
+	api        kubernetes.Interface
+	now        time.Time
+	staleAfter time.Duration
+	// everywhere is set if Removals are those of all namespaces.
+	everywhere bool
+	findings   []Finding
+}
+
+func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding, error) {
+	s := d.Session.Within(c.Key)
+	e := &exam{Input: plan.Input{Cluster: c}, now: time.Now(), staleAfter: d.StaleAfter}
+	var err error
+	if e.api, e.World, err = s.World(ctx, c); err != nil {
+		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",
+			Remedy: fmt.Sprintf("mend the connection or %s; or give --workload-context %s=CONTEXT", c.Kubeconfig, c.Name)})
+	}
+	e.stuckMachines()
+	e.budgets()
+
+	// Read last, so that whatever wrote to the cluster before is among them.
+	s.Cluster = ""
+	e.Removals, err = s.Removals(ctx, "")
+	if e.everywhere = !apierrors.IsForbidden(err); !e.everywhere {
+		e.Removals, err = s.Removals(ctx, c.Namespace)
+	}
+	if err == nil {
+		e.Policies, err = s.Policies(ctx, c.Namespace)
+	}
+	if apierrors.IsForbidden(err) {
+		f := forbidden(err)
+		f.Message += "; so nothing could be told to be stale"
+		e.report(f)
+		return e.findings, nil
+	} else if request.UnlessMissing(err) != nil {
+		return nil, err
+	}
+	e.stuckRemovals()
+	e.marks()
+	e.leftOnPools()
+	e.leftByPolicies()
+	e.leftOnNodes()
+	e.leftOnDeployments()
+	return e.findings, nil
+}
+
+func (e *exam) report(f Finding) {
+	f.Namespace, f.Cluster = e.Cluster.Namespace, e.Cluster.Name
+	e.findings = append(e.findings, f)
+}
+
+// owned reports whether a removal is still at work. One that is not never will be again.
+func (e *exam) owned(by types.UID) bool {
+	return slices.ContainsFunc(e.Removals, func(r v1.NodeRemoval) bool { return r.UID == by && !r.Status.Phase.Finished() })
+}
+
+func forbidden(err error) Finding {
+	return Finding{Check: CheckPermission, Message: err.Error(), Remedy: "ask an administrator of the management cluster for that permission"}
+}

@@ -1,0 +1,180 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/nodeshed/nodeshed/internal/drain"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// patiently repeats a conditional write that a controller's own got in front of.
+func patiently(write func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		return retry.RetryOnConflict(retry.DefaultBackoff, func() error { return write(ctx) })
+	}
+}
+
+func (e *exam) marks() {
+	for _, m := range e.Cluster.Machines {
+		if m.Mark == nil || m.Deleting {
+			continue
+		}
+		f := Finding{Check: CheckMark, Object: "machine " + m.Name}
+		if why := plan.WhyMarkStays(e.Input, m, e.now, e.staleAfter); why != "" {
+			f.Note, f.Message = true, fmt.Sprintf("has the mark %s, which may still be meant: %s", m.Mark.What, why)
+		} else {
+			f.Message = fmt.Sprintf("has had the mark %s for %s, so the next scale-down of pool %s takes it, whichever machine is meant",
+				m.Mark.What, duration.HumanDuration(max(e.now.Sub(m.Mark.Since), 0)), m.Pool)
+			f.Repair = "clear the mark"
+			f.repair = patiently(func(ctx context.Context) error { return e.Cluster.Via.ClearMark(ctx, e.Cluster.Key, m) })
+		}
+		e.report(f)
+	}
+}
+
+func ownerless(by fleet.Owner) string {
+	return "removal " + cmp.Or(by.Name, string(by.UID)) + ", which is gone or has ended"
+}
+
+// leftOnPools finds the commits of removals that were deleted by force, and pieces their orders together again.
+func (e *exam) leftOnPools() {
+	for _, pool := range e.Cluster.Pools {
+		machines := slices.DeleteFunc(e.Cluster.MachinesOf(pool.Name), func(m *fleet.Machine) bool { return m.Deleting && !m.Held })
+		for _, m := range machines {
+			pool.Hold(m.CommittedBy)
+		}
+		for _, by := range pool.Holders {
+			if !e.owned(by.UID) {
+				e.leftOnPool(pool, by)
+			}
+		}
+	}
+}
+
+func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
+	// It deletes no machine: with Abandon, a commit only finishes for those that are deleting.
+	order := &fleet.Commit{Removal: by, Cluster: e.Cluster.Key, Pool: pool.Object, Shrink: true, Abandon: true,
+		Current: func(context.Context) error { return nil },
+		Permit:  func(context.Context, []types.UID) (bool, error) { return false, nil }}
+	var marked []string
+	for _, m := range e.Cluster.MachinesOf(pool.Name) {
+		if m.CommittedBy.UID == by.UID {
+			order.Machines, marked = append(order.Machines, m.MachineRef), append(marked, fleet.Label(m.MachineRef))
+		}
+	}
+	f := Finding{Check: CheckLeftover, Object: "pool " + pool.Name, Message: "has markers of " + ownerless(by),
+		Repair: "take the hooks and markers of removal " + cmp.Or(by.Name, string(by.UID)) + " off"}
+	midway := pool.Turn.UID == by.UID
+	if midway {
+		f.Message = "is paused or fenced by " + ownerless(by) + ", and can neither grow nor heal"
+		f.Repair = "lower its size for any machine that was deleted and not yet subtracted, then lift the pause and " + f.Repair
+	}
+	if len(marked) > 0 {
+		f.Message += "; that removal also claims " + text.List(marked)
+	}
+	if midway && pool.Together && len(marked) > 0 {
+		f.Repair, f.Remedy = "", "finishing it could delete a control-plane machine, which doctor never does; compare the etcd members with the machines, then remove nodeshed's keys by hand"
+	} else {
+		f.repair = patiently(func(ctx context.Context) error {
+			if midway {
+				if err := e.finish(ctx, order); err != nil {
+					return err
+				}
+			}
+			return e.Cluster.Via.Release(ctx, order)
+		})
+	}
+	e.report(f)
+}
+
+// finish makes a commit's decrement. Lifting the pause without it would replace the machine, or cost another.
+func (e *exam) finish(ctx context.Context, order *fleet.Commit) error {
+	const patience = 5 * time.Minute
+	var last fleet.Wait
+	err := wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		progress, err := e.Cluster.Via.Commit(ctx, order)
+		if last = progress.Wait; err == nil && last.Cause != "" {
+			err = errors.New(last.For)
+		}
+		return !last.Waiting(), err
+	})
+	if wait.Interrupted(err) {
+		return fmt.Errorf("still %s; run it again to go on", last.For)
+	}
+	return err
+}
+
+func (e *exam) leftByPolicies() {
+	for _, m := range e.Cluster.Machines {
+		want := policy.StandingIn(e.Cluster, policy.Governing(e.Policies, e.Cluster.Key, e.Cluster.Pool(m.Pool)))
+		keep := fleet.Standing{Hook: m.Standing.Hook && want.Hook, NoDrain: m.Standing.NoDrain && want.NoDrain}
+		if keep == m.Standing || m.CommittedBy.UID != "" {
+			continue
+		}
+		what := "hook, which would hold its deletion for good"
+		if keep.Hook == m.Standing.Hook {
+			what = "annotations, which turn its drain off"
+		}
+		e.report(Finding{Check: CheckLeftover, Object: "machine " + m.Name, Message: "no PoolPolicy asks for nodeshed's " + what, Repair: "take that off",
+			repair: patiently(func(ctx context.Context) error {
+				return e.Cluster.Via.SetStanding(ctx, e.Cluster.Key, m.MachineRef, keep)
+			})})
+	}
+}
+
+func (e *exam) leftOnNodes() {
+	if e.World == nil {
+		return
+	}
+	for _, m := range e.Cluster.Machines {
+		node := e.World.NodeOf(m.MachineRef)
+		if node == nil || m.Deleting {
+			continue
+		}
+		by, changed := drain.CordonedBy(node)
+		if !changed || e.owned(by.UID) {
+			continue
+		}
+		f := Finding{Check: CheckLeftover, Object: "node " + node.Name, Message: "is tainted by " + ownerless(by), Repair: "take the taint off, and the cordon if it was nodeshed's",
+			repair: patiently(func(ctx context.Context) error { return drain.Restore(ctx, e.api, node.Name, by, false) })}
+		if by.UID == "" {
+			f.Message = "has nodeshed's taint, and no record of a removal"
+		}
+		e.report(f)
+	}
+}
+
+func (e *exam) leftOnDeployments() {
+	if e.World == nil {
+		return
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(e.World.Deployments), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
+		d := e.World.Deployments[key]
+		by, from := drain.SurgedBy(d)
+		if by == "" || e.owned(by) {
+			continue
+		}
+		f := Finding{Check: CheckLeftover, Object: "Deployment " + key.String(), Message: "is surged by " + ownerless(fleet.Owner{UID: by})}
+		if e.everywhere {
+			f.Repair = "set it back to " + from + " replicas, unless someone has scaled it since, and take the labels off"
+			f.repair = patiently(func(ctx context.Context) error { return drain.EndSurge(ctx, e.api, key, by) })
+		} else {
+			f.Note, f.Message = true, "is surged by no removal of this namespace, and you may not list those of others"
+		}
+		e.report(f)
+	}
+}
