@@ -31,6 +31,7 @@ clusters:
   sharesAPIServerWith: main
   renderDelay: 1s
   pools: [{name: ranch-base, roles: [etcd, control-plane, worker], replicas: 1}]
+- {name: garden, kind: Gardener, sharesAPIServerWith: main, pools: [{name: garden-base, replicas: 1}]}
 `
 
 // Serving v1beta1 sends every write through conversion, so only the scenarios that need it pay for that.
@@ -38,10 +39,10 @@ const olderFleet = `{serveV1beta1: true, clusters: [{name: beta, pools: [{name: 
 
 var (
 	sandbox, older *rig.Sandbox
-	// proxy is in front of the operator of the default namespace, and oldAPI in front of that of the older sandbox.
+	// proxy is in front of the operator of the namespaces default and garden, and oldAPI in front of that of the older sandbox.
 	proxy, oldAPI *rig.Proxy
 
-	plain, drains, beta, topo, ranch rig.Cluster
+	plain, drains, beta, topo, ranch, garden rig.Cluster
 
 	// uninstalled are the results of commands run before nodeshed was installed.
 	uninstalled = map[string]rig.Result{}
@@ -97,9 +98,10 @@ func setUp() (operators []*rig.Operator, err error) {
 
 	plain, drains = shared("main", "ClusterAPI"), shared("drains", "ClusterAPI")
 	topo, ranch = shared("topo", "Topology"), shared("ranch", "Rancher")
+	garden = shoot("garden")
 	beta = rig.Cluster{Sandbox: older, Name: "beta", Namespace: "default", Server: "beta", Via: oldAPI.Kubeconfig}
-	for _, c := range []rig.Cluster{plain, beta} {
-		o, err := c.StartOperator(proxyOf(c).Kubeconfig, "-n", c.Namespace, "--leader-elect=false")
+	for c, namespaces := range map[rig.Cluster]string{plain: "default,garden", beta: "default"} {
+		o, err := c.StartOperator(proxyOf(c).Kubeconfig, "-n", namespaces, "--leader-elect=false")
 		if err != nil {
 			return operators, err
 		}
@@ -111,6 +113,13 @@ func setUp() (operators []*rig.Operator, err error) {
 // shared is a cluster that the default namespace's operator serves, with its nodes on the first API server.
 func shared(name, kind string) rig.Cluster {
 	return rig.Cluster{Sandbox: sandbox, Name: name, Namespace: "default", Kind: kind, Server: "main"}
+}
+
+// shoot is a Gardener cluster, which is a namespace. Each costs two processes, and only garden has an operator.
+func shoot(name string) rig.Cluster {
+	c := shared(name, "Gardener")
+	c.Namespace = name
+	return c
 }
 
 // isolated is a new cluster in a namespace that no operator serves yet.

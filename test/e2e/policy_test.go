@@ -126,7 +126,7 @@ func TestAnAdoptedDeletionStaysBlockedUntilThePolicyGoes(t *testing.T) {
 	// Our own removal is overtaken, and its machine then adopted.
 	ours := a.Begin("remove", a.M[0].Node, "--drain-timeout", "0s")
 	ours.Blocked(v1.CauseBudget, "never")
-	a.Kubectl("", "delete", "machine", a.M[0].Name, "--wait=false").Want(t, 0)
+	a.Kubectl("", "delete", "machines.cluster.x-k8s.io", a.M[0].Name, "--wait=false").Want(t, 0)
 	ours.End(v1.PhaseFailed, "someone else deleted")
 
 	r := adoption(a.Pool, a.M[0])

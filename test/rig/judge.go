@@ -10,10 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
-
-// TestHook is a pre-terminate hook with which a test holds a deleting machine.
-const TestHook = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/test"
 
 // calm is how long a pool must stand still. Cluster API reconciles an object at most once a second.
 const calm = 2500 * time.Millisecond
@@ -48,6 +46,8 @@ type Outcome struct {
 	Cordoned []Machine
 	// Policy allows the annotations that a PoolPolicy puts on machines.
 	Policy bool
+	// Kept are the labels, or "spec.paused", that are to stay on the pool's deployment or sets.
+	Kept []string
 }
 
 // Removed is the outcome of an exact removal.
@@ -96,7 +96,7 @@ func (p *Pool) Judge(want Outcome) (problems []string) {
 		if m.Deleting && !slices.ContainsFunc(p.M, func(old Machine) bool { return old.UID == m.UID && old.Deleting }) {
 			report("wrong machine: %s is being deleted", m.Name)
 		}
-		for _, trace := range traces(m.Annotations, m.Finalizers...) {
+		for _, trace := range append(traces(m.Annotations, m.Finalizers...), traces(m.Labels)...) {
 			if !want.Policy || !strings.HasSuffix(trace, "=nodeshed-policy") {
 				report("machine %s keeps %s", m.Name, trace)
 			}
@@ -116,7 +116,15 @@ func (p *Pool) Judge(want Outcome) (problems []string) {
 			report("node %s keeps %v; out of load balancers: %t", node.Name, left, excluded)
 		}
 	}
-	return append(problems, p.tracesOnPool()...)
+	left := p.tracesOnPool()
+	for _, kept := range want.Kept {
+		is := func(trace string) bool { return strings.Contains(trace, " keeps "+kept) }
+		if !slices.ContainsFunc(left, is) {
+			report("the pool has lost %s", kept)
+		}
+		left = slices.DeleteFunc(left, is)
+	}
+	return append(problems, left...)
 }
 
 func (p *Pool) nodes() []corev1.Node {
@@ -130,7 +138,11 @@ func (p *Pool) tracesOnPool() (problems []string) {
 		objects = append(objects, *top)
 	}
 	for _, u := range objects {
-		for _, trace := range traces(u.GetAnnotations()) {
+		left := append(traces(u.GetAnnotations()), traces(u.GetLabels())...)
+		if paused, _, _ := unstructured.NestedBool(u.Object, "spec", "paused"); paused {
+			left = append(left, "spec.paused")
+		}
+		for _, trace := range left {
 			problems = append(problems, fmt.Sprintf("%s %s keeps %s", u.GetKind(), u.GetName(), trace))
 		}
 	}
@@ -145,13 +157,14 @@ func (p *Pool) tracesOnPool() (problems []string) {
 	return problems
 }
 
-// traces returns whatever mentions nodeshed, the sandbox's own keys aside.
+// traces returns whatever mentions nodeshed, the sandbox's own keys aside, and the labels of MCM's that nodeshed sets.
 func traces(annotations map[string]string, more ...string) []string {
 	for key, value := range annotations {
 		more = append(more, key+"="+value)
 	}
 	return slices.DeleteFunc(more, func(s string) bool {
-		return !strings.Contains(strings.ReplaceAll(s, "sandbox.nodeshed.io", ""), "nodeshed")
+		key, _, _ := strings.Cut(s, "=")
+		return !strings.Contains(strings.ReplaceAll(s, "sandbox.nodeshed.io", ""), "nodeshed") && key != FenceLabel && key != "force-deletion"
 	})
 }
 
@@ -182,7 +195,11 @@ func (p *Pool) state() (string, error) {
 		var all, living int64
 		for _, m := range machines {
 			if m.Set == u.GetName() {
-				if all++; !m.Deleting {
+				// MCM replaces a deleting machine at once.
+				if !m.Deleting || !p.Gardener() {
+					all++
+				}
+				if !m.Deleting {
 					living++
 				}
 			}
@@ -195,7 +212,7 @@ func (p *Pool) state() (string, error) {
 	}
 	made := p.Ledger(p.T)
 	for _, m := range machines {
-		if _, held := m.Annotations[TestHook]; m.Deleting && !held {
+		if m.Deleting && !m.held() {
 			return "", fmt.Errorf("%s is still deleting", m.Name)
 		}
 		if !slices.ContainsFunc(made, func(e Entry) bool { return e.Machine == m.Name }) {
@@ -204,11 +221,4 @@ func (p *Pool) state() (string, error) {
 		fmt.Fprint(&state, m.Name, "=", m.Deleting, " ")
 	}
 	return state.String(), nil
-}
-
-// Recipe removes a machine the usual way: mark it, then lower the count.
-func (p *Pool) Recipe(m Machine) {
-	p.T.Helper()
-	p.Annotate(p.T, MachineKind, m.Name, "cluster.x-k8s.io/delete-machine", "yes")
-	p.Resize(-1)
 }

@@ -23,7 +23,7 @@ import (
 // PoolLabel is on the machines and nodes of each pool.
 const PoolLabel = "sandbox.nodeshed.io/pool"
 
-// The kinds that tests read and change.
+// The kinds that tests read and change. In a Gardener cluster, the first three stand for MCM's.
 var (
 	MachineKind      = schema.FromAPIVersionAndKind("cluster.x-k8s.io/v1beta2", "Machine")
 	SetKind          = MachineKind.GroupVersion().WithKind("MachineSet")
@@ -69,7 +69,7 @@ func (c Cluster) Run(args ...string) Result { return c.Start(args...).Result() }
 func (c Cluster) Object(t testing.TB, kind schema.GroupVersionKind, name string) *unstructured.Unstructured {
 	t.Helper()
 	u := &unstructured.Unstructured{}
-	u.SetGroupVersionKind(kind)
+	u.SetGroupVersionKind(c.own(kind))
 	Check(t, c.Management.Get(context.Background(), client.ObjectKey{Namespace: c.Namespace, Name: name}, u))
 	return u
 }
@@ -97,6 +97,7 @@ type Pool struct {
 	Name string
 	API  kubernetes.Interface
 	// M are its machines when the test last took stock, in order of name, which is the order in which a set picks victims.
+	// MCM has no such order, so NewPool tells it to prefer the first.
 	M []Machine
 
 	fields  string
@@ -105,11 +106,12 @@ type Pool struct {
 	top     metav1.OwnerReference
 }
 
-// Machine is a Cluster API Machine.
+// Machine is a Machine of either platform. Node is empty until it has joined.
 type Machine struct {
 	Name, Node, Set string
 	UID             types.UID
 	Deleting        bool
+	Labels          map[string]string
 	Annotations     map[string]string
 	Finalizers      []string
 }
@@ -125,6 +127,9 @@ func (c Cluster) NewPool(t testing.TB, replicas int, fields ...string) *Pool {
 	p.Change()
 	// The sandbox does not wait for machines that never join.
 	Eventually(t, "the machines of "+p.Name, func() error { return Unless(len(p.Machines()) == replicas, "some are missing") })
+	if c.Gardener() && replicas > 1 {
+		p.Annotate(t, MachineKind, p.Machines()[0].Name, Priority, "2")
+	}
 	p.TakeStock()
 	return p
 }
@@ -147,9 +152,12 @@ func (p *Pool) Change(fields ...string) {
 func (p *Pool) list(kind schema.GroupVersionKind) []unstructured.Unstructured {
 	p.T.Helper()
 	list := &unstructured.UnstructuredList{}
-	list.SetGroupVersionKind(kind)
-	Check(p.T, p.Management.List(context.Background(), list, client.InNamespace(p.Namespace),
-		client.MatchingLabels{PoolLabel: p.Name, "cluster.x-k8s.io/cluster-name": p.Cluster.Name}))
+	list.SetGroupVersionKind(p.own(kind))
+	labels := client.MatchingLabels{PoolLabel: p.Name}
+	if !p.Gardener() {
+		labels["cluster.x-k8s.io/cluster-name"] = p.Cluster.Name
+	}
+	Check(p.T, p.Management.List(context.Background(), list, client.InNamespace(p.Namespace), labels))
 	return list.Items
 }
 
@@ -158,8 +166,8 @@ func (p *Pool) Machines() []Machine {
 	p.T.Helper()
 	var machines []Machine
 	for _, u := range p.list(MachineKind) {
-		m := Machine{Name: u.GetName(), UID: u.GetUID(), Deleting: u.GetDeletionTimestamp() != nil, Annotations: u.GetAnnotations(), Finalizers: u.GetFinalizers()}
-		m.Node, _, _ = unstructured.NestedString(u.Object, "status", "nodeRef", "name")
+		m := Machine{Name: u.GetName(), Node: p.nodeOf(&u), UID: u.GetUID(), Deleting: u.GetDeletionTimestamp() != nil,
+			Labels: u.GetLabels(), Annotations: u.GetAnnotations(), Finalizers: u.GetFinalizers()}
 		if owner := metav1.GetControllerOf(&u); owner != nil {
 			m.Set = owner.Name
 		}
@@ -190,7 +198,9 @@ func (p *Pool) IsNew(m Machine) bool {
 // Top returns the pool's MachineDeployment, or else its bare set or control plane. It is nil if there is none.
 func (p *Pool) Top() *unstructured.Unstructured {
 	p.T.Helper()
-	if p.top.Name == "" {
+	if p.Gardener() {
+		p.top = metav1.OwnerReference{APIVersion: p.own(DeploymentKind).GroupVersion().String(), Kind: DeploymentKind.Kind, Name: p.Name}
+	} else if p.top.Name == "" {
 		p.top = metav1.OwnerReference{APIVersion: ControlPlaneKind.GroupVersion().String(), Kind: ControlPlaneKind.Kind, Name: p.Name}
 		if sets := p.list(SetKind); len(sets) > 0 {
 			p.top = *cmp.Or(metav1.GetControllerOf(&sets[0]), metav1.NewControllerRef(&sets[0], SetKind))
