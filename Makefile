@@ -6,6 +6,7 @@ SANDBOX_LDFLAGS := -s -w -X $(KUBE_VERSION).gitVersion=v1.36.3 -X $(KUBE_VERSION
 UPSTREAM := sandbox/internal/capi/upstream
 MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
+GENERATOR := go tool -modfile=$(CURDIR)/tools/generators.mod
 
 .PHONY: build sandbox demo test unit bench generate lint clean
 
@@ -32,8 +33,9 @@ demo: sandbox build
 	@bin/nodeshed-sandbox up sandbox/demo.yaml -- sh hack/demo.sh
 
 # The scenarios mostly wait for controllers, so many more run at once than there are cores.
+# Run in their own folder, they can say what they skip.
 test: sandbox build unit
-	go test -count=1 -timeout=45m -parallel=12 ./test/e2e $(ARGS)
+	cd test/e2e && go test -count=1 -timeout=45m -parallel=12 $(ARGS)
 
 unit:
 	go test ./api/... ./internal/...
@@ -45,7 +47,8 @@ bench: sandbox build
 generate:
 	$(TOOL) controller-gen object paths=./api/... paths=./internal/platform/...
 	$(TOOL) controller-gen crd paths=./api/... output:crd:dir=internal/install/crds
-	go tool -modfile=tools/generators.mod buf generate --template internal/autoscaler/wire/buf.gen.yaml
+	$(GENERATOR) templ generate -log-level=warn -path internal/web
+	$(GENERATOR) buf generate --template internal/autoscaler/wire/buf.gen.yaml
 
 lint:
 	$(TOOL) golangci-lint run ./...

@@ -13,9 +13,10 @@ say "Install the API, and run the operator from the kubeconfig."
 show nodeshed install --crds-only
 nodeshed-sandbox run -- nodeshed operator >"$NODESHED_SANDBOX/logs/operator.log" 2>&1 &
 operator=$!
-trap 'kill $operator 2>/dev/null || true' EXIT
+dashboard=
+trap 'kill $operator $dashboard 2>/dev/null || true' EXIT
 
-say "The fleet: two Cluster API clusters, and one on a stand-in for Rancher."
+say "The fleet: two Cluster API clusters, one on a stand-in for Rancher, and one on Gardener's machine controller."
 show nodeshed get pools
 
 say "A plan changes nothing."
@@ -33,6 +34,18 @@ say "The cloud's own ledger: two VMs were destroyed, and none was created since.
 printf '$ nodeshed-sandbox ledger | tail -n 5\n'
 nodeshed-sandbox ledger | tail -n 5
 
+say "The dashboard. Its link is good for as long as the demo runs."
+printf '$ nodeshed ui\n'
+link="$NODESHED_SANDBOX/logs/dashboard.link"
+: >"$link"
+nodeshed-sandbox run -- nodeshed ui >>"$link" 2>"$NODESHED_SANDBOX/logs/dashboard.log" &
+dashboard=$!
+until [ -s "$link" ]; do
+	kill -0 $dashboard 2>/dev/null || { cat "$NODESHED_SANDBOX/logs/dashboard.log" >&2; exit 1; }
+	sleep 0.2
+done
+cat "$link"
+
 [ -t 0 ] && [ -t 1 ] || exit 0
 cat <<EOF
 
@@ -42,6 +55,7 @@ The fleet stays up until you press Ctrl-C. In another terminal:
   export PATH="$PWD/bin:$NODESHED_SANDBOX/bin:\$PATH"
 
   nodeshed get machines
+  nodeshed doctor
   nodeshed scale general --by -1          # it shows which machine it picked
   nodeshed replace etcd-2                 # the machine comes back
   nodeshed plan -l sandbox.nodeshed.io/cluster=staging --cluster staging --action drain

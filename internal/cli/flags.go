@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // parsed is a flag that hands its text to a function. Such flags leave their field nil unless given.
@@ -24,22 +24,9 @@ func (p parsed) Set(s string) error { return p.set(strings.TrimSpace(s)) }
 func (p parsed) String() string     { return "" }
 func (p parsed) Type() string       { return p.kind }
 
-const longestDuration = 8760 * time.Hour
-
-func parseDuration(s string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(s, " ", "")))
-	if _, notNumber := strconv.ParseFloat(s, 64); err != nil && notNumber == nil {
-		return 0, fmt.Errorf("give a unit, as in %ss or %[1]sm", s)
-	}
-	if err != nil || d < 0 || d > longestDuration || d%time.Millisecond != 0 {
-		return 0, errors.New("give a duration such as 90s, 5m or 1h30m, of at most 8760h")
-	}
-	return d, nil
-}
-
 func durationFlag(flags *pflag.FlagSet, into **metav1.Duration, name, help string) {
 	flags.Var(parsed{"duration", func(s string) error {
-		d, err := parseDuration(s)
+		d, err := text.ParseDuration(s)
 		*into = &metav1.Duration{Duration: d}
 		return err
 	}}, name, help)

@@ -79,7 +79,7 @@ func (a *app) root() *cobra.Command {
 		a.removeCommand(v1.ActionDrain, "drain", "Empty nodes and leave them cordoned"),
 		a.uncordonCommand(), a.scaleCommand(), a.deletePoolCommand(),
 		a.statusCommand(), a.editCommand(), a.cancelCommand(), a.policyCommand(),
-		a.doctorCommand(), a.installCommand(), a.operatorCommand(),
+		a.doctorCommand(), a.uiCommand(), a.installCommand(), a.operatorCommand(),
 	)
 	return root
 }

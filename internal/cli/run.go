@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
@@ -77,7 +76,7 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 	if d.Plan.Blocked {
 		a.err.Say("The drain is expected to block; the plan gives the way out.")
 	}
-	if err := a.confirm(ctx, flags.yes, question(d.Plan), nameToType(d.Plan)); err != nil {
+	if err := a.confirm(ctx, flags.yes, question(d.Plan), request.NameToType(d.Plan)); err != nil {
 		return err
 	}
 
@@ -108,17 +107,6 @@ func (a *app) planScreen(flags *runFlags) *render.Screen {
 
 func question(p *v1.Plan) string {
 	return fmt.Sprintf("%s %s?", p.Action, text.Count(len(p.Machines), "machine"))
-}
-
-// nameToType is what must be typed to confirm a change that could cost a pool or a control plane.
-func nameToType(p *v1.Plan) string {
-	switch {
-	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
-		return p.Pools[0].Name
-	case p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) }):
-		return p.Cluster
-	}
-	return ""
 }
 
 func (a *app) interactive() bool {

@@ -92,16 +92,12 @@ func (a *app) cancelCommand() *cobra.Command {
 }
 
 func (a *app) cancel(ctx context.Context, s *request.Session, removal *v1.NodeRemoval, wait waitFlags) error {
-	machines := removal.Status.Machines
-	switch {
-	case removal.Status.Phase == v1.PhaseCancelled:
+	if removal.Status.Phase == v1.PhaseCancelled {
 		a.out.Say("Removal %s is cancelled already.", removal.Name)
 		return nil
-	case removal.Spec.Action == v1.ActionAdopt:
-		return fmt.Errorf("removal %s drains a machine that someone else deleted, which cannot be undone", removal.Name)
-	case removal.Spec.Action == v1.ActionRemove && removal.Status.Phase == v1.PhaseRunning &&
-		!slices.ContainsFunc(machines, func(m v1.MachineStatus) bool { return m.State.Reversible() }) && !removal.Spec.Cancel:
-		return fmt.Errorf("too late: every machine of removal %s is past its point of no return", removal.Name)
+	}
+	if err := request.CheckCancel(removal); err != nil {
+		return err
 	}
 	if err := s.Edit(ctx, removal, func(spec *v1.NodeRemovalSpec) { spec.Cancel = true }); err != nil {
 		return err

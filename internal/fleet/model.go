@@ -275,3 +275,13 @@ func Vital(roles []v1.Role) bool {
 
 // Label is the name that people know a machine by: its node's, if it has one.
 func Label(m v1.MachineRef) string { return cmp.Or(m.Node, m.Name) }
+
+// IPs picks the IP addresses out of a machine's addresses.
+func IPs(addresses []corev1.NodeAddress) (ips []string) {
+	for _, a := range addresses {
+		if strings.HasSuffix(string(a.Type), "IP") {
+			ips = append(ips, a.Address)
+		}
+	}
+	return ips
+}

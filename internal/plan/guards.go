@@ -75,13 +75,17 @@ func (p *planner) guardInProgress() {
 }
 
 func (p *planner) guardNodeConflict() {
+	byID := make(map[string][]*fleet.Machine, len(p.Cluster.Machines))
+	for _, m := range p.Cluster.Machines {
+		byID[m.ProviderID] = append(byID[m.ProviderID], m)
+	}
 	for _, t := range p.targets {
 		if p.World != nil && p.World.Nodes[t.Node] != nil && !workload.Belongs(p.World.Nodes[t.Node], t.MachineRef) {
 			p.refuse(v1.GuardNodeConflict, "machine %s claims node %s, which is now another VM (%s); deleting the machine would delete that VM's Node, so remove that one first",
 				t.Name, t.Node, p.World.Nodes[t.Node].Spec.ProviderID)
 		}
-		for _, other := range p.Cluster.Machines {
-			if other != t.Machine && t.ProviderID != "" && other.ProviderID == t.ProviderID {
+		for _, other := range byID[t.ProviderID] {
+			if other != t.Machine && t.ProviderID != "" {
 				p.refuse(v1.GuardNodeConflict, "machines %s and %s have the same provider ID, so deleting one would take both; find out which is stale", t.Name, other.Name)
 			}
 		}

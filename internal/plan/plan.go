@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -35,6 +36,8 @@ type planner struct {
 	targets []target
 	// claims are the machines that other removals are working on.
 	claims ClaimsByMachine
+	// named has the targets, which may be a thousand.
+	named sets.Set[*fleet.Machine]
 }
 
 type target struct {
@@ -50,6 +53,7 @@ func Make(in Input) *v1.Plan {
 		Input:  in,
 		plan:   &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace, Action: in.Spec.Action, PodsChecked: in.World != nil},
 		claims: Claims(in.Removals, in.Cluster.Key),
+		named:  sets.New(in.Targets...),
 	}
 	for _, m := range in.Targets {
 		p.addTarget(m)
@@ -127,7 +131,7 @@ func (p *planner) policyOf(pool *fleet.Pool) *v1.PoolPolicy {
 	return policy.Governing(p.Policies, p.Cluster.Key, pool)
 }
 
-func (p *planner) isTarget(m *fleet.Machine) bool { return slices.Contains(p.Targets, m) }
+func (p *planner) isTarget(m *fleet.Machine) bool { return p.named.Has(m) }
 
 // going reports whether a machine will be gone when this removal and those in flight are done.
 func (p *planner) going(m *fleet.Machine) bool {

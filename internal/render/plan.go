@@ -25,9 +25,12 @@ var verdicts = map[v1.Verdict]struct {
 	v1.VerdictNever:   {"can never be evicted", red},
 }
 
+// Verdict words what happens to a pod.
+func Verdict(v v1.Verdict) string { return cmp.Or(verdicts[v].word, string(v)) }
+
 // Plan writes a plan. why may explain the choice of each machine, by its name.
 func (s *Screen) Plan(p *v1.Plan, why map[string]string) {
-	s.print(s.hang("", s.paint(bold, headline(p)))...)
+	s.print(s.hang("", s.paint(bold, Headline(p)))...)
 	s.section(bold, "Machines", s.machineRows(p, why))
 
 	var pools [][]string
@@ -40,8 +43,7 @@ func (s *Screen) Plan(p *v1.Plan, why map[string]string) {
 	}
 	s.section(bold, "Pools", pools)
 	if e := p.Etcd; e != nil && e.MembersAfter > 0 {
-		s.section(bold, "etcd", [][]string{{fmt.Sprintf("%s, %d healthy → %s, %d healthy; quorum needs %d",
-			text.Count(e.Members, "member"), e.Healthy, text.Count(e.MembersAfter, "member"), e.HealthyAfter, e.MembersAfter/2+1)}})
+		s.section(bold, "etcd", [][]string{{Quorum(e)}})
 	}
 	if len(p.Machines) > 0 {
 		s.section(bold, "Drain", s.settingRows(p))
@@ -62,7 +64,8 @@ func (s *Screen) Plan(p *v1.Plan, why map[string]string) {
 	s.section(red, "Refused", refusals)
 }
 
-func headline(p *v1.Plan) string {
+// Headline says in one line what a plan does.
+func Headline(p *v1.Plan) string {
 	machines, cluster := text.Count(len(p.Machines), "machine"), fmt.Sprintf("cluster %s/%s", p.Namespace, p.Cluster)
 	switch {
 	case p.Action == v1.ActionRemove:
@@ -115,6 +118,12 @@ func (s *Screen) settingRows(p *v1.Plan) [][]string {
 	return rows
 }
 
+// Quorum words the etcd membership before and after.
+func Quorum(e *v1.PlannedEtcd) string {
+	return fmt.Sprintf("%s, %d healthy → %s, %d healthy; quorum needs %d",
+		text.Count(e.Members, "member"), e.Healthy, text.Count(e.MembersAfter, "member"), e.HealthyAfter, e.MembersAfter/2+1)
+}
+
 // Settings words drain settings with their sources.
 func Settings(given []v1.Setting) string {
 	var parts []string
@@ -152,11 +161,11 @@ func (s *Screen) workloadRows(p *v1.Plan) [][]string {
 	}
 	var rows [][]string
 	for _, w := range p.Workloads {
-		v, detail := verdicts[w.Verdict], w.Reason
+		detail := w.Reason
 		if w.Remedy != "" {
 			detail += ". Way out: " + w.Remedy
 		}
-		rows = append(rows, []string{s.paint(v.style, cmp.Or(v.word, string(w.Verdict))), fmt.Sprint(w.Count),
+		rows = append(rows, []string{s.paint(verdicts[w.Verdict].style, Verdict(w.Verdict)), fmt.Sprint(w.Count),
 			s.paint(plain, fmt.Sprintf("%s %s/%s", w.Kind, w.Namespace, w.Name)), s.paint(plain, detail)})
 	}
 	if p.MoreWorkloads > 0 {

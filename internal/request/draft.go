@@ -38,6 +38,17 @@ type Draft struct {
 	Installed bool
 }
 
+// NameToType is what must be typed to confirm a change that could cost a pool or a control plane.
+func NameToType(p *v1.Plan) string {
+	switch {
+	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
+		return p.Pools[0].Name
+	case p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) }):
+		return p.Cluster
+	}
+	return ""
+}
+
 // facts is what a plan is made from, apart from the request.
 type facts struct {
 	plan.Input

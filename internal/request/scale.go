@@ -9,7 +9,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -78,34 +77,4 @@ func committing(removals []v1.NodeRemoval, pool *fleet.Pool) bool {
 // Grow adds to a pool's size. It tries again when a controller's write gets in between, but not if the size has changed.
 func (s *Session) Grow(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, by int32) error {
 	return retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error { return c.Via.Resize(ctx, c.Key, pool, pool.Desired+by) })
-}
-
-// Uncordon makes the machines' nodes schedulable, unless a running removal holds one of them.
-func (s *Session) Uncordon(ctx context.Context, sel *Selection) error {
-	f, err := s.gather(ctx, sel.Cluster, true)
-	if err != nil {
-		return err
-	}
-	if f.unreachable != nil {
-		return fmt.Errorf("%w; give --workload-context", f.unreachable)
-	}
-	claims := plan.Claims(f.Removals, sel.Cluster.Key)
-	var nodes []string
-	for _, m := range sel.Machines {
-		node := f.World.NodeOf(m.MachineRef)
-		if claim, claimed := claims[m.UID]; claimed {
-			return &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", fleet.Label(m.MachineRef), claim.Removal)}}
-		} else if m.Deleting {
-			return &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fleet.Label(m.MachineRef) + " is being deleted"}}
-		} else if node == nil {
-			return fmt.Errorf("machine %s has no node", m.Name)
-		}
-		nodes = append(nodes, node.Name)
-	}
-	for _, node := range nodes {
-		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return drain.Uncordon(ctx, s.world(ctx, sel.Cluster).api, node) }); err != nil {
-			return err
-		}
-	}
-	return nil
 }

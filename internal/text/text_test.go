@@ -52,3 +52,11 @@ func TestClipKeepsWholeCharacters(t *testing.T) {
 		}
 	})
 }
+
+func TestParseDuration(t *testing.T) {
+	for typed, want := range map[string]time.Duration{"0": 0, "90s": 90 * time.Second, "5M": 5 * time.Minute, "1h 30m": 90 * time.Minute, "8760h": 8760 * time.Hour} {
+		if got, err := ParseDuration(typed); got != want || err != nil {
+			t.Errorf("%q: got %s and %v, want %s", typed, got, err, want)
+		}
+	}
+}

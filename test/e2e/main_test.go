@@ -67,6 +67,9 @@ func TestMain(m *testing.M) {
 	for _, o := range operators {
 		o.Kill()
 	}
+	if rig.Chromium() == "" {
+		fmt.Println("Skipped the dashboard's browser tests: there is no Chromium. Install it, or give its path in NODESHED_CHROMIUM.")
+	}
 	sandbox.Stop(code != 0)
 	older.Stop(code != 0)
 	os.Exit(code)

@@ -16,9 +16,13 @@ import (
 
 // stallAt fails the operator's requests that match until resume is called. reached closes at the first.
 func stallAt(t *testing.T, matches func(rig.Request) bool) (reached <-chan struct{}, resume func()) {
+	return stallVia(t, proxy, matches)
+}
+
+func stallVia(t *testing.T, via *rig.Proxy, matches func(rig.Request) bool) (reached <-chan struct{}, resume func()) {
 	first := make(chan struct{})
 	signal := sync.OnceFunc(func() { close(first) })
-	resume = proxy.Inject(func(r rig.Request) bool {
+	resume = via.Inject(func(r rig.Request) bool {
 		if !matches(r) {
 			return false
 		}

@@ -73,6 +73,9 @@ func (s *Sandbox) Launch(kubeconfig, stdin, program string, args ...string) *Run
 	return r
 }
 
+// Printed is what the command has written to stdout so far.
+func (r *Running) Printed() string { return r.stdout.String() }
+
 // Progress is what the command has written to stderr so far.
 func (r *Running) Progress() string { return r.stderr.String() }
 

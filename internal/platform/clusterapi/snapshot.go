@@ -138,7 +138,7 @@ func (b *builder) addMachine(m *Machine) {
 		Drain:    drainSettings(m.Annotations, &m.Spec), DrainRules: rulesFor(b.rules, m),
 		Standing:    fleet.Standing{Hook: m.Annotations[adoptHook] != "", NoDrain: m.Annotations[excludeDrain] == byPolicy},
 		CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
-		Addresses:   crd.IPs(m.Status.Addresses), Mark: markOn(m),
+		Addresses:   fleet.IPs(m.Status.Addresses), Mark: markOn(m),
 		Held: m.Annotations[holdHook] != "" || slices.Contains(m.Finalizers, holdFinalizer),
 	}
 	if machine.Deleting {

@@ -4,10 +4,8 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -49,14 +47,4 @@ func Each[T any](ctx context.Context, objects []T, do func(context.Context, T) e
 		group.Go(func() error { return do(ctx, obj) })
 	}
 	return group.Wait()
-}
-
-// IPs picks the IP addresses out of a machine's addresses.
-func IPs(addresses []corev1.NodeAddress) (ips []string) {
-	for _, a := range addresses {
-		if strings.HasSuffix(string(a.Type), "IP") {
-			ips = append(ips, a.Address)
-		}
-	}
-	return ips
 }

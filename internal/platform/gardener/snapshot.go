@@ -140,7 +140,7 @@ func (b *builder) addMachine(m *Machine) *fleet.Machine {
 		// MCM names the node before it joins.
 		MachineRef: v1.MachineRef{Name: m.Name, UID: m.UID, Node: m.Labels[nodeLabel], ProviderID: m.Spec.ProviderID},
 		Labels:     m.Labels, Created: m.CreationTimestamp.Time, Roles: []v1.Role{v1.RoleWorker},
-		Phase: phase, Version: nodeLabels[versionLabel], Zone: nodeLabels[corev1.LabelTopologyZone], Addresses: crd.IPs(m.Status.Addresses),
+		Phase: phase, Version: nodeLabels[versionLabel], Zone: nodeLabels[corev1.LabelTopologyZone], Addresses: fleet.IPs(m.Status.Addresses),
 		Healthy: phase == "Running", Deleting: m.DeletionTimestamp != nil, Mark: markOn(m), Held: slices.Contains(m.Finalizers, holdFinalizer),
 		Drain: drainSettings(&m.ObjectMeta, &m.Spec), CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
 	}

@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/verdict"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// Share is how much of a resource pods request, and how much there is, in thousandths.
+type Share struct{ Requested, Allocatable int64 }
+
+// Usage is how full some nodes are.
+type Usage struct {
+	Pods        int
+	CPU, Memory Share
+}
+
+func (u *Usage) addNode(node *corev1.Node) {
+	u.CPU.Allocatable += node.Status.Allocatable.Cpu().MilliValue()
+	u.Memory.Allocatable += node.Status.Allocatable.Memory().MilliValue()
+}
+
+func (u *Usage) addPod(pod *corev1.Pod) {
+	if !verdict.Finished(pod) {
+		needs := requests(pod)
+		u.Pods, u.CPU.Requested, u.Memory.Requested = u.Pods+1, u.CPU.Requested+needs[corev1.ResourceCPU], u.Memory.Requested+needs[corev1.ResourceMemory]
+	}
+}
+
+// UsageOf returns how full one node is.
+func UsageOf(world *workload.Snapshot, node *corev1.Node) (u Usage) {
+	u.addNode(node)
+	for _, pod := range world.Pods[node.Name] {
+		u.addPod(pod)
+	}
+	return u
+}
+
+// Room returns how full a cluster's workers are now, and once the pods of some machines have moved to the rest.
+// It sums, for a picture; the guard on capacity places each pod.
+func Room(cluster *fleet.Cluster, world *workload.Snapshot, leaving []*fleet.Machine) (before, after Usage) {
+	for _, m := range cluster.Machines {
+		node := world.NodeOf(m.MachineRef)
+		if node == nil || !m.Has(v1.RoleWorker) {
+			continue
+		}
+		stays := !slices.Contains(leaving, m)
+		if !node.Spec.Unschedulable && Healthy(m, world) {
+			if before.addNode(node); stays {
+				after.addNode(node)
+			}
+		}
+		for _, pod := range (verdict.Node{Node: node, Rules: m.DrainRules}).Judge(world, world.Pods[node.Name]) {
+			if before.addPod(pod.Pod); stays || pod.Handling == verdict.Evict && pod.Replaced() {
+				after.addPod(pod.Pod)
+			}
+		}
+	}
+	return before, after
+}

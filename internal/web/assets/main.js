@@ -1,0 +1,5 @@
+import { connect } from "./live.js";
+import "./dialog.js";
+import "./machines.js";
+
+connect();

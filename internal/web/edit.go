@@ -1,0 +1,131 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+// edit is a way out of a block.
+type edit struct {
+	key, label, title, lead string
+	danger                  bool
+	// helps reports whether it gets past a blocker.
+	helps func(v1.Blocker) bool
+}
+
+func causes(causes ...v1.Cause) func(v1.Blocker) bool {
+	return func(b v1.Blocker) bool { return slices.Contains(causes, b.Cause) }
+}
+
+const (
+	editSurge         = "surge"
+	editTimeout       = "timeout"
+	editVolumeTimeout = "volume-timeout"
+	editDeletePods    = "delete-pods"
+	editCancel        = "cancel"
+)
+
+var edits = []edit{
+	{editSurge, "Surge", "Add a replica first", "Where a Deployment's budget can never allow an eviction, nodeshed adds a replica, waits until it is ready, evicts, and restores the count.",
+		false, func(b v1.Blocker) bool { return strings.Contains(b.Remedy, "--surge") }},
+	{editTimeout, "Set a timeout", "Set a timeout for the drain", "It counts from the start of each machine's drain, so one that has passed takes effect at once.",
+		false, causes(v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseFinalizer, v1.CausePodStuck, v1.CausePodRunning)},
+	{editVolumeTimeout, "Set a volume timeout", "Stop waiting for volumes", "After this time the machine is deleted with its volumes attached, which can corrupt them.",
+		true, causes(v1.CauseVolume)},
+	{editDeletePods, "Delete the pods", "Delete the pods, past their budgets", "Every pod that is left on this removal's machines is deleted, whatever its disruption budget says. Its workload may go down.",
+		true, causes(v1.CauseBudget, v1.CauseEvictionRefused)},
+	{editCancel, "Cancel removal", "Cancel this removal", "Every machine that is not yet being deleted is given back, and uncordoned. Pods that have moved stay where they are.",
+		false, func(v1.Blocker) bool { return true }},
+}
+
+func (m *removalModel) offer(e edit) offer {
+	o := offer{label: e.label, url: m.url + "/ask", fields: url.Values{"action": {e.key}, "uid": {string(m.UID)}}.Encode(), why: m.off}
+	if err := request.CheckCancel(m.NodeRemoval); e.key == editCancel && o.why == "" && err != nil {
+		o.why = err.Error()
+	}
+	return o
+}
+
+func (m *removalModel) cancel() offer { return m.offer(edits[len(edits)-1]) }
+
+func (m *removalModel) waysOut(b v1.Blocker) (offers []offer) {
+	for _, e := range edits {
+		if e.helps(b) {
+			offers = append(offers, m.offer(e))
+		}
+	}
+	return offers
+}
+
+type editModel struct {
+	*removalModel
+	*form
+	edit
+}
+
+func (s *server) prepareEdit(ctx context.Context, r *http.Request) (*editModel, error) {
+	removal, err := s.readRemoval(ctx, r, false)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(edits, func(e edit) bool { return e.key == r.PostForm.Get("action") })
+	switch {
+	case i < 0:
+		return nil, fleet.BadName("there is no action %q", r.PostForm.Get("action"))
+	case r.PostForm.Get("uid") != string(removal.UID):
+		return nil, fleet.BadName("removal %s is now another one; reload the page", removal.Name)
+	}
+	return &editModel{removal, &form{Values: r.PostForm}, edits[i]}, nil
+}
+
+func (s *server) showEdit(ctx context.Context, r *http.Request) (answer, error) {
+	m, err := s.prepareEdit(ctx, r)
+	if err != nil {
+		return answer{}, err
+	}
+	m.Values = drainFields(m.Spec.Drain)
+	return answer{body: editDialog(m, nil)}, nil
+}
+
+func (s *server) runEdit(ctx context.Context, r *http.Request) (answer, error) {
+	m, err := s.prepareEdit(ctx, r)
+	if err != nil {
+		return answer{}, err
+	}
+	var change v1.DrainSettings
+	switch given := m.drain(); m.key {
+	case editSurge:
+		change.Surge = new(true)
+	case editDeletePods:
+		change.DisableEviction = new(true)
+	case editTimeout:
+		// Both together, so that the policy's or the platform's meaning of a timeout is not taken on unseen.
+		if change.Timeout, change.OnTimeout = given.Timeout, given.OnTimeout; given.Timeout == nil || given.OnTimeout == "" {
+			m.reject("give a timeout, and what follows it")
+		}
+	case editVolumeTimeout:
+		if change.VolumeTimeout = given.VolumeTimeout; given.VolumeTimeout == nil {
+			m.reject("give a timeout")
+		}
+	case editCancel:
+		m.problem = request.CheckCancel(m.NodeRemoval)
+	}
+	if err = m.problem; err == nil {
+		err = m.session.Edit(ctx, m.NodeRemoval, func(spec *v1.NodeRemovalSpec) {
+			spec.Drain, spec.Cancel = policy.Overlay(spec.Drain, change), spec.Cancel || m.key == editCancel
+		})
+	}
+	if err != nil {
+		return answer{editDialog(m, err), err}, nil
+	}
+	return answer{body: done(fmt.Sprintf("Recorded: %s.", strings.ToLower(m.title)), "")}, nil
+}

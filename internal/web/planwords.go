@@ -1,0 +1,103 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/render"
+	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+func (m *planModel) deletes() bool { return m.draft != nil && m.plan.Action.Deletes() }
+
+// footnote is what stands beside the button: why it failed, or why it is off.
+func (m *planModel) footnote(failure error) error {
+	if failure == nil {
+		failure = m.objection()
+	}
+	// The top of the dialog has the whole refusal.
+	if refused, ok := errors.AsType[*request.Refused](failure); ok && m.plan != nil && len(m.plan.Refusals) > 0 {
+		return errors.New("Refused by " + string(refused.Guard) + "; see above")
+	}
+	return failure
+}
+
+func (m *planModel) settingsInForce() string {
+	var all []string
+	for _, machine := range m.plan.Machines {
+		if words := render.Settings(machine.Settings); !slices.Contains(all, words) {
+			all = append(all, words)
+		}
+	}
+	return strings.Join(all, "; for other machines, ")
+}
+
+func (m *planModel) names() string {
+	names := make([]string, len(m.machines))
+	for i, machine := range m.machines {
+		names[i] = fleet.Label(machine.MachineRef)
+	}
+	return text.List(names)
+}
+
+// wording says what the dialog is for, whether the machines come back, and what its button does.
+func (m *planModel) wording() (title, lead, button string) {
+	machines := text.Count(len(m.machines), "machine")
+	subject := machines
+	if len(m.machines) == 1 {
+		subject = m.names()
+	}
+	switch m.action {
+	case actionReplace:
+		return "Replace " + subject, "Each machine is drained and deleted, and a new one comes back in its place.", "Replace " + machines
+	case actionDrain:
+		return "Drain " + subject, "The pods move away. The machines stay, cordoned, until you uncordon them.", "Drain " + machines
+	case actionUncordon:
+		return "Uncordon " + subject, "Pods can be scheduled there again, whoever cordoned it.", "Uncordon " + machines
+	case actionGrow:
+		return "Add to pool " + m.pool.Name, "The platform creates the new machines.", "Add " + text.Count(m.by, "machine")
+	case actionDeletePool:
+		return "Delete pool " + m.pool.Name, "Every machine is drained and deleted, and then the pool. Nothing comes back.", "Delete the pool and " + machines
+	}
+	return "Scale down " + subject, "Each machine is drained and deleted for good, and its pool shrinks. Nothing comes back.", "Remove " + machines + " for good"
+}
+
+// waivable lists the guards that the dialog offers to waive, with those that are waived already.
+func (m *planModel) waivable() []v1.Guard {
+	guards := slices.Clone(m.plan.Waived)
+	for _, r := range m.plan.Refusals {
+		if r.Waivable {
+			guards = append(guards, r.Guard)
+		}
+	}
+	slices.Sort(guards)
+	return slices.Compact(guards)
+}
+
+// gauge is one resource of the cluster's workers, before and after.
+type gauge struct {
+	title         string
+	before, after plan.Share
+	words         func(plan.Share) string
+}
+
+func (m *planModel) gauges(ctx context.Context) []gauge {
+	if m.draft == nil || !m.plan.PodsChecked {
+		return nil
+	}
+	_, world, err := m.session.World(ctx, m.Cluster)
+	if err != nil {
+		return nil // the operator has checked the pods for us
+	}
+	before, after := plan.Room(m.Cluster, world, m.machines)
+	if before.CPU.Allocatable == 0 {
+		return nil
+	}
+	return []gauge{{"CPU", before.CPU, after.CPU, cores}, {"Memory", before.Memory, after.Memory, gibibytes}}
+}

@@ -1,0 +1,78 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+type removalModel struct {
+	*v1.NodeRemoval
+	session *request.Session
+	url     string
+	// history is the cluster's other removals, and off why this one cannot be changed.
+	history []*v1.NodeRemoval
+	off     string
+}
+
+func (s *server) readRemoval(ctx context.Context, r *http.Request, cached bool) (*removalModel, error) {
+	namespace, name := r.PathValue("namespace"), r.PathValue("name")
+	session, err := s.session(fleet.Key{Namespace: namespace, Name: s.base.Cluster}, cached)
+	if err != nil {
+		return nil, err
+	}
+	all, err := session.Removals(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(all, func(r v1.NodeRemoval) bool { return r.Name == name })
+	if i < 0 {
+		return nil, fleet.BadName("namespace %s has no removal named %q; it may have expired", namespace, name)
+	}
+	m := &removalModel{NodeRemoval: all[i].DeepCopy(), session: session, url: removalURL(namespace, name), off: s.forbids(ctx, "patch", request.RemovalResource, namespace)}
+	running, ended := byProgress(slices.DeleteFunc(all, func(r v1.NodeRemoval) bool { return r.UID == m.UID || r.Spec.Cluster != m.Spec.Cluster }))
+	m.history = slices.Concat(running, ended)
+	return m, nil
+}
+
+func (s *server) removalPage(ctx context.Context, r *http.Request) (page, error) {
+	m, err := s.readRemoval(ctx, r, true)
+	if err != nil {
+		return page{}, err
+	}
+	return page{title: titleOf(m.NodeRemoval), crumbs: []link{{m.Spec.Cluster, clusterURL(fleet.Key{Namespace: m.Namespace, Name: m.Spec.Cluster})}, {m.Name, m.url}},
+		body: removalView(m)}, nil
+}
+
+// unanswered reports whether no operator seems to be at work on it.
+func (m *removalModel) unanswered() bool {
+	return !m.Status.Phase.Finished() && m.Status.ObservedGeneration < m.Generation
+}
+
+// step is one state on a machine's timeline. at is zero for one still ahead.
+type step struct {
+	state   v1.State
+	at      time.Time
+	current bool
+}
+
+func (m *removalModel) timeline(machine *v1.MachineStatus) (steps []step) {
+	for i, t := range machine.History {
+		steps = append(steps, step{t.State, t.Time.Time, i == len(machine.History)-1 && t.State.InFlight()})
+	}
+	path := []v1.State{v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDeleted}
+	if m.Spec.Action == v1.ActionDrain {
+		path = append(path[:4], v1.StateDrained)
+	}
+	if machine.State.InFlight() {
+		for _, state := range path[slices.Index(path, machine.State)+1:] {
+			steps = append(steps, step{state: state})
+		}
+	}
+	return steps
+}

@@ -1,0 +1,89 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"k8s.io/utils/ptr"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
+)
+
+// settingsModel is the dialog for a pool's PoolPolicy.
+type settingsModel struct {
+	*scene
+	*form
+	pool      *fleet.Pool
+	governing *v1.PoolPolicy
+}
+
+func (s *server) prepareSettings(ctx context.Context, r *http.Request) (*settingsModel, error) {
+	sc, err := s.readScene(ctx, r, false)
+	if err != nil {
+		return nil, err
+	}
+	m := &settingsModel{scene: sc, form: &form{Values: r.PostForm}}
+	m.pool, err = poolOf(sc, m.form)
+	m.governing = policy.Governing(sc.Policies, sc.Cluster.Key, m.pool)
+	return m, err
+}
+
+// version tells whether the policy is still the one that the dialog showed.
+func (m *settingsModel) version() string {
+	return string(m.governing.UID) + "/" + strconv.FormatInt(m.governing.Generation, 10)
+}
+
+func (m *settingsModel) load() {
+	spec := m.governing.Spec
+	m.Values = drainFields(spec.Drain)
+	m.Set("min", number(spec.MinSize))
+	m.Set("max", number(spec.MaxSize))
+	m.Set("max-parallel", number(spec.MaxParallel))
+	if spec.Autoscale != nil {
+		m.Set("autoscale", strconv.FormatBool(*spec.Autoscale))
+	}
+}
+
+func (s *server) showSettings(ctx context.Context, r *http.Request) (answer, error) {
+	m, err := s.prepareSettings(ctx, r)
+	if err != nil {
+		return answer{}, err
+	}
+	m.load()
+	return answer{body: settingsDialog(m, nil)}, nil
+}
+
+func (s *server) saveSettings(ctx context.Context, r *http.Request) (answer, error) {
+	m, err := s.prepareSettings(ctx, r)
+	if err != nil {
+		return answer{}, err
+	}
+	if m.Get("version") != m.version() {
+		return answer{}, errChanged
+	}
+	drain, autoscale := m.drain(), m.flag("autoscale")
+	lowest, highest, parallel := m.count("min", "Minimum", 0), m.count("max", "Maximum", 0), m.count("max-parallel", "Drains at once", 1)
+	change := func(spec *v1.PoolPolicySpec) {
+		// The dialog does not show these.
+		drain.WaitForVolumes, drain.LoadBalancerWait = spec.Drain.WaitForVolumes, spec.Drain.LoadBalancerWait
+		spec.Drain, spec.MinSize, spec.MaxSize, spec.MaxParallel, spec.Autoscale = drain, lowest, highest, parallel, autoscale
+	}
+	next := m.governing.DeepCopy()
+	change(&next.Spec)
+	if why := policy.Unscalable(next, m.pool); why != "" && ptr.Deref(autoscale, false) {
+		m.reject("%s, so it cannot be autoscaled", why)
+	}
+	if lowest != nil && highest != nil && *lowest > *highest {
+		m.reject("the minimum is above the maximum")
+	}
+	if err = m.problem; err == nil {
+		err = m.session.SetPolicy(ctx, m.Cluster, m.pool, change)
+	}
+	if err != nil {
+		return answer{settingsDialog(m, err), err}, nil
+	}
+	return answer{body: done("Saved the settings of pool "+m.pool.Name+". No machine is replaced.", "")}, nil
+}
