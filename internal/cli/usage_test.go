@@ -77,7 +77,6 @@ func TestGoodUsageGetsAsFarAsTheKubeconfig(t *testing.T) {
 	}
 }
 
-
 func TestFlagsSetOnlyWhatIsGiven(t *testing.T) {
 	var spec v1.NodeRemovalSpec
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
