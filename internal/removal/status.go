@@ -77,7 +77,8 @@ func (p *pass) report(ctx context.Context, failure error) error {
 	room := blockersPerRemoval
 	var first *target
 	for _, t := range p.targets {
-		if failure != nil && t.State.InFlight() {
+		// A commit may outlast its machines, and holds the pool meanwhile.
+		if failure != nil && (t.State.InFlight() || inCommit(&p.Status, t.UID)) {
 			t.blockers = slices.Insert(t.blockers, 0, v1.Blocker{Cause: v1.CauseError, Message: text.Clip(failure.Error(), 500), Remedy: "it is tried again"})
 		}
 		t.blockers = t.blockers[:min(len(t.blockers), blockersPerMachine, room)]
