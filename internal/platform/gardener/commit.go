@@ -28,8 +28,8 @@ func (c *commit) steps() []step {
 		c.awaitTurn,     // one commit at a time
 		c.awaitSteady,   // one active set, no machine terminating, and all counts agree
 		c.pause,         // with the turn, in one write: no rollout starts
-		c.raiseFence,    // the set creates no replacement
-		c.awaitPause,    // MCM has seen the pause; the next pass checks all of the above again
+		c.awaitPause,    // MCM has seen it, and so is done with any rollout's writes to the set
+		c.raiseFence,    // the set creates no replacement; the next pass checks all of the above again
 		c.deleteTargets, // guards again, then mark and delete: the point of no return
 		c.recordDeleted, // on the set, and only then may the machines vanish
 		c.awaitGone,     // from the API server, and from the cache that picks victims
@@ -75,7 +75,7 @@ func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit
 	if err != nil {
 		return nil, err
 	}
-	c := &commit{Commit: order, livePool: pool, shortfall: "someone took nodeshed's fence off, so the pool makes up the rest"}
+	c := &commit{Commit: order, livePool: pool, shortfall: fenceStripped}
 	for _, ref := range order.Machines {
 		c.targets = append(c.targets, crd.Filter(c.machines, func(m *Machine) bool { return m.UID == ref.UID })...)
 	}

@@ -18,6 +18,8 @@ type fence struct {
 	UID     types.UID `json:"uid"`
 	// Labelled is unset if the label was there already, and so is not ours to remove.
 	Labelled bool `json:"labelled,omitempty"`
+	// Stripped is set if someone took the label off after a machine was deleted. A replacement is then no fault of MCM's.
+	Stripped bool `json:"stripped,omitempty"`
 	// Size is how many machines the set had.
 	Size int32 `json:"size"`
 	// Deleted are the machines that the removal has deleted. They are gone by the time of the decrement.
@@ -32,7 +34,7 @@ func fenceOn(set *MachineSet) (f fence) {
 func (f fence) owner() fleet.Owner { return fleet.Owner{Name: f.Removal, UID: f.UID} }
 
 // raise also puts back a label that has been stripped.
-func (f fence) raise(ctx context.Context, api client.Writer, set *MachineSet) error {
+func (f *fence) raise(ctx context.Context, api client.Writer, set *MachineSet) error {
 	f.Labelled = f.Labelled || !metav1.HasLabel(set.ObjectMeta, fenceLabel)
 	note, err := json.Marshal(f)
 	if err != nil {

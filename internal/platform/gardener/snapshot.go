@@ -177,9 +177,15 @@ func fenceIgnored(namespace, deployment string) string {
 		fenceLabel, deployment, namespace, ignoredLabel)
 }
 
+// forces reads forceLabel as MCM does.
+func forces(labels map[string]string) bool {
+	forced, _ := strconv.ParseBool(labels[forceLabel])
+	return forced
+}
+
 // drainSettings reads MCM's own settings. After its timeout it deletes the pods and the VM, which is proceed.
 func drainSettings(meta *metav1.ObjectMeta, spec *MachineSpec) (s v1.DrainSettings) {
-	if forced, _ := strconv.ParseBool(meta.Labels[forceLabel]); forced && meta.Annotations[forcedAnnotation] == "" {
+	if forces(meta.Labels) && meta.Annotations[forcedAnnotation] == "" {
 		s.Enabled = new(false)
 	}
 	if spec.DrainTimeout.Duration > 0 {

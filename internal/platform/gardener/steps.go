@@ -1,7 +1,6 @@
 package gardener
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,11 +16,17 @@ import (
 
 var proceed = fleet.Wait{}
 
+const fenceStripped = "someone took nodeshed's fence off, so the pool makes up the rest"
+
 func (c *commit) awaitTurn(context.Context) (fleet.Wait, error) {
-	if holder := c.turn(); holder.UID != "" && holder.UID != c.Removal.UID {
-		return fleet.Wait{For: "waiting for removal " + cmp.Or(holder.Name, string(holder.UID)) + " to finish with the pool"}, nil
+	switch holder := c.turn(); {
+	case holder.UID == "" || holder.UID == c.Removal.UID:
+		return proceed, nil
+	case holder.Name == "":
+		return fleet.Wait{For: "waiting for another removal to finish with the pool"}, nil
+	default:
+		return fleet.Wait{For: "waiting for removal " + holder.Name + " to finish with the pool"}, nil
 	}
-	return proceed, nil
 }
 
 // awaitSteady gives the pool back while it waits: what it waits for could not end behind the fence.
@@ -74,22 +79,28 @@ func (c *commit) pause(ctx context.Context) (fleet.Wait, error) {
 	return proceed, crd.Patch(ctx, c.api, d, ops...)
 }
 
-func (c *commit) raiseFence(ctx context.Context) (fleet.Wait, error) {
-	if !c.begun() {
-		sole := c.active()[0]
-		if c.set != nil && c.set != sole {
-			return fleet.Wait{For: "the pool has moved to another MachineSet"}, c.release(ctx)
-		}
-		c.set, c.fence.Removal, c.fence.UID, c.fence.Size = sole, c.Removal.Name, c.Removal.UID, sole.Spec.Replicas
-	}
-	return proceed, c.fence.raise(ctx, c.api, c.set)
-}
-
 func (c *commit) awaitPause(context.Context) (fleet.Wait, error) {
 	if !c.begun() && c.deployment.Status.ObservedGeneration < c.deployment.Generation {
 		return fleet.Wait{For: "waiting for the pool to pause"}, nil
 	}
 	return proceed, nil
+}
+
+func (c *commit) raiseFence(ctx context.Context) (fleet.Wait, error) {
+	up := c.set != nil && metav1.HasLabel(c.set.ObjectMeta, fenceLabel)
+	if c.begun() {
+		c.fence.Stripped = c.fence.Stripped || !up
+		return proceed, c.fence.raise(ctx, c.api, c.set)
+	}
+	sole := c.active()[0]
+	if c.set != nil && c.set != sole {
+		return fleet.Wait{For: "the pool has moved to another MachineSet"}, c.release(ctx)
+	}
+	c.set, c.fence.Removal, c.fence.UID, c.fence.Size = sole, c.Removal.Name, c.Removal.UID, sole.Spec.Replicas
+	if err := c.fence.raise(ctx, c.api, c.set); err != nil || up {
+		return proceed, err
+	}
+	return fleet.Wait{For: "checking the pool again, behind the fence"}, nil
 }
 
 func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
@@ -122,7 +133,8 @@ func (c *commit) mark(ctx context.Context, m *Machine) error {
 
 // claim names the removal on a machine, or with no name takes that back. force has MCM delete its pods past their budgets.
 func claim(m *Machine, removal string, force bool) []crd.Op {
-	theirs := metav1.HasLabel(m.ObjectMeta, forceLabel) && m.Annotations[forcedAnnotation] == ""
+	// A label that says false is in the way only of force, and means the same as none.
+	theirs := m.Annotations[forcedAnnotation] == "" && (forces(m.Labels) || !force)
 	put := func(into map[string]string, key, value string, wanted bool) {
 		if delete(into, key); wanted {
 			into[key] = value
@@ -160,6 +172,8 @@ func (c *commit) due() int32 {
 	case slices.ContainsFunc(c.active(), func(set *MachineSet) bool { return set != c.set }):
 		c.shortfall = "someone lifted nodeshed's pause and a rollout began, so the pool makes up the rest"
 		return 0
+	case c.fence.Stripped:
+		c.shortfall = fenceStripped
 	case c.fenceIgnored():
 		c.shortfall = fenceIgnored(c.Cluster.Namespace, c.Pool.Name)
 	default:
@@ -168,7 +182,9 @@ func (c *commit) due() int32 {
 	return max(min(deleted, c.deployment.Spec.Replicas-living), 0)
 }
 
-func (c *commit) fenceIgnored() bool { return len(c.living()) > int(c.fence.Size)-len(c.fence.Deleted) }
+func (c *commit) fenceIgnored() bool {
+	return !c.fence.Stripped && len(c.living()) > int(c.fence.Size)-len(c.fence.Deleted)
+}
 
 func (c *commit) awaitGone(context.Context) (fleet.Wait, error) {
 	if c.subtracted() > 0 || !c.begun() {
@@ -207,9 +223,10 @@ func (c *commit) lower(ctx context.Context) (fleet.Wait, error) {
 	return proceed, crd.Patch(ctx, c.api, d, ops...)
 }
 
-// awaitFollowed keeps the fence up until the set no longer misses a machine.
+// awaitFollowed keeps the fence up until the set no longer misses a machine, whoever lowered the size.
+// Otherwise it would create one, and then pick a victim.
 func (c *commit) awaitFollowed(context.Context) (fleet.Wait, error) {
-	if c.subtracted() > 0 && c.set.Spec.Replicas > c.deployment.Spec.Replicas {
+	if c.begun() && c.set.Spec.Replicas > c.deployment.Spec.Replicas {
 		return fleet.Wait{For: fmt.Sprintf("waiting for the size %d to reach MachineSet %s", c.deployment.Spec.Replicas, c.set.Name)}, nil
 	}
 	return proceed, nil
