@@ -22,8 +22,11 @@ type platform struct {
 }
 
 func platforms() []platform {
-	return []platform{{"Cluster API", plain}, {"topology", topo}, {"Rancher stand-in", ranch}, {"v1beta1", beta}}
+	return []platform{{"Cluster API", plain}, {"topology", topo}, {"Rancher stand-in", ranch}, {"v1beta1", beta}, {"Gardener", garden}}
 }
+
+// bothControllers is one cluster for each controller of machines, and so for each protocol.
+func bothControllers() []platform { return []platform{{"Cluster API", plain}, {"Gardener", garden}} }
 
 // TestConformance is what every platform must pass: only named VMs destroyed,
 // no replacement created, and nothing of ours left on the pool.
@@ -38,14 +41,12 @@ func TestConformance(t *testing.T) {
 		"three removals in one pool at once":        threeAtOnce,
 		"targets in several pools":                  severalPools,
 		"the target never got a node":               neverJoined,
-		"two machines claim one node name":          twoClaims,
 		"the write of the count goes wrong":         faultyCount,
 	}
 	// Platform by platform within each scenario: all of a topology's pools at once would queue on its one Cluster.
-	run := func(name string, onDelete bool, scenario func(*testing.T, rig.Cluster)) {
+	run := func(name string, scenario func(*testing.T, rig.Cluster), except ...string) {
 		for _, c := range platforms() {
-			// Rancher writes no other strategy than RollingUpdate.
-			if onDelete && c.Kind == "Rancher" {
+			if slices.Contains(except, c.Kind) {
 				continue
 			}
 			t.Run(c.name+"/"+name, func(t *testing.T) {
@@ -55,22 +56,41 @@ func TestConformance(t *testing.T) {
 		}
 	}
 	for _, s := range situations {
-		run(s.name, s.onDelete, func(t *testing.T, c rig.Cluster) { s.setUp(t, c).remove(s.refused) })
+		var except []string
+		if s.onDelete {
+			// Rancher writes no other strategy than RollingUpdate, and MCM has no OnDelete.
+			except = []string{"Rancher", "Gardener"}
+		}
+		run(s.name, func(t *testing.T, c rig.Cluster) { s.setUp(t, c).remove(s.refused) }, except...)
 	}
 	for name, scenario := range scenarios {
-		run(name, false, scenario)
+		run(name, scenario)
 	}
+	// The sandbox cannot fix the name of a Gardener node.
+	run("two machines claim one node name", twoClaims, "Gardener")
 }
 
 func newSetOfRollingUpdate(t *testing.T, c rig.Cluster) {
 	// The rollout gets one good new machine, then waits for an old one that a hook holds.
 	p := c.NewPool(t, 2)
 	for _, m := range p.M {
-		p.Annotate(t, rig.MachineKind, m.Name, rig.TestHook, "")
+		p.Hold(m)
 	}
 	p.Change("image: v2")
 	p.Await("an old machine to be deleted", func(m rig.Machine) bool { return m.Deleting })
-	fresh := p.Await("the new machine", p.IsNew)
+	fresh := p.Await("the new machine", func(m rig.Machine) bool { return p.IsNew(m) && m.Node != "" })
+	if c.Gardener() {
+		// The removal waits for the rest of the rollout.
+		s := about(p, fresh)
+		s.want = rig.Outcome{Gone: append(slices.Clone(p.M), fresh), Created: 2, Size: -1}
+		s.waitsFor, s.meanwhile = "is rolling out", func() {
+			for _, m := range p.M {
+				p.Unhold(m)
+			}
+		}
+		s.remove(nil)
+		return
+	}
 	p.AwaitRest()
 	p.TakeStock()
 	about(p, fresh).remove(nil)
@@ -79,7 +99,14 @@ func newSetOfRollingUpdate(t *testing.T, c rig.Cluster) {
 func successorExists(t *testing.T, c rig.Cluster) {
 	p := c.NewPool(t, 1)
 	old, _ := stall(p)
-	p.Run("remove", old[0].Node, "--yes", "--allow", "last-worker").Want(t, 3, "rollout", "would delete one of those too")
+	if c.Gardener() {
+		p.Run("plan", old[0].Node).Want(t, 0, "is rolling out; the removal drains, and then waits")
+		r := p.Begin("remove", old[0].Node)
+		rig.Contains(t, r.Blocked(v1.CausePool, "is rolling out").Remedy, "roll it back")
+		p.Run("cancel", r.Name).Want(t, 0, "cancelled")
+	} else {
+		p.Run("remove", old[0].Node, "--yes", "--allow", "last-worker").Want(t, 3, "rollout", "would delete one of those too")
+	}
 	p.Expect(rig.Outcome{})
 }
 
@@ -102,7 +129,7 @@ func stillProvisioning(t *testing.T, c rig.Cluster) {
 
 func requestedTwice(t *testing.T, c rig.Cluster) {
 	p := c.NewPool(t, 2)
-	p.Annotate(t, rig.MachineKind, p.M[1].Name, rig.TestHook, "")
+	p.Hold(p.M[1])
 	// Once by each of its names, and in two requests that race.
 	spec := "targets: [{name: " + p.M[1].Node + "}, {name: " + p.M[1].Name + "}]"
 	first, second := p.ApplyRemoval(t, spec), p.ApplyRemoval(t, spec)
@@ -111,15 +138,19 @@ func requestedTwice(t *testing.T, c rig.Cluster) {
 		first, second = second, first
 	}
 	second.End(v1.PhaseRefused, "already in removal "+first.Name)
-	rig.Contains(t, first.Blocked(v1.CauseHook, rig.TestHook).Remedy, "kubectl annotate")
+	if c.Gardener() {
+		rig.Contains(t, first.Blocked(v1.CauseFinalizer, rig.TestFinalizer).Remedy, "remove the finalizer")
+	} else {
+		rig.Contains(t, first.Blocked(v1.CauseHook, rig.TestHook).Remedy, "kubectl annotate")
+	}
 	p.Run("remove", p.M[1].Node, "--yes").Want(t, 3, "in-progress")
 	p.Run("cancel", first.Name).Want(t, 1, "point of no return")
-	p.Annotate(t, rig.MachineKind, p.M[1].Name, rig.TestHook, nil)
+	p.Unhold(p.M[1])
 	first.End(v1.PhaseSucceeded)
 	p.Expect(rig.Removed(p.M[1]))
 
 	p.TakeStock()
-	p.Annotate(t, rig.MachineKind, p.M[0].Name, rig.TestHook, "")
+	p.Hold(p.M[0])
 	p.DeleteMachine(p.M[0])
 	p.ApplyRemoval(t, rig.Targets(p.M[0])).End(v1.PhaseRefused, "already being deleted")
 	rig.Equal(t, "size", p.Size(), 1)
@@ -197,13 +228,17 @@ func faultyCount(t *testing.T, c rig.Cluster) {
 		return true
 	})()
 	about(p, p.M[1]).remove(nil)
-	rig.Equal(t, "writes of a size that landed", landed.Load(), 2)
+	writes := 2
+	if c.Gardener() {
+		writes = 1 // MCM lowers the set itself
+	}
+	rig.Equal(t, "writes of a size that landed", landed.Load(), writes)
 }
 
 func TestABareMachineSet(t *testing.T) {
 	t.Parallel()
 	p := plain.NewPool(t, 4, "kind: MachineSet")
-	p.Annotate(t, rig.MachineKind, p.M[0].Name, "cluster.x-k8s.io/delete-machine", "abandoned")
+	p.Mark(p.M[0])
 	first := p.Start("remove", p.M[2].Node, "--yes")
 	p.Run("remove", p.M[3].Node, "--yes").Want(t, 0)
 	first.Result().Want(t, 0)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -162,17 +163,36 @@ func TestAPlatformInstalledLaterIsNoticed(t *testing.T) {
 	}
 	apply("{apiVersion: nodeshed.io/v1, kind: PoolPolicy, metadata: {name: all}, spec: {drain: {enabled: true}}}")
 
-	for _, kind := range []string{"Cluster", "Machine", "MachineSet"} {
-		apply(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %ss.cluster.x-k8s.io}, spec: {group: cluster.x-k8s.io, scope: Namespaced,
-			names: {kind: %s, plural: %[1]ss}, versions: [{name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
-			strings.ToLower(kind), kind))
+	define := func(group, version string, kinds ...string) {
+		t.Helper()
+		for _, kind := range kinds {
+			apply(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]ss.%[3]s}, spec: {group: %[3]s, scope: Namespaced,
+				names: {kind: %[2]s, plural: %[1]ss}, versions: [{name: %[4]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
+				strings.ToLower(kind), kind, group, version))
+		}
 	}
+	api := rig.Must(client.New(rig.Must(sandbox.Config("other"))(t), client.Options{Scheme: sandbox.Management.Scheme()}))(t)
+	awaitSelected := func(want ...string) {
+		t.Helper()
+		rig.Eventually(t, "the policy to select the new pool", func() error {
+			var policy v1.PoolPolicy
+			rig.Check(t, api.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "all"}, &policy))
+			var clusters []string
+			for _, pool := range policy.Status.Pools {
+				clusters = append(clusters, pool.Cluster)
+			}
+			slices.Sort(clusters)
+			return rig.Unless(slices.Equal(clusters, want), "its status is %+v", policy.Status)
+		})
+	}
+
+	define("cluster.x-k8s.io", "v1beta2", "Cluster", "Machine", "MachineSet")
 	apply("{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: late}}")
 	apply("{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineSet, metadata: {name: pool, labels: {cluster.x-k8s.io/cluster-name: late}}}")
-	api := rig.Must(client.New(rig.Must(sandbox.Config("other"))(t), client.Options{Scheme: sandbox.Management.Scheme()}))(t)
-	rig.Eventually(t, "the policy to select the new pool", func() error {
-		var policy v1.PoolPolicy
-		rig.Check(t, api.Get(t.Context(), client.ObjectKey{Namespace: "default", Name: "all"}, &policy))
-		return rig.Unless(len(policy.Status.Pools) == 1 && policy.Status.Pools[0].Cluster == "late", "its status is %+v", policy.Status)
-	})
+	awaitSelected("late")
+
+	// MCM alone, with no Worker.
+	define("machine.sapcloud.io", "v1alpha1", "Machine", "MachineSet", "MachineDeployment")
+	apply("{apiVersion: machine.sapcloud.io/v1alpha1, kind: MachineDeployment, metadata: {name: pool}}")
+	awaitSelected("default", "late")
 }

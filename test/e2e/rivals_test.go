@@ -42,9 +42,22 @@ func await(t *testing.T, reached <-chan struct{}) {
 	})
 }
 
+func onBothControllers(t *testing.T, scenario func(*testing.T, rig.Cluster)) {
+	for _, c := range bothControllers() {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			scenario(t, c.Cluster)
+		})
+	}
+}
+
 func TestAScaleUpDuringTheCommitSurvives(t *testing.T) {
 	t.Parallel()
-	p := plain.NewPool(t, 2)
+	onBothControllers(t, scaleUpDuringCommit)
+}
+
+func scaleUpDuringCommit(t *testing.T, c rig.Cluster) {
+	p := c.NewPool(t, 2)
 	reached, resume := stallAt(t, func(r rig.Request) bool { return countWrite(r, p) })
 	r := p.Begin("remove", p.M[1].Node)
 	await(t, reached)

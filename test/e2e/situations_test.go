@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
@@ -16,6 +17,9 @@ type situation struct {
 	want   rig.Outcome
 	// then runs once the removal is done.
 	then func()
+	// waitsFor is the blocker that the removal must show first, if any, and meanwhile makes that go.
+	waitsFor  string
+	meanwhile func()
 }
 
 func about(p *rig.Pool, target rig.Machine) situation {
@@ -31,9 +35,11 @@ var situations = []struct {
 	// refused is what nodeshed says, where no removal can be exact.
 	refused  []string
 	onDelete bool
+	// gardener is set if the recipe was measured there too.
+	gardener bool
 }{
-	{name: "a quiet pool", setUp: quietPool},
-	{name: "a leftover mark on a sibling", setUp: leftoverMark, recipe: "wrong machine"},
+	{name: "a quiet pool", setUp: quietPool, gardener: true},
+	{name: "a leftover mark on a sibling", setUp: leftoverMark, recipe: "wrong machine", gardener: true},
 	{name: "a sibling is being replaced", setUp: siblingDeleting, recipe: "target stayed"},
 	{name: "the old set of a stalled rollout", setUp: stalledOld},
 	{name: "the new set of an OnDelete rollout", setUp: onDeleteNew, recipe: "wrong machine", onDelete: true},
@@ -48,20 +54,28 @@ func quietPool(t *testing.T, c rig.Cluster) situation {
 
 func leftoverMark(t *testing.T, c rig.Cluster) situation {
 	p := c.NewPool(t, 2)
-	p.Annotate(t, rig.MachineKind, p.M[0].Name, "cluster.x-k8s.io/delete-machine", "abandoned")
+	p.Mark(p.M[0])
+	if c.Gardener() {
+		// Gardener's autoscaler leaves this too. Without it, MCM's choice between two marks is chance.
+		p.Annotate(t, rig.MachineKind, p.M[0].Name, "machine.sapcloud.io/marked-for-deletion-time", "2020-01-01T00:00:00Z")
+	}
 	return about(p, p.M[1])
 }
 
 func siblingDeleting(t *testing.T, c rig.Cluster) situation {
 	p := c.NewPool(t, 2)
-	p.Annotate(t, rig.MachineKind, p.M[0].Name, rig.TestHook, "")
-	p.DeleteMachine(p.M[0])
+	sibling, s := p.M[0], about(p, p.M[1])
+	s.want = rig.Outcome{Gone: p.M, Created: 1, Size: -1}
+	p.Hold(sibling)
+	p.DeleteMachine(sibling)
+	if c.Gardener() {
+		s.waitsFor, s.meanwhile = "is still losing "+sibling.Name, func() { p.Unhold(sibling) }
+		return s
+	}
 	p.TakeStock()
-	s := about(p, p.M[1])
-	s.want = rig.Outcome{Gone: []rig.Machine{p.M[0], p.M[1]}, Created: 1, Size: -1}
 	s.then = func() {
 		p.AwaitRest()
-		p.Annotate(t, rig.MachineKind, p.M[0].Name, rig.TestHook, nil)
+		p.Unhold(sibling)
 	}
 	return s
 }
@@ -77,8 +91,14 @@ func stall(p *rig.Pool) (old []rig.Machine, broken rig.Machine) {
 
 func stalledOld(t *testing.T, c rig.Cluster) situation {
 	p := c.NewPool(t, 2)
-	old, _ := stall(p)
-	return about(p, old[1])
+	old, broken := stall(p)
+	s := about(p, old[1])
+	if c.Gardener() {
+		// Rolling back takes the broken machine.
+		s.waitsFor, s.meanwhile = "is rolling out", func() { p.Change() }
+		s.want.Gone = append(s.want.Gone, broken)
+	}
+	return s
 }
 
 func stalledNew(t *testing.T, c rig.Cluster) situation {
@@ -100,6 +120,10 @@ func onDeleteNew(t *testing.T, c rig.Cluster) situation {
 
 func (s situation) remove(refused []string) {
 	s.T.Helper()
+	if s.waitsFor != "" {
+		s.removeAfterWaiting()
+		return
+	}
 	result := s.Run("remove", cmp.Or(s.target.Node, s.target.Name), "--yes")
 	if refused != nil {
 		result.Want(s.T, 3, refused...)
@@ -111,9 +135,20 @@ func (s situation) remove(refused []string) {
 	s.Expect(s.want)
 }
 
-func (s situation) followRecipe(failure string) {
+func (s situation) removeAfterWaiting() {
 	s.T.Helper()
-	s.Recipe(s.target)
+	size := s.Size()
+	r := s.Begin("remove", s.target.Node)
+	r.Blocked(v1.CausePool, "pool "+s.Name+" "+s.waitsFor)
+	rig.Equal(s.T, "the size while it waits", s.Size(), size)
+	rig.Equal(s.T, "the target is deleting while it waits", s.Object(s.T, rig.MachineKind, s.target.Name).GetDeletionTimestamp() != nil, false)
+	s.meanwhile()
+	r.End(v1.PhaseSucceeded)
+	s.Expect(s.want)
+}
+
+func (s situation) judgeRecipe(failure string) {
+	s.T.Helper()
 	s.then()
 	problems := s.Judge(s.want)
 	if failure == "" && len(problems) > 0 {
@@ -128,16 +163,24 @@ func (s situation) followRecipe(failure string) {
 func TestTheUsualRecipeFails(t *testing.T) {
 	t.Parallel()
 	for _, s := range situations {
-		t.Run(s.name, func(t *testing.T) {
-			t.Parallel()
-			s.setUp(t, plain).followRecipe(s.recipe)
-		})
+		for _, c := range bothControllers() {
+			if c.Gardener() && !s.gardener {
+				continue
+			}
+			t.Run(c.name+"/"+s.name, func(t *testing.T) {
+				t.Parallel()
+				set := s.setUp(t, c.Cluster)
+				set.Recipe(set.target)
+				set.judgeRecipe(s.recipe)
+			})
+		}
 	}
 }
 
 // The lag is the whole sandbox's, so nothing else runs beside this.
 func TestMachineWatchTwoSecondsBehind(t *testing.T) {
-	clusters := append(platforms(), platform{"the recipe", plain})
+	recipes := []platform{{"the recipe on Cluster API", plain}, {"the recipe on Gardener", garden}}
+	clusters := slices.Concat(recipes, platforms())
 	all := make([]situation, len(clusters))
 	if !t.Run("setting up", func(t *testing.T) {
 		for i, c := range clusters {
@@ -155,16 +198,25 @@ func TestMachineWatchTwoSecondsBehind(t *testing.T) {
 		t.Cleanup(func() { s.Order(t, "lag", "0s") })
 	}
 
-	t.Run("the recipe", func(t *testing.T) {
-		s := all[len(all)-1]
-		s.T = t
-		s.followRecipe("wrong machine")
-	})
-	for i, c := range platforms() {
+	for i, c := range clusters {
 		t.Run(c.name, func(t *testing.T) {
+			s := all[i]
+			s.T = t
+			if i >= len(recipes) {
+				t.Parallel()
+				s.remove(nil)
+				return
+			}
+			// The set chooses before the others load the machine, so that the lag is what decides.
+			s.Recipe(s.target)
+			rig.Eventually(t, "the set to choose", func() error {
+				now := s.Machines()
+				return rig.Unless(slices.ContainsFunc(s.M, func(m rig.Machine) bool {
+					return !slices.ContainsFunc(now, func(n rig.Machine) bool { return n.UID == m.UID && !n.Deleting })
+				}), "it has not")
+			})
 			t.Parallel()
-			all[i].T = t
-			all[i].remove(nil)
+			s.judgeRecipe("wrong machine")
 		})
 	}
 }

@@ -97,7 +97,7 @@ type Pool struct {
 	Name string
 	API  kubernetes.Interface
 	// M are its machines when the test last took stock, in order of name, which is the order in which a set picks victims.
-	// MCM has no such order, so NewPool tells it to prefer the first.
+	// MCM has no such order, so NewPool tells it to spare all but the first.
 	M []Machine
 
 	fields  string
@@ -127,8 +127,10 @@ func (c Cluster) NewPool(t testing.TB, replicas int, fields ...string) *Pool {
 	p.Change()
 	// The sandbox does not wait for machines that never join.
 	Eventually(t, "the machines of "+p.Name, func() error { return Unless(len(p.Machines()) == replicas, "some are missing") })
-	if c.Gardener() && replicas > 1 {
-		p.Annotate(t, MachineKind, p.Machines()[0].Name, Priority, "2")
+	for i, m := range p.Machines() {
+		if c.Gardener() && i > 0 {
+			p.Annotate(t, MachineKind, m.Name, Priority, "4")
+		}
 	}
 	p.TakeStock()
 	return p
