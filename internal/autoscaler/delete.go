@@ -58,7 +58,11 @@ func staying(s *sized, nodes []*wire.Node) (machines []*fleet.Machine, err error
 			return nil, status.Errorf(codes.NotFound, "no machine of cluster %s has node %q with provider ID %q", s.Cluster.Key, node.GetName(), node.GetProviderId())
 		case m.Pool != s.pool.Name:
 			return nil, status.Errorf(codes.InvalidArgument, "node %q is not in pool %s", node.GetName(), s.pool.Name)
-		case !m.Deleting && !claims[m.UID].Action.Shrinks() && !slices.Contains(machines, m):
+		case m.Deleting, claims[m.UID].Action.Shrinks(), slices.Contains(machines, m):
+		case node.GetProviderId() == placeholder(m.MachineRef) && !m.Provisioning:
+			// The autoscaler keeps its list of instances for minutes. It has not judged this node, which may be busy.
+			return nil, status.Errorf(codes.FailedPrecondition, "machine %s has joined as node %s since it was listed", m.Name, m.Node)
+		default:
 			machines = append(machines, m)
 		}
 	}
@@ -93,6 +97,10 @@ func draft(s *sized, machines []*fleet.Machine, reason string) (*v1.NodeRemoval,
 	}
 	for _, m := range machines {
 		removal.Spec.Targets = append(removal.Spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
+	}
+	// A machine that never joined is no worker to lose, and a pool that failed to grow from zero could never give it back.
+	if !slices.ContainsFunc(machines, func(m *fleet.Machine) bool { return !m.Provisioning || s.World.NodeOf(m.MachineRef) != nil }) {
+		removal.Spec.Allow = []v1.Guard{v1.GuardLastWorker}
 	}
 	in := s.Input
 	in.Spec, in.Targets = &removal.Spec, machines

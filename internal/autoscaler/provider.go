@@ -91,7 +91,7 @@ func (p *Provider) look(ctx context.Context) (view, error) {
 func newSnapshot(cluster *fleet.Cluster) *snapshot {
 	s := &snapshot{Cluster: cluster, byID: make(map[string]*fleet.Machine, 2*len(cluster.Machines))}
 	for _, m := range cluster.Machines {
-		// A placeholder stays valid once its machine has a provider ID.
+		// A placeholder still names its machine once that has a provider ID.
 		s.byID[placeholder(m.MachineRef)], s.byID[instanceID(m.MachineRef)] = m, m
 	}
 	return s
