@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc"
@@ -32,10 +33,15 @@ type Options struct {
 
 // Check finds mistakes before anything starts.
 func (o *Options) Check() error {
-	host, _, err := net.SplitHostPort(o.Listen)
+	host, port, err := net.SplitHostPort(o.Listen)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
 	switch {
 	case err != nil:
 		return fmt.Errorf("%q is no address to listen on; give HOST:PORT", o.Listen)
+	case o.StaleAfter <= 0:
+		return errors.New("a mark must be given some time before it is stale, or it is cleared just ahead of its scale-down")
 	case o.secure() && (o.CertFile == "" || o.KeyFile == "" || o.ClientCAFile == ""):
 		return errors.New("mutual TLS takes a certificate, its key and the clients' CA, all three")
 	case o.secure():
