@@ -56,7 +56,7 @@ func (p *Provider) measure(ctx context.Context, id string) (*sized, error) {
 	for {
 		before, err := p.inFlight(ctx, v)
 		if err == nil {
-			pool.Desired, pool.Lowered, err = v.Via.ReadSize(ctx, v.Key, seen)
+			err = v.Via.ReadSize(ctx, v.Key, &pool)
 		}
 		if err == nil {
 			s.Removals, err = p.inFlight(ctx, v)

@@ -24,8 +24,8 @@ type Platform interface {
 	// Release takes everything that Commit wrote off the pool, and lets the deletions finish.
 	Release(ctx context.Context, c *Commit) error
 
-	// ReadSize returns a pool's Desired and Lowered as they are now, from one read of their owner.
-	ReadSize(ctx context.Context, cluster Key, pool *Pool) (int32, Decrements, error)
+	// ReadSize brings a pool's Desired, Lowered and Count up to date, from one read of their owner.
+	ReadSize(ctx context.Context, cluster Key, pool *Pool) error
 	// Resize writes a pool's size, unless it is no longer Desired. It refuses a size that would cost a machine.
 	Resize(ctx context.Context, cluster Key, pool *Pool, to int32) error
 	// DeletePool deletes a pool at its owner, if its size is zero.

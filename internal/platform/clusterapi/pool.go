@@ -120,12 +120,12 @@ func (p *Platform) ownerOf(ctx context.Context, key fleet.Key, pool *fleet.Pool)
 }
 
 // ReadSize implements fleet.Platform.
-func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool) (int32, fleet.Decrements, error) {
+func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool) error {
 	l, err := p.listedPool(ctx, key, pool)
-	if err != nil {
-		return 0, nil, err
+	if err == nil {
+		pool.Desired, pool.Lowered, pool.Count = l.owner.Value, l.owner.decrements(pool.Object.Name), l.owner.count()
 	}
-	return l.owner.Value, l.owner.decrements(pool.Object.Name), nil
+	return err
 }
 
 func (p *Platform) listedPool(ctx context.Context, key fleet.Key, pool *fleet.Pool) (*livePool, error) {

@@ -76,12 +76,12 @@ func decrementsOf(d *MachineDeployment) fleet.Decrements {
 }
 
 // ReadSize implements fleet.Platform.
-func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool) (int32, fleet.Decrements, error) {
+func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool) error {
 	l, err := p.existingPool(ctx, key, pool)
-	if err != nil {
-		return 0, nil, err
+	if err == nil {
+		pool.Desired, pool.Lowered, pool.Count = l.deployment.Spec.Replicas, decrementsOf(l.deployment), countOf(l.deployment)
 	}
-	return l.deployment.Spec.Replicas, decrementsOf(l.deployment), nil
+	return err
 }
 
 // Resize implements fleet.Platform.

@@ -93,7 +93,7 @@ func (b *builder) addPool(p *members) {
 		Name: d.Name, Object: v1.ObjectRef{Kind: kindDeployment, Name: d.Name, UID: d.UID}, Created: d.CreationTimestamp.Time,
 		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: d.Spec.Replicas, Lowered: decrementsOf(d),
 		Drain:    drainSettings(&template.Metadata, &template.Spec),
-		Count:    crd.CountOf(d, fieldpath.MakePathOrDie("spec", "replicas"), "spec.replicas of MachineDeployment "+d.Name),
+		Count:    countOf(d),
 		Revision: crd.RevisionOf(d), Turn: p.turn(), RollingOut: p.rollingOut(), Resized: crd.WrittenAt(d, "spec", "replicas"),
 		Shape: fleet.Shape{Labels: template.Spec.NodeTemplate.Metadata.Labels, Taints: template.Spec.NodeTemplate.Spec.Taints},
 	}
@@ -120,6 +120,10 @@ func (b *builder) addPool(p *members) {
 		machine.Objections = b.objections(p, pool, machine)
 	}
 	b.Pools = append(b.Pools, pool)
+}
+
+func countOf(d *MachineDeployment) fleet.Count {
+	return crd.CountOf(d, fieldpath.MakePathOrDie("spec", "replicas"), "spec.replicas of MachineDeployment "+d.Name)
 }
 
 func (b *builder) addWorker(w *Worker) {
