@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -106,8 +107,8 @@ func shapeOf(o *PoolObject, template *machineTemplate, layer fleet.Shape) (fleet
 		shape.Labels[key] = value
 	}
 	for _, taint := range commaList(o.Annotations[capacityPrefix+"taints"]) {
-		pair, effect, ok := strings.Cut(taint, ":")
-		if !ok {
+		pair, effect, _ := strings.Cut(taint, ":")
+		if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, effect) {
 			return shape, fmt.Errorf("annotation %staints of %s has %q; write key=value:Effect", capacityPrefix, o.Name, taint)
 		}
 		key, value, _ := strings.Cut(pair, "=")
