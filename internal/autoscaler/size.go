@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/retry"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/autoscaler/wire"
@@ -83,14 +82,16 @@ func (p *Provider) change(ctx context.Context, id string, do func(*sized) error)
 		return nil, err
 	}
 	defer done()
-	moved := func(err error) bool { return apierrors.IsConflict(err) || errors.Is(err, fleet.ErrSizeChanged) }
-	return &wire.Nothing{}, retry.OnError(retry.DefaultBackoff, moved, func() error {
+	// Not retry.OnError: that turns a deadline's error into a success.
+	for {
 		s, err := p.measure(ctx, id)
-		if err != nil {
-			return err
+		if err == nil {
+			err = do(s)
 		}
-		return do(s)
-	})
+		if !apierrors.IsConflict(err) && !errors.Is(err, fleet.ErrSizeChanged) {
+			return &wire.Nothing{}, err
+		}
+	}
 }
 
 // NodeGroupIncreaseSize adds machines to a pool.
