@@ -45,6 +45,7 @@ type NodeRemovalList struct {
 // NodeRemovalSpec is the request.
 //
 // +kubebuilder:validation:XValidation:rule="self.action == 'DeletePool' ? has(self.pool) && !has(self.targets) : has(self.targets) && !has(self.pool)",message="the action DeletePool takes pool; every other action takes targets"
+// +kubebuilder:validation:XValidation:rule="self.action == 'DeletePool' || !has(self.poolMachines)",message="only the action DeletePool takes it",fieldPath=".poolMachines"
 // +kubebuilder:validation:XValidation:rule="has(self.reason) == has(oldSelf.reason)",message="cannot be changed",fieldPath=".reason"
 // +kubebuilder:validation:XValidation:rule="self.action != 'Adopt' || !self.cancel",message="an adopted deletion cannot be cancelled",fieldPath=".cancel"
 // +kubebuilder:validation:XValidation:rule="self.action != 'Drain' || !has(self.drain) || !has(self.drain.enabled) || self.drain.enabled",message="the action Drain always drains",fieldPath=".drain.enabled"
@@ -78,6 +79,16 @@ type NodeRemovalSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
 	// +optional
 	Pool *Target `json:"pool,omitempty"`
+
+	// For the action DeletePool, the UIDs of the machines that the pool is known to
+	// have. The request is refused if it has any other. Unset, it takes all that it finds.
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:Type=string
+	// +kubebuilder:validation:items:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
+	// +listType=atomic
+	// +optional
+	PoolMachines []types.UID `json:"poolMachines,omitzero"`
 
 	// Write the plan to the status and change nothing.
 	// +kubebuilder:default=false

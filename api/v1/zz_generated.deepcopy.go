@@ -223,6 +223,11 @@ func (in *NodeRemovalSpec) DeepCopyInto(out *NodeRemovalSpec) {
 		*out = new(Target)
 		**out = **in
 	}
+	if in.PoolMachines != nil {
+		in, out := &in.PoolMachines, &out.PoolMachines
+		*out = make([]types.UID, len(*in))
+		copy(*out, *in)
+	}
 	in.Drain.DeepCopyInto(&out.Drain)
 	if in.Allow != nil {
 		in, out := &in.Allow, &out.Allow

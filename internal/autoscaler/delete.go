@@ -30,6 +30,7 @@ func (p *Provider) NodeGroupDeleteNodes(ctx context.Context, d *wire.Deletion) (
 		return nil, status.Errorf(codes.InvalidArgument, "one call takes at most %d nodes", v1.MaxTargets)
 	}
 	return p.change(ctx, d.GetId(), func(s *sized) error {
+		unreachable := p.connect(s) // a repeat succeeds without it
 		machines, err := staying(s, d.GetNodes())
 		if err != nil || len(machines) == 0 {
 			return err
@@ -37,8 +38,8 @@ func (p *Provider) NodeGroupDeleteNodes(ctx context.Context, d *wire.Deletion) (
 		if s.pool.RollingOut {
 			return status.Errorf(codes.FailedPrecondition, "refused by %s: pool %s is rolling out", v1.GuardRollout, s.pool.Name)
 		}
-		if err := p.connect(s); err != nil {
-			return err
+		if unreachable != nil {
+			return unreachable
 		}
 		removal, err := draft(s, machines, "chosen by the cluster-autoscaler")
 		if err != nil {
@@ -59,7 +60,7 @@ func staying(s *sized, nodes []*wire.Node) (machines []*fleet.Machine, err error
 		case m.Pool != s.pool.Name:
 			return nil, status.Errorf(codes.InvalidArgument, "node %q is not in pool %s", node.GetName(), s.pool.Name)
 		case m.Deleting, claims[m.UID].Action.Shrinks(), slices.Contains(machines, m):
-		case node.GetProviderId() == placeholder(m.MachineRef) && !m.Provisioning:
+		case !m.Provisioning && standsForNoNode(s, node, m):
 			// The autoscaler keeps its list of instances for minutes. It has not judged this node, which may be busy.
 			return nil, status.Errorf(codes.FailedPrecondition, "machine %s has joined as node %s since it was listed", m.Name, m.Node)
 		default:
@@ -67,6 +68,15 @@ func staying(s *sized, nodes []*wire.Node) (machines []*fleet.Machine, err error
 		}
 	}
 	return machines, nil
+}
+
+// standsForNoNode reports whether the autoscaler takes a machine to have no node, although it has joined.
+// It then names it by its instance's ID. That is right only for one whose Node has since been lost.
+func standsForNoNode(s *sized, node *wire.Node, m *fleet.Machine) bool {
+	if node.GetProviderId() == placeholder(m.MachineRef) {
+		return true
+	}
+	return node.GetName() == node.GetProviderId() && s.World != nil && s.World.NodeOf(m.MachineRef) != nil
 }
 
 func removed(s *sized, node *wire.Node) bool {

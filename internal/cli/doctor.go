@@ -26,6 +26,9 @@ func (a *app) doctorCommand() *cobra.Command {
 			if yes && !fix {
 				return usage("--yes goes with --fix")
 			}
+			if fix && staleAfter(after) == 0 {
+				return usage("with --fix, --stale-after must be above zero, or a mark would be cleared just ahead of its scale-down")
+			}
 			s, err := a.session()
 			if err != nil {
 				return err

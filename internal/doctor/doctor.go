@@ -3,7 +3,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +75,7 @@ func (d Doctor) Examine(ctx context.Context) ([]Finding, int, error) {
 	})
 	for i, c := range clusters {
 		group.Go(func() (err error) {
-			found[i+1], err = d.examineCluster(ctx, c)
+			found[i+1], err = d.examineTwice(ctx, c)
 			return err
 		})
 	}
@@ -89,11 +88,7 @@ var ErrNoLongerStale = errors.New("it is no longer provably stale, so it was lef
 
 // Repair looks at the finding's cluster again, since a person may have taken a while to answer, and repairs it if it still stands.
 func (d Doctor) Repair(ctx context.Context, f Finding) error {
-	c, err := d.Session.Fleet.Cluster(ctx, fleet.Key{Namespace: f.Namespace, Name: f.Cluster}, false)
-	if c == nil {
-		return cmp.Or(err, ErrNoLongerStale)
-	}
-	again, err := d.examineCluster(ctx, c)
+	again, err := d.examineAgain(ctx, fleet.Key{Namespace: f.Namespace, Name: f.Cluster})
 	if err != nil {
 		return err
 	}
@@ -105,9 +100,30 @@ func (d Doctor) Repair(ctx context.Context, f Finding) error {
 	return ErrNoLongerStale
 }
 
+// examineTwice keeps only the leftovers that a second look finds too: a removal may clean up and end during the first.
+func (d Doctor) examineTwice(ctx context.Context, c *fleet.Cluster) ([]Finding, error) {
+	first, err := d.examineCluster(ctx, c)
+	if err != nil || !slices.ContainsFunc(first, func(f Finding) bool { return f.Check == CheckLeftover }) {
+		return first, err
+	}
+	second, err := d.examineAgain(ctx, c.Key)
+	return slices.DeleteFunc(first, func(f Finding) bool {
+		return f.Check == CheckLeftover && !slices.ContainsFunc(second, func(again Finding) bool { return again.Object == f.Object && again.Message == f.Message })
+	}), err
+}
+
+func (d Doctor) examineAgain(ctx context.Context, key fleet.Key) ([]Finding, error) {
+	c, err := d.Session.Fleet.Cluster(ctx, key, false)
+	if c == nil {
+		return nil, err
+	}
+	return d.examineCluster(ctx, c)
+}
+
 // exam is one look at one cluster.
 type exam struct {
 	plan.Input
+	platforms  fleet.Fleet
 	api        kubernetes.Interface
 	now        time.Time
 	staleAfter time.Duration
@@ -118,7 +134,7 @@ type exam struct {
 
 func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding, error) {
 	s := d.Session.Within(c.Key)
-	e := &exam{Input: plan.Input{Cluster: c}, now: time.Now(), staleAfter: d.StaleAfter}
+	e := &exam{Input: plan.Input{Cluster: c}, platforms: s.Fleet, now: time.Now(), staleAfter: d.StaleAfter}
 	var err error
 	if e.api, e.World, err = s.World(ctx, c); err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",

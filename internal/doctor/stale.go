@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -89,31 +90,42 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 	if midway && pool.Together && len(marked) > 0 {
 		f.Repair, f.Remedy = "", "finishing it could delete a control-plane machine, which doctor never does; compare the etcd members with the machines, then remove nodeshed's keys by hand"
 	} else {
-		f.repair = patiently(func(ctx context.Context) error {
+		f.repair = func(ctx context.Context) error {
 			if midway {
-				if err := e.finish(ctx, order); err != nil {
+				if err := e.finish(ctx, *order); err != nil {
 					return err
 				}
 			}
-			return e.Cluster.Via.Release(ctx, order)
-		})
+			return patiently(func(ctx context.Context) error { return e.Cluster.Via.Release(ctx, order) })(ctx)
+		}
 	}
 	e.report(f)
 }
 
 // finish makes a commit's decrement. Lifting the pause without it would replace the machine, or cost another.
-func (e *exam) finish(ctx context.Context, order *fleet.Commit) error {
+func (e *exam) finish(ctx context.Context, order fleet.Commit) error {
 	const patience = 5 * time.Minute
+	// The markers go after the turn, so without the turn a missing marker does not mean a missing decrement.
+	order.Current = func(ctx context.Context) error {
+		c, err := e.platforms.Cluster(ctx, order.Cluster, false)
+		if err == nil && (c == nil || !slices.ContainsFunc(c.Pools, func(p *fleet.Pool) bool { return p.Object == order.Pool && p.Turn.UID == order.Removal.UID })) {
+			return ErrNoLongerStale
+		}
+		return err
+	}
 	var last fleet.Wait
 	err := wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
-		progress, err := e.Cluster.Via.Commit(ctx, order)
+		progress, err := e.Cluster.Via.Commit(ctx, &order)
+		if apierrors.IsConflict(err) {
+			return false, nil
+		}
 		if last = progress.Wait; err == nil && last.Cause != "" {
 			err = errors.New(last.For)
 		}
 		return !last.Waiting(), err
 	})
 	if wait.Interrupted(err) {
-		return fmt.Errorf("still %s; run it again to go on", last.For)
+		return fmt.Errorf("still %s; run it again to go on", cmp.Or(last.For, "at work"))
 	}
 	return err
 }

@@ -144,6 +144,8 @@ type Machine struct {
 	Provisioning bool
 	Failure      *Failure
 	Mark         *Mark
+	// Preferred is set if its pool would rather delete it than a new machine, even without a Mark.
+	Preferred bool
 
 	// Drain is the platform's own setting for this machine.
 	Drain      v1.DrainSettings

@@ -86,6 +86,9 @@ func (p *planner) foresee(tally *verdict.Tally, pod verdict.Pod, s policy.Settin
 	past := ""
 	if pod.Guarded() {
 		past = ", past budget " + text.List(pod.BudgetNames())
+		if pod.Handling != verdict.Leave && (!s.Drain || s.DisableEviction && pod.Handling != verdict.Await) {
+			p.warn("these drain settings override budget %s", text.List(pod.BudgetNames()))
+		}
 	}
 	switch {
 	case pod.Handling == verdict.Leave:

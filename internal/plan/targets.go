@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/workload"
@@ -14,7 +16,7 @@ func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, world *workload.S
 		return nil, fleet.BadName("%s", cluster.Fixed)
 	}
 	if spec.Pool != nil {
-		return poolTargets(cluster, spec.Pool)
+		return poolTargets(cluster, spec.Pool, spec.PoolMachines)
 	}
 	index := fleet.NewIndex(cluster)
 	index.ProviderIDOf = func(_ *fleet.Cluster, node string) string {
@@ -43,7 +45,7 @@ func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, world *workload.S
 	return machines, nil
 }
 
-func poolTargets(cluster *fleet.Cluster, named *v1.Target) ([]*fleet.Machine, error) {
+func poolTargets(cluster *fleet.Cluster, named *v1.Target, known []types.UID) ([]*fleet.Machine, error) {
 	_, pool, err := fleet.FindPool([]*fleet.Cluster{cluster}, named.Name)
 	switch {
 	case err != nil:
@@ -56,6 +58,9 @@ func poolTargets(cluster *fleet.Cluster, named *v1.Target) ([]*fleet.Machine, er
 	machines := cluster.MachinesOf(pool.Name)
 	if len(machines) > v1.MaxTargets {
 		return nil, fleet.BadName("pool %s has %d machines, and one removal takes at most %d; scale it down first", pool.Name, len(machines), v1.MaxTargets)
+	}
+	if i := slices.IndexFunc(machines, func(m *fleet.Machine) bool { return !slices.Contains(known, m.UID) }); known != nil && i >= 0 {
+		return nil, fleet.BadName("pool %s has gained %s since it was planned; plan again", pool.Name, fleet.Label(machines[i].MachineRef))
 	}
 	return machines, nil
 }

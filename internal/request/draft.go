@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -99,7 +100,10 @@ func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine
 	spec.AcceptWithin, spec.ExpireAfter = &metav1.Duration{Duration: acceptWithin}, &metav1.Duration{Duration: expireAfter}
 	var subject string
 	if spec.Pool != nil {
-		subject = spec.Pool.Name
+		subject, spec.PoolMachines = spec.Pool.Name, make([]types.UID, len(machines))
+		for i, m := range machines {
+			spec.PoolMachines[i] = m.UID
+		}
 	} else {
 		subject = fleet.Label(machines[0].MachineRef)
 		for _, m := range machines {

@@ -38,7 +38,7 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	sc := &Scaling{Size: size, By: n}
 	if !relative {
 		if sc.By -= size; pool.Turn.UID != "" || committing(f.Removals, pool) {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: "a removal is lowering the size of pool " + pool.Name + " at this moment; try again in a few seconds, or use --by"}}
+			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: "a removal is lowering the size of pool " + pool.Name + " at this moment; try again when it has, or use --by"}}
 		}
 	}
 	if sc.By > 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -107,11 +108,15 @@ func (s *server) poolGroup(ctx context.Context, sc *scene, item *request.PoolIte
 	// Pods are left out: they decide only guards that can be waived, and this runs for every update.
 	in := sc.Input
 	in.World = nil
+	policyVerb := "create"
+	if policy.Dedicated(policy.Governing(sc.Policies, sc.Cluster.Key, pool)) {
+		policyVerb = "patch"
+	}
 	g := group{id: "pool-" + pool.Name, pool: item, rows: rows,
 		shrink:   offer{label: "Remove one machine", url: sc.url + "/plan", fields: fields(actionShrink), why: off},
 		remove:   offer{label: "Delete pool", url: sc.url + "/plan", fields: fields(actionDeletePool), why: off},
 		grow:     offer{label: "Add machines", url: sc.url + "/plan", fields: fields(actionGrow), why: s.forbids(ctx, "patch", pool.Count.Resource, sc.Cluster.Namespace)},
-		settings: offer{label: "Drain settings", url: sc.url + "/settings", fields: fields("settings"), why: s.forbids(ctx, "create", request.PolicyResource, sc.Cluster.Namespace)},
+		settings: offer{label: "Drain settings", url: sc.url + "/settings", fields: fields("settings"), why: s.forbids(ctx, policyVerb, request.PolicyResource, sc.Cluster.Namespace)},
 	}
 	if !sc.installed {
 		g.settings.why = off

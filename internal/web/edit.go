@@ -72,6 +72,12 @@ type editModel struct {
 	edit
 }
 
+func (m *editModel) afterTimeout() []choice {
+	return slices.DeleteFunc(afterTimeout("", m.Spec.Action != v1.ActionDrain), func(c choice) bool {
+		return c.value == "" || m.Spec.Action == v1.ActionAdopt && c.value == string(v1.OnTimeoutCancel)
+	})
+}
+
 func (s *server) prepareEdit(ctx context.Context, r *http.Request) (*editModel, error) {
 	removal, err := s.readRemoval(ctx, r, false)
 	if err != nil {

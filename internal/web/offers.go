@@ -52,6 +52,10 @@ func (s *server) offers(ctx context.Context, r *http.Request) (answer, error) {
 	if err != nil {
 		return answer{problemNote(err), err}, nil
 	}
+	// The page cannot tell a machine that is gone from one that its filter hides.
+	if gone := slices.DeleteFunc(slices.Clone(r.PostForm["machine"]), func(uid string) bool { return sc.Cluster.Machine(types.UID(uid)) != nil }); len(gone) > 0 {
+		return answer{body: goneNote(gone)}, nil
+	}
 	sel, err := selectionOf(sc, r.PostForm)
 	if err != nil {
 		return answer{problemNote(err), err}, nil

@@ -36,6 +36,9 @@ func (p *permissions) allow(key string, ask func() (bool, error)) bool {
 		return v.allowed
 	}
 	allowed, err := ask()
+	if errors.Is(err, context.Canceled) {
+		return v.allowed
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.known == nil {

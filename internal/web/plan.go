@@ -3,6 +3,8 @@ package web
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +15,7 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -125,23 +128,45 @@ func (m *planModel) objection() error {
 	return nil
 }
 
-// pinned reports whether the form names what a fresh plan has.
-func (m *planModel) pinned() bool {
-	if m.action == actionGrow {
-		return m.Get("size") == strconv.Itoa(int(m.pool.Desired))
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:12])
+}
+
+func (m *planModel) targetsDigest() string {
+	var uids []string
+	for _, machine := range m.machines {
+		uids = append(uids, string(machine.UID))
 	}
-	shown := slices.Compact(slices.Sorted(slices.Values(m.Values["machine"])))
-	return len(shown) == len(m.machines) && !slices.ContainsFunc(m.machines, func(machine *fleet.Machine) bool {
-		_, found := slices.BinarySearch(shown, string(machine.UID))
-		return !found
-	})
+	slices.Sort(uids)
+	return digest(uids...)
+}
+
+// shown sums up what a person agrees to: the machines, the settings in force, what each waiver covers, and the size that a pool grows from.
+func (m *planModel) shown() string {
+	parts := []string{m.action, m.targetsDigest()}
+	if m.action == actionGrow {
+		parts = append(parts, strconv.Itoa(int(m.pool.Desired)), strconv.Itoa(int(m.by)))
+	}
+	if m.draft != nil {
+		for _, machine := range m.plan.Machines {
+			parts = append(parts, render.Settings(machine.Settings))
+		}
+		for _, guard := range m.plan.Waived {
+			parts = append(parts, slices.DeleteFunc(slices.Clone(m.plan.Warnings), func(w string) bool { return !strings.HasPrefix(w, string(guard)) })...)
+		}
+	}
+	return digest(parts...)
 }
 
 func (m *planModel) nameToType() string {
-	if m.draft == nil {
-		return ""
+	switch {
+	case m.draft != nil:
+		return request.NameToType(m.plan)
+	case m.action == actionGrow && fleet.Vital(m.pool.Roles):
+		return m.Cluster.Name
 	}
-	return request.NameToType(m.plan)
+	return ""
 }
 
 func (s *server) showPlan(ctx context.Context, r *http.Request) (answer, error) {
@@ -161,7 +186,7 @@ func (s *server) runPlan(ctx context.Context, r *http.Request) (answer, error) {
 	var told answer
 	switch err = m.objection(); {
 	case err != nil:
-	case !m.pinned():
+	case m.Get("shown") != m.shown():
 		err = errChanged
 	case m.nameToType() != "" && !strings.EqualFold(m.text("confirm"), m.nameToType()):
 		err = fleet.BadName("type %s to go ahead", m.nameToType())
@@ -188,6 +213,9 @@ func (m *planModel) run(ctx context.Context) (answer, error) {
 	if p := removal.Status.Plan; removal.Status.Phase == v1.PhaseRefused && p != nil && len(p.Refusals) > 0 {
 		m.plan = p
 		return answer{}, &request.Refused{Refusal: p.Refusals[0]}
+	}
+	if phase := removal.Status.Phase; phase != v1.PhaseRunning && phase != v1.PhaseSucceeded {
+		return answer{}, fmt.Errorf("removal %s ended as %s: %s", removal.Name, phase, removal.Status.Message)
 	}
 	return answer{body: done("Started: "+titleOf(removal)+".", removalURL(removal.Namespace, removal.Name))}, nil
 }

@@ -53,9 +53,13 @@ func (m *planModel) wording() (title, lead, button string) {
 	if len(m.machines) == 1 {
 		subject = m.names()
 	}
+	deleted := "drained and deleted"
+	if m.plan != nil && slices.ContainsFunc(m.plan.Machines, undrained) {
+		deleted = "deleted with its pods still on it where drain is off"
+	}
 	switch m.action {
 	case actionReplace:
-		return "Replace " + subject, "Each machine is drained and deleted, and a new one comes back in its place.", "Replace " + machines
+		return "Replace " + subject, "Each machine is " + deleted + ", and a new one comes back in its place.", "Replace " + machines
 	case actionDrain:
 		return "Drain " + subject, "The pods move away. The machines stay, cordoned, until you uncordon them.", "Drain " + machines
 	case actionUncordon:
@@ -63,9 +67,21 @@ func (m *planModel) wording() (title, lead, button string) {
 	case actionGrow:
 		return "Add to pool " + m.pool.Name, "The platform creates the new machines.", "Add " + text.Count(m.by, "machine")
 	case actionDeletePool:
-		return "Delete pool " + m.pool.Name, "Every machine is drained and deleted, and then the pool. Nothing comes back.", "Delete the pool and " + machines
+		return "Delete pool " + m.pool.Name, "Every machine is " + deleted + ", and then the pool. Nothing comes back.", "Delete the pool and " + machines
 	}
-	return "Scale down " + subject, "Each machine is drained and deleted for good, and its pool shrinks. Nothing comes back.", "Remove " + machines + " for good"
+	return "Scale down " + subject, "Each machine is " + deleted + ", and its pool shrinks. Nothing comes back.", "Remove " + machines + " for good"
+}
+
+func undrained(m v1.PlannedMachine) bool {
+	return slices.ContainsFunc(m.Settings, func(s v1.Setting) bool { return s.Name == "drain" && s.Value == "false" })
+}
+
+// afterWord labels the second bar, which does not count a replacement.
+func (m *planModel) afterWord() string {
+	if m.action == actionReplace {
+		return "during"
+	}
+	return "after"
 }
 
 // waivable lists the guards that the dialog offers to waive, with those that are waived already.

@@ -867,7 +867,7 @@ func editDialog(m *editModel, problem error) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = m.choose("on-timeout", "After the timeout", afterTimeout("", m.Spec.Action != v1.ActionDrain)[1:]).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = m.choose("on-timeout", "After the timeout", m.afterTimeout()).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -131,6 +131,21 @@ func (b board) staysPut(page *rig.Page, p *rig.Pool, picked, other rig.Machine) 
 	page.Until(`document.activeElement.dataset.menu === "` + string(picked.UID) + `"`)
 	page.Resize(1280, 900)
 
+	// An update that moves the row with the focus.
+	page.Click("#pool-" + p.Name + " th.node button")
+	page.Until(`location.search === "?sort=node"`)
+	page.Eval(rig.Find(rowOf(picked)+" input") + ".focus()")
+	first := rig.Find("#pool-"+p.Name+" tbody tr:has(input)") + ".dataset.name"
+	for _, cordoned := range []rig.Machine{other, picked, other} {
+		for _, m := range []rig.Machine{picked, other} {
+			p.PatchNode(m, fmt.Sprintf(`{"spec":{"unschedulable":%t}}`, m.UID == cordoned.UID))
+		}
+		page.Until(fmt.Sprintf("%s === %q && %s.textContent === 'Cordoned'", first, cordoned.Node, rig.Find(rowOf(cordoned)+" td.node")))
+		rig.Equal(t, "the focus", page.Eval("document.activeElement.value"), picked.UID)
+	}
+	page.Type("[name=q]", rig.PoolLabel+"="+p.Name)
+	page.Until(`document.querySelectorAll("tbody tr").length === 2`)
+
 	page.Click(rowOf(other) + " [data-menu]")
 	page.Click("#menu" + named("Uncordon"))
 	confirm(page, "Uncordon "+other.Node)
@@ -202,13 +217,17 @@ func (b board) poolLife(t *testing.T) {
 	page.See("#plan-notes", "capacity is waived")
 	page.Until(`dialog.ariaBusy === "false" && document.getElementById("confirm").ariaDisabled === "true"`)
 	form := url.Values{"action": {"delete-pool"}, "pool": {name}, "pool-uid": {string(p.Top().GetUID())}, "allow": {"capacity"}, "machine": {string(p.M[0].UID)}}
-	status, body := b.Post(t, b.path+"/run", form)
+	status, body := b.Confirm(t, b.path, form)
 	rig.Contains(t, fmt.Sprint(status, body), "400", "type "+name+" to go ahead")
-	form["confirm"], form["machine"] = []string{name}, []string{string(p.M[1].UID)}
+	// A policy that changes under an open dialog is not confirmed with it.
+	form.Set("confirm", name)
+	p.Run("policy", name, "--disable-eviction").Want(t, 0)
 	status, body = b.Post(t, b.path+"/run", form)
 	rig.Contains(t, fmt.Sprint(status, body), "409", "changed since this plan was shown")
 	page.Type("[name=confirm]", name)
-	confirm(page, "Delete the pool and 1 machine")
+	page.Click("#confirm")
+	page.See("#plan-problem", "changed since this plan was shown")
+	confirm(page, "Delete the pool and 1 machine", "disable-eviction=true")
 	page.Until("!" + rig.Find(card))
 	rig.Equal(t, "the pool's size, and its VMs destroyed", []int{p.Size(), len(p.Events("destroyed"))}, "[-1 2]")
 }
@@ -250,6 +269,22 @@ func (b board) blockedDrain(t *testing.T) {
 	page.See("#history", "Cancelled")
 	a.Expect(rig.Removed(a.M[0]))
 	rig.Equal(t, "fewest ready pods", fewest(), 1)
+
+	// The pod is now on the other machine, with nowhere to go but past its budget.
+	page.Go(b.path)
+	page.Click(rowOf(a.M[1]) + " [data-menu]")
+	page.Click("#menu" + named("Replace"))
+	page.Choose("#plan [name=disable-eviction]", "true")
+	page.See("#plan-notes", "override budget "+a.NS+"/web")
+	page.Choose("#plan [name=disable-eviction]", "")
+	page.See("#plan-notes", "expected to block")
+	page.Click("[name=allow]")
+	confirm(page, "a new one comes back", "capacity is waived")
+	page.Click(rowOf(a.M[1]) + " .trail a")
+	page.Click(".blocker" + named("Delete the pods"))
+	confirm(page, "past their budgets", a.NS+"/web")
+	page.See("#outcome", "replaced "+a.M[1].Node)
+	a.Expect(rig.Outcome{Gone: a.M, Created: 1, Size: -1})
 }
 
 func (b board) notOnOffer(t *testing.T) {
@@ -270,7 +305,7 @@ func (b board) notOnOffer(t *testing.T) {
 	page.Click(rowOf(servers.M[0]) + " [data-menu]")
 	off(page, "#menu", "Scale down", "destroys cluster")
 	off(page, "#menu", "Replace", "destroys cluster")
-	status, body := b.Post(t, b.path+"/run", removeForm(servers.M[0]))
+	status, body := b.Confirm(t, b.path, removeForm(servers.M[0]))
 	rig.Contains(t, fmt.Sprint(status, body), "409", "Refused by last-etcd")
 
 	page.Go("/clusters/" + b.Namespace + "/" + custom.Name)
@@ -297,10 +332,11 @@ func (b board) notOnOffer(t *testing.T) {
 		for _, label := range []string{"Scale down", "Replace", "Drain"} {
 			off(page, "#bulk", label, why)
 		}
+		off(page, "#bulk", "Uncordon", map[bool]string{true: why, false: "not cordoned"}[flag == why])
 		rig.Equal(t, "buttons that are on", page.Eval(`document.querySelectorAll("[data-dialog]:not([aria-disabled=true])").length`), 0)
 		form := removeForm(base.M[0])
 		form.Set("action", "drain")
-		status, _ := limited.Post(t, b.path+"/run", form)
+		status, _ := limited.Confirm(t, b.path, form)
 		rig.Equal(t, "the status of a direct POST", status, http.StatusForbidden)
 		limited.Stop()
 	}

@@ -79,7 +79,7 @@ func TestDoctorFinishesADecrementBeforeItLiftsAPause(t *testing.T) {
 			r := p.Begin("remove", p.M[1].Node)
 			await(t, reached)
 			o.Kill()
-			found := doctor(t, c, "--fix", "--yes", "--stale-after", "0s")
+			found := doctor(t, c, "--fix", "--yes", "--stale-after", "1ms")
 			found.one(t, "operator", "", "no operator answered", "nodeshed operator")
 			found.none(t, "leftover")
 			found.one(t, "mark", p.M[0].Name, "the pool's size is changing")
@@ -98,10 +98,10 @@ func TestDoctorFinishesADecrementBeforeItLiftsAPause(t *testing.T) {
 			p.Expect(rig.Removed(p.M[1]))
 
 			p.PatchNode(p.M[0], `{"spec":{"taints":[{"key":"ToBeDeletedByClusterAutoscaler","effect":"NoSchedule"}]}}`)
-			doctor(t, c, "--fix", "--yes", "--stale-after", "0s").one(t, "mark", p.M[0].Name, "an autoscaler is removing")
+			doctor(t, c, "--fix", "--yes", "--stale-after", "1ms").one(t, "mark", p.M[0].Name, "an autoscaler is removing")
 			rig.Equal(t, "marked while its node has the taint", marked(), true)
 			p.PatchNode(p.M[0], `{"spec":{"taints":null}}`)
-			doctor(t, c, "--fix", "--yes", "--stale-after", "0s").one(t, "mark", p.M[0].Name, mark[0], "next scale-down")
+			doctor(t, c, "--fix", "--yes", "--stale-after", "1ms").one(t, "mark", p.M[0].Name, mark[0], "next scale-down")
 			rig.Equal(t, "marked after the repair", marked(), false)
 			c.Run("doctor").Want(t, 0, "No problems in 1 cluster")
 		})
@@ -111,6 +111,7 @@ func TestDoctorFinishesADecrementBeforeItLiftsAPause(t *testing.T) {
 func TestDoctorFindsWhatBlocksAndUndoesWhatNobodyOwns(t *testing.T) {
 	t.Parallel()
 	c := isolated()
+	c.Server = "other" // or the other test's doctor would find this surge too
 	p := c.NewPool(t, 2)
 	a := p.Apps(p.M[0])
 	a.Deployment("web", 1)
@@ -120,7 +121,7 @@ func TestDoctorFindsWhatBlocksAndUndoesWhatNobodyOwns(t *testing.T) {
 	r := p.Begin("remove", p.M[0].Node, "--surge", "--allow", "capacity")
 	r.Event("Surged", "web")
 	r.Blocked(v1.CauseBudget, "surged")
-	found := doctor(t, c, "--fix", "--yes", "--stale-after", "0s")
+	found := doctor(t, c, "--fix", "--yes", "--stale-after", "1ms")
 	found.none(t, "leftover")
 	found.one(t, "stuck", r.Name, "blocked", "nodeshed status")
 
@@ -139,7 +140,7 @@ func TestDoctorFindsWhatBlocksAndUndoesWhatNobodyOwns(t *testing.T) {
 	p.Annotate(t, rig.MachineKind, p.M[1].Name, rig.TestHook, "")
 	p.DeleteMachine(p.M[1])
 	rig.Eventually(t, "doctor to name the hook", func() error {
-		found = doctor(t, c, "--stale-after", "0s")
+		found = doctor(t, c, "--stale-after", "1ms")
 		return rig.Unless(strings.Contains(fmt.Sprint(found), rig.TestHook), "it found %+v", found)
 	})
 	found.one(t, "stuck", p.M[1].Name, "has been deleting for", "kubectl annotate")

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,6 +60,22 @@ func TestADeletionByGardenersAutoscalerGoesFirst(t *testing.T) {
 	s.waitsFor, s.meanwhile = "has a deletion pending from Gardener's autoscaler ("+p.M[1].Name+")", func() { p.Resize(-1) }
 	p.Run("plan", s.target.Node).Want(t, 0, s.waitsFor)
 	s.remove(nil)
+}
+
+// MCM deletes a triggered machine only once a fenced set misses none, so the decrement has to come in two parts.
+func TestADeletionByGardenersAutoscalerDuringTheCommit(t *testing.T) {
+	t.Parallel()
+	p := garden.NewPool(t, 4)
+	p.Hold(p.M[3])
+	r := p.Begin("remove", p.M[2].Node, p.M[3].Node, "--drain=false")
+	r.Reach(p.M[2], v1.StateDeleting)
+	r.Reach(p.M[3], v1.StateDeleting)
+	now := time.Now().UTC().Format(time.RFC3339)
+	p.Patch(t, rig.DeploymentKind, p.Name, fmt.Sprintf(`{"spec":{"replicas":3},"metadata":{"annotations":{
+		"node.machine.sapcloud.io/trigger-deletion-by-mcm":"%s~%s","machine.sapcloud.io/last-deployment-replica-change-by-scaler-time":%[2]q}}}`, p.M[1].Name, now))
+	p.Unhold(p.M[3])
+	r.End(v1.PhaseSucceeded)
+	p.Expect(rig.Removed(p.M[1:]...))
 }
 
 func TestOnGardenerABudgetHoldsUntilDrainIsTurnedOff(t *testing.T) {

@@ -134,6 +134,11 @@ func TestAWrongUIDIsRefused(t *testing.T) {
 	p.Expect(rig.Outcome{})
 }
 
+func TestAPoolThatHasGainedAMachineIsNotDeleted(t *testing.T) {
+	t.Parallel()
+	plain.ApplyRemoval(t, "action: DeletePool, dryRun: true, pool: {name: twin}, poolMachines: []").End(v1.PhaseRefused, "has gained", "plan again")
+}
+
 func TestARolloutHaltedBySpecPausedIsRefused(t *testing.T) {
 	t.Parallel()
 	p := plain.NewPool(t, 2)

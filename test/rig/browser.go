@@ -91,6 +91,16 @@ func (d Dashboard) Post(t testing.TB, path string, form url.Values) (status int,
 	return resp.StatusCode, string(Must(io.ReadAll(resp.Body))(t))
 }
 
+// Confirm asks for a plan, and confirms whatever that shows.
+func (d Dashboard) Confirm(t testing.TB, cluster string, form url.Values) (status int, body string) {
+	t.Helper()
+	_, plan := d.Post(t, cluster+"/plan", form)
+	_, shown, _ := strings.Cut(plan, `name="shown" value="`)
+	shown, _, _ = strings.Cut(shown, `"`)
+	form.Set("shown", shown)
+	return d.Post(t, cluster+"/run", form)
+}
+
 // Page is a browser window. It acts with the mouse and the keyboard, as a person does.
 type Page struct {
 	T      testing.TB
@@ -137,10 +147,13 @@ func (p *Page) do(steps ...chromedp.Action[chromedp.Void]) {
 // Resize sets the size of the viewport.
 func (p *Page) Resize(width, height int64) { p.do(chromedp.EmulateViewport(width, height)) }
 
+// Load goes to a path.
+func (p *Page) Load(path string) { p.T.Helper(); p.do(chromedp.Navigate(p.origin + path)) }
+
 // Go loads a path, and waits until the page is live.
 func (p *Page) Go(path string) {
 	p.T.Helper()
-	p.do(chromedp.Navigate(p.origin + path))
+	p.Load(path)
 	p.See("#connection", "Live")
 }
 

@@ -247,6 +247,23 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot be changed
                   rule: self == oldSelf
+              poolMachines:
+                description: |-
+                  For the action DeletePool, the UIDs of the machines that the pool is known to
+                  have. The request is refused if it has any other. Unset, it takes all that it finds.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  maxLength: 64
+                  type: string
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
               reason:
                 description: Why, in your words, for whoever reads the record.
                 maxLength: 1024
@@ -289,6 +306,9 @@ spec:
                 targets
               rule: 'self.action == ''DeletePool'' ? has(self.pool) && !has(self.targets)
                 : has(self.targets) && !has(self.pool)'
+            - fieldPath: .poolMachines
+              message: only the action DeletePool takes it
+              rule: self.action == 'DeletePool' || !has(self.poolMachines)
             - fieldPath: .reason
               message: cannot be changed
               rule: has(self.reason) == has(oldSelf.reason)

@@ -18,6 +18,18 @@ func markOn(m *Machine) *fleet.Mark {
 	return &fleet.Mark{What: priorityAnnotation + "=" + m.Annotations[priorityAnnotation], Since: crd.WrittenAt(m, "metadata", "annotations", priorityAnnotation)}
 }
 
+// preferred reports whether MCM would delete a machine before one that the template has just made.
+func preferred(m *Machine, template *Template) bool {
+	priority := func(annotations map[string]string) int {
+		n, err := strconv.Atoi(annotations[priorityAnnotation])
+		if err != nil {
+			n, _ = strconv.Atoi(defaultPriority)
+		}
+		return n
+	}
+	return priority(m.Annotations) < priority(template.Metadata.Annotations)
+}
+
 // ClearMark implements fleet.Platform.
 func (p *Platform) ClearMark(ctx context.Context, cluster fleet.Key, seen *fleet.Machine) error {
 	api, err := p.machines.API(ctx)

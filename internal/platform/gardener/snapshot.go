@@ -119,7 +119,7 @@ func (b *builder) addPool(p *members) {
 		pool.Revision += crd.RevisionOf(m)
 		machine := b.addMachine(m)
 		machine.Pool, machine.Outdated = pool.Name, crd.ControllerOf(m) != newest.UID
-		machine.Objections = b.objections(p, pool, machine)
+		machine.Objections, machine.Preferred = b.objections(p, pool, machine), preferred(m, template)
 	}
 	b.Pools = append(b.Pools, pool)
 }

@@ -35,7 +35,15 @@ func (c *commit) awaitSteady(ctx context.Context) (fleet.Wait, error) {
 	if c.begun() || !wait.Waiting() {
 		return proceed, nil
 	}
-	return wait, c.release(ctx)
+	return wait, c.giveBack(ctx)
+}
+
+// giveBack takes the marks off first, so that no delete of ours can land once the fence is down.
+func (c *commit) giveBack(ctx context.Context) error {
+	if err := crd.Each(ctx, crd.Filter(c.targets, c.marked), c.letGo); err != nil {
+		return err
+	}
+	return c.release(ctx)
 }
 
 func (c *commit) unsteady() fleet.Wait {
@@ -94,7 +102,7 @@ func (c *commit) raiseFence(ctx context.Context) (fleet.Wait, error) {
 	}
 	sole := c.active()[0]
 	if c.set != nil && c.set != sole {
-		return fleet.Wait{For: "the pool has moved to another MachineSet"}, c.release(ctx)
+		return fleet.Wait{For: "the pool has moved to another MachineSet"}, c.giveBack(ctx)
 	}
 	c.set, c.fence.Removal, c.fence.UID, c.fence.Size = sole, c.Removal.Name, c.Removal.UID, sole.Spec.Replicas
 	if err := c.fence.raise(ctx, c.api, c.set); err != nil || up {
@@ -165,7 +173,7 @@ func (c *commit) recordDeleted(ctx context.Context) (fleet.Wait, error) {
 	return proceed, crd.Each(ctx, crd.Filter(c.targets, c.ours), c.letGo)
 }
 
-// due is the decrement that leaves no surplus. If it is less than the number deleted, shortfall says why.
+// due is the further decrement that leaves no surplus. If it is less than the number deleted, shortfall says why.
 func (c *commit) due() int32 {
 	deleted, living := int32(len(c.fence.Deleted)), int32(len(c.living()))
 	switch {
@@ -179,23 +187,23 @@ func (c *commit) due() int32 {
 	default:
 		c.shortfall = "someone else lowered its size meanwhile, which took the place of nodeshed's decrement"
 	}
-	return max(min(deleted, c.deployment.Spec.Replicas-living), 0)
+	return max(min(deleted-c.subtracted(), c.deployment.Spec.Replicas-living), 0)
 }
 
 func (c *commit) fenceIgnored() bool {
-	return !c.fence.Stripped && len(c.living()) > int(c.fence.Size)-len(c.fence.Deleted)
+	behind := crd.Filter(c.living(), func(m *Machine) bool { return crd.ControllerOf(m) == c.set.UID })
+	return !c.fence.Stripped && len(behind) > int(c.fence.Size)-len(c.fence.Deleted)
 }
 
+// owing reports whether some of the deletions have yet to come off the size.
+func (c *commit) owing() bool { return c.begun() && int(c.subtracted()) < len(c.fence.Deleted) }
+
 func (c *commit) awaitGone(context.Context) (fleet.Wait, error) {
-	if c.subtracted() > 0 || !c.begun() {
+	if !c.owing() {
 		return proceed, nil
 	}
 	if going := crd.Filter(c.targets, c.ours); len(going) > 0 {
 		return fleet.Wait{For: "the pool can neither grow nor heal meanwhile; " + deletionWait(going[0]).For}, nil
-	}
-	// The size is already lower for those, and they would count as living.
-	if wait := c.awaitTriggered(); wait.Waiting() {
-		return wait, nil
 	}
 	if due := c.due(); due > 0 && c.set.Status.Replicas > c.deployment.Spec.Replicas-due {
 		return fleet.Wait{For: "waiting for MCM to see that the machine is gone"}, nil
@@ -205,13 +213,13 @@ func (c *commit) awaitGone(context.Context) (fleet.Wait, error) {
 
 // lower is relative to the size just read, so a scale-up by someone else survives.
 func (c *commit) lower(ctx context.Context) (fleet.Wait, error) {
-	d, due := c.deployment, c.due()
-	if c.subtracted() > 0 || !c.begun() {
+	if !c.owing() {
 		return proceed, nil
 	}
+	d, due := c.deployment, c.due()
 	ops := crd.Label(d, func(l map[string]string) {
 		if due > 0 {
-			l[loweredLabel] = strconv.Itoa(int(due))
+			l[loweredLabel] = strconv.Itoa(int(c.subtracted() + due))
 		}
 		if c.fenceIgnored() && !c.rollingOut() {
 			l[ignoredLabel] = "true"
@@ -220,7 +228,12 @@ func (c *commit) lower(ctx context.Context) (fleet.Wait, error) {
 	if due > 0 {
 		ops = append(ops, crd.Set("/spec/replicas", d.Spec.Replicas-due))
 	}
-	return proceed, crd.Patch(ctx, c.api, d, ops...)
+	if err := crd.Patch(ctx, c.api, d, ops...); err != nil || !c.owing() {
+		return proceed, err
+	}
+	// The size may be lower already for machines that still live. MCM deletes those only
+	// once a fenced set misses none, so the rest of the decrement has to come after them.
+	return c.awaitTriggered(), nil
 }
 
 // awaitFollowed keeps the fence up until the set no longer misses a machine, whoever lowered the size.

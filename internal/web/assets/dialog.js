@@ -8,7 +8,6 @@ const toastStays = 10000;
 // Only the answer to the latest question counts, and nothing is confirmed while one is open.
 let asked = 0;
 let waiting = false;
-let submitting = false;
 let timer, opener;
 
 const fromTemplate = (id) => document.getElementById(id).content.cloneNode(true);
@@ -28,25 +27,42 @@ function expect() {
   return ++asked;
 }
 
-async function ask(url, fields) {
+function toast(element) {
+  document.getElementById("toasts").append(element);
+  setTimeout(() => element.remove(), toastStays);
+}
+
+async function ask(url, fields, confirming = false) {
   const question = expect();
+  dialog.toggleAttribute("data-confirming", confirming);
   const answer = await post(url, fields).catch((error) => {
     const failed = fromTemplate("failed");
     failed.querySelector(".note").textContent = error.message;
     return failed;
   });
-  const toast = answer.querySelector("[data-done]");
-  if (toast) {
-    document.getElementById("toasts").append(toast);
-    setTimeout(() => toast.remove(), toastStays);
-    document.dispatchEvent(new CustomEvent("done", { detail: new URLSearchParams(fields) }));
+  const done = answer.querySelector("[data-done]");
+  const problem = answer.querySelector("footer [role=alert], #problem-sheet [role=alert]");
+  const current = question === asked && dialog.open;
+  if (current) {
+    waiting = false;
+    dialog.removeAttribute("data-confirming");
   }
-  if (question !== asked) return;
-  waiting = false;
-  if (toast) return dialog.close();
-  patch(dialog, answer);
-  if (!dialog.open) dialog.showModal();
-  if (!dialog.contains(document.activeElement) || document.activeElement === dialog) dialog.querySelector("[data-close]").focus();
+  if (done) {
+    document.dispatchEvent(new CustomEvent("done", { detail: new URLSearchParams(fields) }));
+    if (current) dialog.close();
+    return toast(done);
+  }
+  // Its dialog was closed, but whoever confirmed it must still hear of a failure.
+  if (!current) return confirming && problem && toast(problem);
+  if (answer.querySelector("#problem-sheet") && dialog.querySelector("#plan")) {
+    // A passing error does not cost what was typed. Any change of an option asks again.
+    dialog.querySelector("#plan-problem").replaceChildren(problem);
+    dialog.querySelector("#confirm").toggleAttribute("data-off", true);
+  } else {
+    patch(dialog, answer);
+  }
+  // After a failure too, so that a held Enter cannot confirm a plan that has changed.
+  if (confirming || !dialog.contains(document.activeElement) || document.activeElement === dialog) dialog.querySelector("[data-close]").focus();
   settle();
 }
 
@@ -64,25 +80,20 @@ document.addEventListener("click", (event) => {
 
 dialog.addEventListener("close", () => {
   if (dialog.open) return;
-  // A confirmed request runs on, and opens the dialog again if it fails.
-  if (!submitting) expect();
-  if (opener?.isConnected) opener.focus({ preventScroll: true });
+  expect();
+  (opener?.checkVisibility() ? opener : document.getElementById("content")).focus({ preventScroll: true });
 });
 
 dialog.addEventListener("input", ({ target }) => {
   const url = target.form?.dataset.refresh;
-  if (!url || submitting || target.name === "confirm" || target.name === "reason") return settle();
+  if (!url || target.name === "confirm" || target.name === "reason") return settle();
   expect();
   timer = setTimeout(() => ask(url, new FormData(target.form)), target.type === "text" ? typingPause : 0);
 });
 
-dialog.addEventListener("submit", async (event) => {
+dialog.addEventListener("submit", (event) => {
   event.preventDefault();
-  const button = dialog.querySelector("#confirm");
   // Enter in an option's field is a habit, and must not delete a machine.
-  const deliberate = !event.target.dataset.refresh || !document.activeElement.matches("input:not([data-expect])");
-  if (button.ariaDisabled === "true" || !deliberate) return;
-  submitting = true;
-  await ask(event.target.dataset.submit, new FormData(event.target));
-  submitting = false;
+  const deliberate = !event.target.dataset.refresh || !document.activeElement.matches("select, input:not([data-expect])");
+  if (deliberate && dialog.querySelector("#confirm").ariaDisabled !== "true") ask(event.target.dataset.submit, new FormData(event.target), true);
 });

@@ -15,6 +15,10 @@ async function fill(element, machines, more = []) {
   const question = (element.question = Symbol());
   const offers = url && await post(url, [...machines.map((uid) => ["machine", uid]), ...more]).catch(() => null);
   if (element.question !== question) return;
+  element.question = null;
+  const gone = offers?.querySelector("[data-gone]")?.dataset.gone.split(" ") ?? [];
+  if (gone.filter((uid) => selected.delete(uid)).length) selectionChanged();
+  if (element.question) return;
   if (offers) patch(element, offers);
   else element.textContent = "The dashboard did not answer.";
   element.inert = false;
@@ -59,6 +63,7 @@ function pick(box, withShift) {
 
 async function openMenu(button) {
   menu.anchorButton = button;
+  menu.ariaLabel = button.ariaLabel;
   menu.textContent = "Checking the guards…";
   menu.showPopover();
   placeMenu();
@@ -129,7 +134,7 @@ document.addEventListener("updated", () => {
   // What the guards allow changes with the cluster.
   offersTimer ??= setTimeout(() => {
     offersTimer = null;
-    if (selected.size) fill($("bulk-offers"), [...selected]);
+    if (selected.size && !$("bulk-offers").question) fill($("bulk-offers"), [...selected]);
   }, 1000);
 });
 
