@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
+	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -25,7 +25,7 @@ import (
 // patiently repeats a conditional write that a controller's own got in front of.
 func patiently(write func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return retry.RetryOnConflict(retry.DefaultBackoff, func() error { return write(ctx) })
+		return again.OnConflict(func() error { return write(ctx) })
 	}
 }
 

@@ -87,9 +87,9 @@ func TestGuards(t *testing.T) {
 			guard: "count-owner", waivable: true, says: "Flux owns spec.replicas"},
 		{name: "Helm wrote the count", machines: workers, targets: "w-1", change: counted(fleet.Count{Field: "spec.replicas", Manager: "Helm"}), warns: "Helm wrote spec.replicas; set it to 2"},
 
-		{name: "inherited drain off over a budget", machines: workers, targets: "w-1", objects: budgeted, change: drainOff, guard: "undrained", waivable: true, says: "shop/web"},
+		{name: "inherited drain off over a budget", machines: workers, targets: "w-1", objects: budgeted, change: drainOff, guard: "undrained", waivable: true, says: "shop/web", warns: "override budget shop/web"},
 		{name: "inherited drain off without a budget", machines: workers, targets: "w-1", objects: budgeted[:1], change: drainOff},
-		{name: "drain off as asked", machines: workers, targets: "w-1", objects: budgeted, change: both(drainOff, func(s *scene) { s.Spec.Drain.Enabled = new(false) })},
+		{name: "drain off as asked", machines: workers, targets: "w-1", objects: budgeted, change: both(drainOff, func(s *scene) { s.Spec.Drain.Enabled = new(false) }), warns: "override budget shop/web"},
 		{name: "drain on as asked", machines: workers, targets: "w-1", objects: budgeted, change: both(drainOff, func(s *scene) { s.Spec.Drain.Enabled = new(true) })},
 		{name: "an inherited timeout over a budget", machines: workers, targets: "w-1", objects: budgeted, guard: "undrained", waivable: true, says: "after 5m", change: func(s *scene) {
 			s.machine("w-1").Drain = v1.DrainSettings{Timeout: &metav1.Duration{Duration: 5 * time.Minute}, OnTimeout: v1.OnTimeoutProceed}

@@ -41,7 +41,8 @@ func TestTakeBack(t *testing.T) {
 		"a commit":                         {by: 1, change: func(s *scene) { s.Cluster.Pool("w").Turn.UID = "r" }, refusal: "cannot be counted"},
 		"a size that Git restores":         {by: 1, change: func(s *scene) { s.Cluster.Pool("w").Count = fleet.Count{Manager: "Flux", Restores: true} }, refusal: "Flux"},
 		"a marked node could go instead":   {by: 1, change: marked, refusal: "w-1 is marked"},
-		"and so could an unhealthy one":    {by: 1, change: func(s *scene) { s.machine("w-1").Healthy = false }, refusal: "w-1 is marked for deletion or unhealthy"},
+		"and so could an unhealthy one":    {by: 1, change: func(s *scene) { s.machine("w-1").Healthy = false }, refusal: "w-1 is marked for deletion, of low priority or unhealthy"},
+		"or one of low priority":           {by: 1, change: func(s *scene) { s.machine("w-1").Preferred = true }, refusal: "of low priority"},
 		"but not where a removal names it": {by: 1, change: both(allCreated, marked), want: "0 [w-3]"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -39,12 +39,15 @@ func (p *pass) accept(ctx context.Context) error {
 	}
 
 	defer p.lockCluster(p.cluster.Key)()
+	// What this process has just recorded was planned on these caches, with its size read past them. Reading
+	// every machine for each of an autoscaler's requests would slow its next; permit does so before the deletion.
+	fresh := !recorded
 	// Peers first: a machine that one has just deleted shows in one of the two reads.
-	peers, err := p.peers(ctx, true)
+	peers, err := p.peers(ctx, fresh)
 	if err != nil {
 		return err
 	}
-	if err := p.readFleet(ctx, true); err != nil || p.cluster == nil {
+	if err := p.readFleet(ctx, fresh); err != nil || p.cluster == nil {
 		return err
 	}
 	machines, err := plan.Targets(p.cluster, &p.Spec, p.world)

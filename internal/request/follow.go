@@ -10,10 +10,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/again"
 )
 
 const (
@@ -82,7 +82,7 @@ func (s *Session) ProbeOperator(ctx context.Context, namespace string) (bool, er
 
 // withdraw deletes a removal unless an operator has just taken it up.
 func (s *Session) withdraw(ctx context.Context, removal *v1.NodeRemoval) (withdrawn bool, err error) {
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	err = again.OnConflict(func() error {
 		latest := &v1.NodeRemoval{}
 		if err := s.Get(ctx, client.ObjectKeyFromObject(removal), latest); err != nil || latest.Status.Phase != "" {
 			withdrawn = apierrors.IsNotFound(err)

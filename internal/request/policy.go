@@ -7,10 +7,10 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
 )
@@ -18,7 +18,7 @@ import (
 // SetPolicy changes one pool's standing settings, and no other pool's. If the
 // pool shares its policy, it gets its own, which starts as a copy.
 func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, change func(*v1.PoolPolicySpec)) error {
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	return again.OnConflict(func() error {
 		policies, err := s.Policies(ctx, c.Namespace)
 		if err != nil {
 			return err

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/retry"
-
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -76,5 +74,5 @@ func committing(removals []v1.NodeRemoval, pool *fleet.Pool) bool {
 
 // Grow adds to a pool's size. It tries again when a controller's write gets in between, but not if the size has changed.
 func (s *Session) Grow(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, by int32) error {
-	return retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error { return c.Via.Resize(ctx, c.Key, pool, pool.Desired+by) })
+	return again.OnConflict(func() error { return c.Via.Resize(ctx, c.Key, pool, pool.Desired+by) })
 }

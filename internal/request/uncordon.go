@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/retry"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -41,7 +41,7 @@ func (s *Session) Uncordon(ctx context.Context, sel *Selection) error {
 	}
 	nodes, err := NodesToUncordon(f.Input, sel.Machines)
 	for i := 0; i < len(nodes) && err == nil; i++ {
-		err = retry.RetryOnConflict(retry.DefaultBackoff, func() error { return drain.Uncordon(ctx, s.world(ctx, sel.Cluster).api, nodes[i].Name) })
+		err = again.OnConflict(func() error { return drain.Uncordon(ctx, s.world(ctx, sel.Cluster).api, nodes[i].Name) })
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,10 +16,8 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-var machines = flag.Int("machines", 1000, "the size of the autoscaler's cluster, at least 100")
-
 const (
-	pools, blockedDrains = 10, 10
+	blockedDrains = 10
 	// Every call is timed this often in each phase, so the 99th percentile is the third slowest.
 	rounds = 200
 
@@ -35,15 +32,10 @@ type loop struct {
 	took  map[string][]time.Duration
 }
 
-// BenchmarkTheAutoscalersCalls is on Gardener, whose machines are the cheapest to simulate.
-// It has a sandbox of its own, so that they weigh on no other benchmark.
-func BenchmarkTheAutoscalersCalls(b *testing.B) {
-	c := rig.Cluster{Name: "large", Namespace: "large", Server: "large", Kind: "Gardener", Sandbox: rig.Must(rig.Start("clusters: [{name: large, kind: Gardener}]"))(b)}
-	b.Cleanup(func() { c.Stop(b.Failed()) })
-	c.Nodeshed("install", "--crds-only").Want(b, 0)
+func (c large) timeTheAutoscaler(b *testing.B) {
 	l := &loop{b: b}
-	for range pools {
-		l.pools = append(l.pools, c.NewPool(b, *machines/pools))
+	for _, p := range c.pools {
+		l.pools = append(l.pools, c.Pool(b, p.Name))
 	}
 	l.rpc = c.Serve(b, c.Kubeconfig(), rig.NewAuthority(b))
 	for _, p := range l.pools {

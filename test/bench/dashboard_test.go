@@ -47,6 +47,7 @@ func (l large) timeTheDashboard(b *testing.B) {
 		changes = append(changes, milliseconds(b, page.Eval("window.seen"))-time.Duration(began.UnixNano()))
 	}
 	for _, p := range l.pools {
+		p = l.Pool(b, p.Name)
 		m := p.M[len(p.M)-1]
 		for state, cordoned := range []bool{true, false} {
 			change(fmt.Sprintf("%s.textContent === %q", rig.Find(`tr[data-name="`+m.Node+`"] td.node`), []string{"Cordoned", "Ready"}[state]),

@@ -89,7 +89,9 @@ func (b board) scalingDown(t *testing.T) {
 
 	// Several, across pools and across a change of the filter.
 	page.Click(rowOf(p.M[2]) + " input")
-	page.Press("/" + q.Name)
+	page.Press("/")
+	page.Until(`document.activeElement.name === "q"`)
+	page.Type("[name=q]", q.Name)
 	page.See("#bulk", "1 selected, 1 of them hidden")
 	page.Click(rowOf(q.M[0]) + " input")
 	page.Until(`location.search === "?q=` + q.Name + `"`)

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 )
@@ -62,7 +63,7 @@ type Dashboard struct {
 // StartDashboard runs one until the test ends.
 func (s *Sandbox) StartDashboard(t testing.TB, args ...string) Dashboard {
 	t.Helper()
-	d := Dashboard{Running: s.Launch(s.Kubeconfig(), "", "nodeshed", append([]string{"ui"}, args...)...)}
+	d := Dashboard{Running: s.launchFor(time.Hour, s.Kubeconfig(), "", "nodeshed", append([]string{"ui"}, args...)...)}
 	t.Cleanup(d.Stop)
 	Eventually(t, "the dashboard's link", func() error { return Unless(strings.HasSuffix(d.Printed(), "\n"), "it said %q", d.Progress()) })
 	d.Link = strings.TrimSpace(d.Printed())

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Result is what a command did.
@@ -58,11 +59,15 @@ func (b *buffer) String() string {
 
 // Launch starts nodeshed or kubectl. It is killed if it outlasts two waits.
 func (s *Sandbox) Launch(kubeconfig, stdin, program string, args ...string) *Running {
+	return s.launchFor(2*Patience, kubeconfig, stdin, program, args...)
+}
+
+func (s *Sandbox) launchFor(limit time.Duration, kubeconfig, stdin, program string, args ...string) *Running {
 	path := Binary(program)
 	if program == "kubectl" {
 		path = filepath.Join(s.Dir, "bin", program)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	r := &Running{Cmd: exec.CommandContext(ctx, path, args...), cancel: cancel}
 	r.Env = []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir}
 	r.Stdin, r.Stdout, r.Stderr = strings.NewReader(stdin), &r.stdout, &r.stderr

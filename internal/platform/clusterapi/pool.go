@@ -142,13 +142,13 @@ func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, 
 	if err != nil {
 		return err
 	}
-	var machines []*Machine
+	var machines int
 	if to < l.owner.Value && l.own != nil {
-		if _, machines, err = l.members(ctx); err != nil {
+		if machines, err = p.core.Count(ctx, "machines", key.Namespace, &l.object().Spec.Selector); err != nil {
 			return err
 		}
 	}
-	if err := pool.CheckResize(l.owner.Value, len(machines), to); err != nil {
+	if err := pool.CheckResize(l.owner.Value, machines, to); err != nil {
 		return err
 	}
 	return l.owner.write(ctx, to)

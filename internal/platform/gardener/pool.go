@@ -87,11 +87,12 @@ func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool
 // Resize implements fleet.Platform.
 func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, to int32) error {
 	l, err := p.existingPool(ctx, key, pool)
+	var machines int
 	if err == nil && to < l.deployment.Spec.Replicas {
-		err = l.readMembers(ctx)
+		machines, err = p.machines.Count(ctx, "machines", key.Namespace, &l.deployment.Spec.Selector)
 	}
 	if err == nil {
-		err = pool.CheckResize(l.deployment.Spec.Replicas, len(l.machines), to)
+		err = pool.CheckResize(l.deployment.Spec.Replicas, machines, to)
 	}
 	if err != nil {
 		return err

@@ -95,11 +95,11 @@ func TestTheFenceStaysUntilMCMHasCaughtUp(t *testing.T) {
 		changes        []string
 		gone, followed string
 	}{
-		"its cache has the machine":    {changes: []string{"web-a: {status: {replicas: 2}}"}, gone: "see that the machine is gone"},
-		"the autoscaler has a victim":  {changes: []string{triggered("m2")}, gone: "Gardener's autoscaler (m2)"},
-		"our decrement is on its way":  {changes: []string{ours, sized("web", 1)}, followed: "the size 1 to reach"},
-		"someone else's is on its way": {changes: []string{sized("web", 1)}, followed: "the size 1 to reach"},
-		"it has arrived":               {changes: []string{ours, sized("web", 1), sized("web-a", 1)}},
+		"its cache has the machine":                             {changes: []string{"web-a: {status: {replicas: 2}}"}, gone: "see that the machine is gone"},
+		"the autoscaler's victim has to wait for our decrement": {changes: []string{triggered("m2")}},
+		"our decrement is on its way":                           {changes: []string{ours, sized("web", 1)}, followed: "the size 1 to reach"},
+		"someone else's is on its way":                          {changes: []string{sized("web", 1)}, followed: "the size 1 to reach"},
+		"it has arrived":                                        {changes: []string{ours, sized("web", 1), sized("web-a", 1)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			commit := afterM1(t, c.changes...)

@@ -2,6 +2,7 @@ package crd
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -9,6 +10,33 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 )
+
+// Count returns how many objects have some labels, past every cache. As a table they are a fraction of the size.
+func (g *Group) Count(ctx context.Context, resource, namespace string, selector *metav1.LabelSelector) (int, error) {
+	api, err := g.API(ctx)
+	if err != nil {
+		return 0, err
+	}
+	labels, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return 0, err
+	}
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(g.server.Config, g.server.HTTP)
+	if err != nil {
+		return 0, err
+	}
+	raw, err := server.RESTClient().Get().AbsPath("/apis", g.name, api.version).Namespace(namespace).Resource(resource).
+		Param("labelSelector", labels.String()).Param("includeObject", string(metav1.IncludeNone)).
+		SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Do(ctx).Raw()
+	var table metav1.Table
+	if err == nil {
+		err = json.Unmarshal(raw, &table)
+	}
+	if err == nil && table.Kind != "Table" {
+		err = fmt.Errorf("asked for a table of %s, and got a %s", resource, table.Kind)
+	}
+	return len(table.Rows), err
+}
 
 // GetForeign returns the JSON of an object whose kind is known only at run time.
 func (s Server) GetForeign(ctx context.Context, kind schema.GroupKind, namespace, name string) ([]byte, error) {
