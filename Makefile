@@ -35,14 +35,14 @@ demo: sandbox build
 # The scenarios mostly wait for controllers, so many more run at once than there are cores.
 # Run in their own folder, they can say what they skip.
 test: sandbox build unit
-	cd test/e2e && go test -count=1 -timeout=45m -parallel=12 $(ARGS)
+	cd test/e2e && go test -count=1 -timeout=45m -parallel=16 $(ARGS)
 
 unit:
 	go test ./api/... ./internal/...
 	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher
 
 bench: sandbox build
-	go test -run='^$$' -bench=. -benchtime=1x -timeout=40m -v ./test/bench $(ARGS)
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=60m -v ./test/bench $(ARGS)
 
 generate:
 	$(TOOL) controller-gen object paths=./api/... paths=./internal/platform/...

@@ -15,6 +15,14 @@ var ErrNotInstalled = errors.New("no machine platform is installed here: Cluster
 // Fleet is all platforms, seen as one.
 type Fleet []Platform
 
+// Of joins platforms.
+func Of(platforms ...Platform) (f Fleet) {
+	for _, p := range platforms {
+		f = append(f, Memoized(p))
+	}
+	return f
+}
+
 // Clusters returns the clusters of every installed platform, in order of namespace and name.
 func (f Fleet) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
 	var all []*Cluster
@@ -27,9 +35,6 @@ func (f Fleet) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
 			return nil, err
 		}
 		missing = nil
-		for _, c := range clusters {
-			c.Via = p
-		}
 		all = append(all, clusters...)
 	}
 	slices.SortFunc(all, func(a, b *Cluster) int {

@@ -46,7 +46,7 @@ type Platform interface {
 type Query struct {
 	Namespace string
 	Cluster   string
-	// Cached allows an answer that lags, which must not decide a deletion.
+	// Cached allows an answer that lags, which must not decide a deletion. It is shared, and only to be read.
 	Cached bool
 }
 

@@ -61,10 +61,10 @@ func Connect(cfg *rest.Config) (*Conn, error) {
 	records := crd.NewGroup(server, v1.GroupVersion.Group, []string{v1.GroupVersion.Version},
 		crd.Kind{Resource: "noderemovals", Object: &v1.NodeRemoval{}, List: &v1.NodeRemovalList{}},
 		crd.Kind{Resource: "poolpolicies", Object: &v1.PoolPolicy{}, List: &v1.PoolPolicyList{}})
-	return &Conn{WithWatch: c, Config: cfg, Records: records, Fleet: fleet.Fleet{
+	return &Conn{WithWatch: c, Config: cfg, Records: records, Fleet: fleet.Of(
 		clusterapi.New(server, rancher.New(server)),
 		gardener.New(server),
-	}}, nil
+	)}, nil
 }
 
 func scheme() *runtime.Scheme {

@@ -95,9 +95,21 @@ func (w *worlds) watched(c *fleet.Cluster) *workload.Conn {
 	return conn
 }
 
-// world returns a cluster's nodes and pods without waiting. Both results are nil while it is first connecting.
+// firstConnection is how long a page waits for its nodes. That is quicker than drawing every row twice.
+const firstConnection = 600 * time.Millisecond
+
+// world returns a cluster's nodes and pods. Both results are nil while it is first connecting.
 func (s *server) world(ctx context.Context, session *request.Session, c *fleet.Cluster) (*workload.Snapshot, error) {
+	changes, leave := s.hub.subscribe(c.Namespace)
+	defer leave()
 	conn, err := s.worlds.use(c)
+	for patience := time.After(firstConnection); conn == nil && err == nil; conn, err = s.worlds.use(c) {
+		select {
+		case <-changes:
+		case <-patience:
+			return nil, nil
+		}
+	}
 	if conn == nil {
 		return nil, err
 	}

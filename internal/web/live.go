@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -24,7 +25,7 @@ type view func(context.Context, *http.Request) (page, error)
 
 const (
 	// gather lets one update serve a burst of changes, and rest spaces the updates of a busy cluster.
-	gather, rest = 15 * time.Millisecond, 60 * time.Millisecond
+	gather, rest = 5 * time.Millisecond, 40 * time.Millisecond
 	// beat moves the ages on, and tells the page that the connection lives.
 	beat        = 2 * time.Second
 	longestRead = 20 * time.Second
@@ -38,7 +39,15 @@ func (s *server) live(v view) http.Handler {
 			return
 		}
 		p, err := read(r, v)
-		templ.Handler(layout(p, s.ReadOnly, s.hub.away.Load()), templ.WithStatus(statusOf(err, http.StatusNotFound))).ServeHTTP(w, r)
+		sent, ticket := &sentRows{}, rand.Text()
+		var html bytes.Buffer
+		if layout(p, s.ReadOnly, s.hub.away.Load(), ticket).Render(sent.next(r.Context()), &html) != nil {
+			return // the browser has left
+		}
+		s.handovers.leave(sent, ticket)
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.WriteHeader(statusOf(err, http.StatusNotFound))
+		_, _ = html.WriteTo(w)
 	})
 }
 
@@ -56,8 +65,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, v view) {
 	changes, leave := s.hub.subscribe(r.PathValue("namespace"))
 	defer leave()
 	w.Header().Set("Content-Type", "text/event-stream")
-	sent := &sentRows{}
-	ctx := context.WithValue(r.Context(), sentKey{}, sent)
+	ctx, sent := r.Context(), s.handovers.take(r.URL.Query().Get("ticket"))
 	pause := func(d time.Duration) {
 		select {
 		case <-ctx.Done():
@@ -68,8 +76,7 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, v view) {
 	for ctx.Err() == nil {
 		p, _ := read(r, v) // the page shows the error
 		var html bytes.Buffer
-		sent.before, sent.now = sent.now, map[string]row{}
-		if content(p, s.hub.away.Load()).Render(ctx, &html) != nil {
+		if content(p, s.hub.away.Load()).Render(sent.next(ctx), &html) != nil {
 			return
 		}
 		if bytes.Equal(html.Bytes(), last) {
@@ -93,21 +100,4 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, v view) {
 			pause(gather)
 		}
 	}
-}
-
-// sentRows are the rows that a stream's page has, so that one change among a thousand machines sends one row.
-type sentRows struct {
-	before, now map[string]row
-}
-
-type sentKey struct{}
-
-// alreadySent notes that the page is to have a row, and reports whether it has it as it is.
-func alreadySent(ctx context.Context, r row) bool {
-	sent, streaming := ctx.Value(sentKey{}).(*sentRows)
-	if !streaming {
-		return false
-	}
-	sent.now[r.id()] = r
-	return sent.before[r.id()] == r
 }

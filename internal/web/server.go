@@ -47,6 +47,7 @@ type server struct {
 	hub         *hub
 	worlds      *worlds
 	permissions *permissions
+	handovers   handovers
 }
 
 // Serve runs the dashboard until ctx ends. ready is given the link.

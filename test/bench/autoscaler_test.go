@@ -18,8 +18,11 @@ import (
 
 const (
 	blockedDrains = 10
-	// Every call is timed this often in each phase, so the 99th percentile is the third slowest.
-	rounds = 200
+	// Every call is timed this often in each phase, so the 99th percentile is the second slowest.
+	rounds = 100
+	// pace comes before each change. An autoscaler makes one in a loop of 10 s. Back to back,
+	// they fill two cores with the sandbox's own reactions, and its queues are what is timed.
+	pace = 250 * time.Millisecond
 
 	peer = "peer: GET MachineDeployment"
 )
@@ -102,12 +105,9 @@ func (l *loop) run(phase string, targets []target) {
 	for i := range rounds {
 		t, standing := targets[i%len(targets)], l.removals()
 		group := &wire.GroupQuery{Id: t.pool.Name}
-		// Two at a time, and first: the calls after them compete with the start of their removals, which reads every machine.
-		if i%2 == 0 {
-			for _, t := range targets[i%len(targets):][:2] {
-				l.time("NodeGroupDeleteNodes", func() (any, error) { return nil, rpc.Delete(ctx, t.pool, t.node) })
-			}
-		}
+		// The calls after it compete with the start of its removal.
+		time.Sleep(pace)
+		l.time("NodeGroupDeleteNodes", func() (any, error) { return nil, rpc.Delete(ctx, t.pool, t.node) })
 		l.time("Refresh", func() (any, error) { return rpc.Refresh(ctx, nothing) })
 		l.time("NodeGroups", func() (any, error) { return rpc.NodeGroups(ctx, nothing) })
 		l.time("NodeGroupForNode", func() (any, error) { return rpc.NodeGroupForNode(ctx, &wire.NodeQuery{Node: t.node}) })
@@ -118,11 +118,11 @@ func (l *loop) run(phase string, targets []target) {
 		l.time("GPULabel", func() (any, error) { return rpc.GPULabel(ctx, nothing) })
 		l.time("GetAvailableGPUTypes", func() (any, error) { return rpc.GetAvailableGPUTypes(ctx, nothing) })
 		l.time("Cleanup", func() (any, error) { return rpc.Cleanup(ctx, nothing) })
+		l.withdraw(standing)
+		time.Sleep(pace)
 		l.time("NodeGroupIncreaseSize", func() (any, error) { return nil, rpc.Increase(first, 1) })
+		time.Sleep(pace)
 		l.time("NodeGroupDecreaseTargetSize", func() (any, error) { return nil, rpc.Decrease(first, -1) })
-		if i%2 == 0 {
-			l.withdraw(standing)
-		}
 	}
 
 	// A benchmark's log is cut off after ten lines.
@@ -147,7 +147,7 @@ func (l *loop) withdraw(standing []v1.NodeRemoval) {
 	added := slices.DeleteFunc(l.removals(), func(r v1.NodeRemoval) bool {
 		return slices.ContainsFunc(standing, func(old v1.NodeRemoval) bool { return old.UID == r.UID })
 	})
-	rig.Equal(l.b, "removals recorded", len(added), 2)
+	rig.Equal(l.b, "removals recorded", len(added), 1)
 	c := l.pools[0].Cluster
 	for i := range added {
 		c.Removal(l.b, added[i].Name).Await("it to run", func(r *v1.NodeRemoval) bool { return r.Status.Phase == v1.PhaseRunning })

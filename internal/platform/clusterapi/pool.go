@@ -147,6 +147,7 @@ func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, 
 		if machines, err = p.core.Count(ctx, "machines", key.Namespace, &l.object().Spec.Selector); err != nil {
 			return err
 		}
+		machines = max(machines, int(l.object().Status.Replicas)) // either may lag
 	}
 	if err := pool.CheckResize(l.owner.Value, machines, to); err != nil {
 		return err

@@ -121,6 +121,7 @@ type NodeRef struct {
 type Status struct {
 	Phase              string `json:"phase"`
 	ObservedGeneration int64  `json:"observedGeneration"`
+	Replicas           int32  `json:"replicas"`
 	Conditions         `json:",inline"`
 	// V1Beta2 is where v1beta1 keeps the conditions that v1beta2 has at the top.
 	V1Beta2 Conditions `json:"v1beta2"`

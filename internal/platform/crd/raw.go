@@ -11,7 +11,8 @@ import (
 	"k8s.io/client-go/discovery"
 )
 
-// Count returns how many objects have some labels, past every cache. As a table they are a fraction of the size.
+// Count returns how many objects have some labels, by the API server's own cache: a consistent
+// list can wait 100 ms for etcd. It asks for a table, which is a fraction of the objects' size.
 func (g *Group) Count(ctx context.Context, resource, namespace string, selector *metav1.LabelSelector) (int, error) {
 	api, err := g.API(ctx)
 	if err != nil {
@@ -26,7 +27,7 @@ func (g *Group) Count(ctx context.Context, resource, namespace string, selector 
 		return 0, err
 	}
 	raw, err := server.RESTClient().Get().AbsPath("/apis", g.name, api.version).Namespace(namespace).Resource(resource).
-		Param("labelSelector", labels.String()).Param("includeObject", string(metav1.IncludeNone)).
+		Param("labelSelector", labels.String()).Param("resourceVersion", "0").Param("includeObject", string(metav1.IncludeNone)).
 		SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").Do(ctx).Raw()
 	var table metav1.Table
 	if err == nil {

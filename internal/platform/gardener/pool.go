@@ -90,6 +90,7 @@ func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, 
 	var machines int
 	if err == nil && to < l.deployment.Spec.Replicas {
 		machines, err = p.machines.Count(ctx, "machines", key.Namespace, &l.deployment.Spec.Selector)
+		machines = max(machines, int(l.deployment.Status.Replicas)) // either may lag
 	}
 	if err == nil {
 		err = pool.CheckResize(l.deployment.Spec.Replicas, machines, to)

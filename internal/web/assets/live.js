@@ -39,7 +39,11 @@ export function connect() {
   close();
   // A browser has only a few connections for each host, so a hidden tab gives its own up.
   if (document.hidden) return;
-  source = new EventSource(location.pathname + location.search);
+  // The ticket tells the server which rows came with the page. It is good only until the first update.
+  const url = new URL(location);
+  if (document.body.dataset.ticket) url.searchParams.set("ticket", document.body.dataset.ticket);
+  delete document.body.dataset.ticket;
+  source = new EventSource(url);
   timer = setTimeout(broken, silenceLimit);
   source.onerror = broken;
   source.addEventListener("beat", alive);

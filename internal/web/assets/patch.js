@@ -53,7 +53,7 @@ function patchNode(node, want) {
     if (node.nodeValue !== want.nodeValue) node.nodeValue = want.nodeValue;
     return;
   }
-  // The server leaves out a row that it has sent before.
+  // The server leaves out the rows that it has sent before.
   if (want.hasAttribute("data-same") || node.isEqualNode(want)) return;
   for (const name of node.getAttributeNames()) {
     if (!want.hasAttribute(name)) node.removeAttribute(name);
