@@ -2,13 +2,19 @@
 package again
 
 import (
+	"time"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 )
 
+// backoff is patient, because a Cluster that holds many pools' sizes is written to all the time.
+var backoff = wait.Backoff{Steps: 40, Duration: 10 * time.Millisecond, Jitter: 4}
+
 // OnConflict is retry.RetryOnConflict, which on its own reports a write that was interrupted or timed out as a success.
 func OnConflict(write func() error) (err error) {
-	_ = retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error {
+	_ = retry.OnError(backoff, apierrors.IsConflict, func() error {
 		err = write()
 		return err
 	})

@@ -152,8 +152,12 @@ func (m *planModel) shown() string {
 		for _, machine := range m.plan.Machines {
 			parts = append(parts, render.Settings(machine.Settings))
 		}
-		for _, guard := range m.plan.Waived {
-			parts = append(parts, slices.DeleteFunc(slices.Clone(m.plan.Warnings), func(w string) bool { return !strings.HasPrefix(w, string(guard)) })...)
+		for _, warning := range m.plan.Warnings {
+			if slices.ContainsFunc(m.plan.Waived, func(guard v1.Guard) bool { return strings.HasPrefix(warning, string(guard)) }) {
+				// What follows in brackets counts other nodes, and changes whenever one joins.
+				objection, _, _ := strings.Cut(warning, " (")
+				parts = append(parts, objection)
+			}
 		}
 	}
 	return digest(parts...)

@@ -121,7 +121,7 @@ func (l *loop) run(phase string, targets []target) {
 		l.withdraw(standing)
 		time.Sleep(pace)
 		l.time("NodeGroupIncreaseSize", func() (any, error) { return nil, rpc.Increase(first, 1) })
-		time.Sleep(pace)
+		time.Sleep(3 * pace) // MCM answers the increase with several writes; an autoscaler gives one up only after 15 minutes
 		l.time("NodeGroupDecreaseTargetSize", func() (any, error) { return nil, rpc.Decrease(first, -1) })
 	}
 

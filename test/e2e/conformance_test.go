@@ -22,7 +22,7 @@ type platform struct {
 }
 
 func platforms() []platform {
-	return []platform{{"Cluster API", plain}, {"topology", topo}, {"Rancher stand-in", ranch}, {"v1beta1", beta}, {"Gardener", garden}}
+	return []platform{{"Cluster API", plain}, {"topology", nextTopology()}, {"Rancher stand-in", ranch}, {"v1beta1", beta}, {"Gardener", garden}}
 }
 
 // bothControllers is one cluster for each controller of machines, and so for each protocol.

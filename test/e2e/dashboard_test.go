@@ -122,10 +122,11 @@ func (b board) staysPut(page *rig.Page, p *rig.Pool, picked, other rig.Machine) 
 	page.Press(kb.ArrowDown + kb.ArrowDown + kb.Enter)
 	page.See("#plan", "Drain "+picked.Node, "The machines stay")
 	page.Type("[name=reason]", "half typed")
-	top := rig.Find(rowOf(picked)) + ".getBoundingClientRect().top"
-	state := `[document.activeElement.name, document.activeElement.value, dialog.open, ` + rig.Find(rowOf(picked)+" input") + `.checked, scrollY > 0, Math.round(` + top + ` / 10)]`
+	// Other scenarios add rows above this one, so the scroll is judged by what is in sight.
+	inSight := "(box => box.bottom > 0 && box.top < innerHeight)(" + rig.Find(rowOf(picked)) + ".getBoundingClientRect())"
+	state := `[document.activeElement.name, document.activeElement.value, dialog.open, ` + rig.Find(rowOf(picked)+" input") + `.checked, scrollY > 0, ` + inSight + `]`
 	before := page.Eval(state)
-	rig.Contains(t, before, "reason,half typed,true,true,true")
+	rig.Contains(t, before, "reason,half typed,true,true,true,true")
 	p.PatchNode(other, `{"spec":{"unschedulable":true}}`)
 	page.See(rowOf(other)+" td.node", "Cordoned")
 	rig.Equal(t, "the page after an update", page.Eval(state), before)
@@ -247,8 +248,10 @@ func (b board) blockedDrain(t *testing.T) {
 
 	begin()
 	page.Go("/")
-	page.See("#running li:first-child", "Blocked", a.M[0].Node)
-	page.Click("#running li:first-child a")
+	ours := `#running a[href*="` + a.M[0].Node + `-"]`
+	page.See(ours, "Blocked", "will never allow this")
+	page.See("#running li:first-child", "Blocked")
+	page.Click(ours)
 	page.See(".blocker", "will never allow this", a.NS+"/web")
 	page.See("[aria-current=step]", "Draining")
 	page.Click(".blocker" + named("Set a timeout"))

@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -26,6 +27,9 @@ clusters:
   pools: [{name: twin, replicas: 1}]
 - {name: drains, sharesAPIServerWith: main, pools: [{name: drains-base, replicas: 1}]}
 - {name: topo, kind: Topology, sharesAPIServerWith: main, pools: [{name: topo-base, replicas: 1}]}
+- {name: topo-b, kind: Topology, sharesAPIServerWith: main, pools: [{name: topo-b-base, replicas: 1}]}
+- {name: topo-c, kind: Topology, sharesAPIServerWith: main, pools: [{name: topo-c-base, replicas: 1}]}
+- {name: topo-d, kind: Topology, sharesAPIServerWith: main, pools: [{name: topo-d-base, replicas: 1}]}
 - name: ranch
   kind: Rancher
   sharesAPIServerWith: main
@@ -116,6 +120,15 @@ func setUp() (operators []*rig.Operator, err error) {
 // shared is a cluster that the default namespace's operator serves, with its nodes on the first API server.
 func shared(name, kind string) rig.Cluster {
 	return rig.Cluster{Sandbox: sandbox, Name: name, Namespace: "default", Kind: kind, Server: "main"}
+}
+
+var topologyTurn atomic.Int32
+
+// nextTopology takes the topologies in turn. Each change makes the topology controller go
+// through all of a Cluster's pools, so one with every scenario's pools would take minutes over it.
+func nextTopology() rig.Cluster {
+	names := []string{"topo", "topo-b", "topo-c", "topo-d"}
+	return shared(names[int(topologyTurn.Add(1))%len(names)], "Topology")
 }
 
 // shoot is a Gardener cluster, which is a namespace. Each costs two processes, and only garden has an operator.
