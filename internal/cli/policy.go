@@ -85,11 +85,12 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 		return encode(a, output, item)
 	}
 	adopt := "no: the platform drains what others delete"
-	if item.Adopt {
+	switch {
+	case item.Adopt:
 		adopt = "yes: nodeshed drains what others delete"
-	} else if cluster.Caveats.NoHooks != "" {
+	case cluster.Caveats.NoHooks != "":
 		adopt = "no: " + cluster.Caveats.NoHooks
-	} else if !item.Drain {
+	case !item.Drain:
 		adopt = "no"
 	}
 	a.out.Say("Pool:          %s in cluster %s", item.Name, cluster.Key)

@@ -67,7 +67,7 @@ func (s *server) forbids(ctx context.Context, verb string, resource schema.Group
 
 // forbidsUncordon is forbids for the one write that goes to a workload cluster.
 func (s *server) forbidsUncordon(ctx context.Context, c *fleet.Cluster) string {
-	what := "patch nodes in cluster " + c.Key.String()
+	what := "patch nodes in cluster " + c.String()
 	ctx, cancel := context.WithTimeout(ctx, longestReview)
 	defer cancel()
 	switch conn := s.worlds.watched(c); {

@@ -43,7 +43,7 @@ func TestConformance(t *testing.T) {
 		"the target never got a node":               neverJoined,
 		"the write of the count goes wrong":         faultyCount,
 	}
-	// Platform by platform within each scenario: all of a topology's pools at once would queue on its one Cluster.
+	// Platform by platform within each scenario, so that few at a time queue on one Cluster object.
 	run := func(name string, scenario func(*testing.T, rig.Cluster), except ...string) {
 		for _, c := range platforms() {
 			if slices.Contains(except, c.Kind) {

@@ -46,7 +46,7 @@ var (
 	// proxy is in front of the operator of the namespaces default and garden, and oldAPI in front of that of the older sandbox.
 	proxy, oldAPI *rig.Proxy
 
-	plain, drains, beta, topo, ranch, garden rig.Cluster
+	plain, drains, beta, ranch, garden rig.Cluster
 
 	// uninstalled are the results of commands run before nodeshed was installed.
 	uninstalled = map[string]rig.Result{}
@@ -104,7 +104,7 @@ func setUp() (operators []*rig.Operator, err error) {
 	})
 
 	plain, drains = shared("main", "ClusterAPI"), shared("drains", "ClusterAPI")
-	topo, ranch = shared("topo", "Topology"), shared("ranch", "Rancher")
+	ranch = shared("ranch", "Rancher")
 	garden = shoot("garden")
 	beta = rig.Cluster{Sandbox: older, Name: "beta", Namespace: "default", Server: "beta", Via: oldAPI.Kubeconfig}
 	for c, namespaces := range map[rig.Cluster]string{plain: "default,garden", beta: "default"} {
