@@ -8,7 +8,7 @@ MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 GENERATOR := go tool -modfile=$(CURDIR)/tools/generators.mod
 
-.PHONY: build sandbox demo test unit bench generate lint clean
+.PHONY: build sandbox demo test unit race bench generate lint clean
 
 build:
 	go build -o bin/nodeshed ./cmd/nodeshed
@@ -40,6 +40,15 @@ test: sandbox build unit
 unit:
 	go test ./api/... ./internal/...
 	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher
+
+# The race detector needs a C compiler. Each process leaves its reports in a file, since the tests kill many.
+RACES := $(CURDIR)/bin/race/reports
+race: sandbox
+	CGO_ENABLED=1 go test -race ./api/... ./internal/...
+	CGO_ENABLED=1 go build -race -o bin/race/nodeshed ./cmd/nodeshed
+	rm -rf $(RACES) && mkdir $(RACES)
+	cd test/e2e && NODESHED_BINARY=$(CURDIR)/bin/race/nodeshed GORACE='log_path=$(RACES)/race atexit_sleep_ms=0' \
+		go test -count=1 -timeout=90m -parallel=10 $(ARGS); status=$$?; ! grep -rh '' $(RACES) && exit $$status
 
 bench: sandbox build
 	go test -run='^$$' -bench=. -benchtime=1x -timeout=60m -v ./test/bench $(ARGS)

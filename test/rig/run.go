@@ -57,6 +57,11 @@ func (b *buffer) String() string {
 	return b.b.String()
 }
 
+// env keeps the user's own kubeconfig and settings from a command.
+func (s *Sandbox) env(kubeconfig string) []string {
+	return []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir, "GORACE=" + os.Getenv("GORACE")}
+}
+
 // Launch starts nodeshed or kubectl. It is killed if it outlasts two waits.
 func (s *Sandbox) Launch(kubeconfig, stdin, program string, args ...string) *Running {
 	return s.launchFor(2*Patience, kubeconfig, stdin, program, args...)
@@ -69,7 +74,7 @@ func (s *Sandbox) launchFor(limit time.Duration, kubeconfig, stdin, program stri
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	r := &Running{Cmd: exec.CommandContext(ctx, path, args...), cancel: cancel}
-	r.Env = []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir}
+	r.Env = s.env(kubeconfig)
 	r.Stdin, r.Stdout, r.Stderr = strings.NewReader(stdin), &r.stdout, &r.stderr
 	dieWithParent(r.Cmd)
 	if err := r.Start(); err != nil {
@@ -115,7 +120,7 @@ func (s *Sandbox) StartOperator(kubeconfig string, args ...string) (*Operator, e
 	}
 	defer log.Close()
 	o := &Operator{Cmd: exec.Command(Binary("nodeshed"), append([]string{"operator"}, args...)...), log: log.Name()}
-	o.Env, o.Stderr = []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir}, log
+	o.Env, o.Stderr = s.env(kubeconfig), log
 	dieWithParent(o.Cmd)
 	return o, o.Start()
 }

@@ -52,8 +52,13 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
-// Binary is the path of a binary that make has built.
-func Binary(name string) string { return filepath.Join(Root(), "bin", name) }
+// Binary is the path of a binary that make has built. NODESHED_BINARY names another build of the product.
+func Binary(name string) string {
+	if other := os.Getenv("NODESHED_BINARY"); other != "" && name == "nodeshed" {
+		return other
+	}
+	return filepath.Join(Root(), "bin", name)
+}
 
 // Start brings a fleet up. It ends with this process, however that ends.
 func Start(fleet string) (*Sandbox, error) {
