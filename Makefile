@@ -58,6 +58,9 @@ generate:
 	$(TOOL) controller-gen crd paths=./api/... output:crd:dir=internal/install/crds
 	$(GENERATOR) templ generate -log-level=warn -path internal/web
 	$(GENERATOR) buf generate --template internal/autoscaler/wire/buf.gen.yaml
+	$(if $(wildcard internal/reference),go run ./internal/reference)
+
+-include dist.mk
 
 lint:
 	$(TOOL) golangci-lint run ./...
