@@ -2,10 +2,12 @@ package cli
 
 import (
 	"log/slog"
+	"net"
 	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodeshed/nodeshed/internal/operator"
 	"github.com/nodeshed/nodeshed/internal/request"
@@ -19,8 +21,8 @@ func (a *app) operatorCommand() *cobra.Command {
 		Use:   "operator",
 		Short: "Run the operator, in a pod or anywhere with a kubeconfig",
 		Long: "Run the operator, which carries out NodeRemovals and keeps PoolPolicies in force.\n" +
-			"It serves every namespace, or those that -n lists. Its lease is in the first of those,\n" +
-			"else in its pod's namespace, else in the kubeconfig's.",
+			"It serves every namespace, or those that -n lists. Its lease is in --lease-namespace,\n" +
+			"else in the first of those, else in its pod's namespace, else in the kubeconfig's.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if a.cluster != "" || len(a.workloadContexts) > 0 {
@@ -30,13 +32,14 @@ func (a *app) operatorCommand() *cobra.Command {
 			if err := provider.complete(cmd.Flags(), &opts); err != nil {
 				return err
 			}
+			if err := checkOperator(&opts); err != nil {
+				return err
+			}
 			conn, err := a.connect()
 			if err != nil {
 				return err
 			}
-			if len(opts.Namespaces) > 0 {
-				opts.LeaseNamespace = opts.Namespaces[0]
-			} else if opts.LeaseNamespace, _, err = a.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+			if opts.LeaseNamespace, err = a.leaseNamespace(&opts); err != nil {
 				return err
 			}
 			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(a.err, nil))
@@ -48,8 +51,31 @@ func (a *app) operatorCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", true, "Work only while holding the lease, so that several can run")
+	flags.StringVar(&opts.LeaseNamespace, "lease-namespace", "", "The namespace of that lease")
+	flags.StringVar(&opts.MetricsAddress, "metrics-listen", "", "Serve Prometheus metrics at /metrics here, as HOST:PORT; port 0 picks a free one and logs it")
 	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
 	flags.Var(choiceFlag(&logFormat, "json", "text"), "log-format", "json (the default) or text")
 	provider.bind(flags, &opts.Autoscaler)
 	return cmd
+}
+
+func checkOperator(opts *operator.Options) error {
+	if ns := opts.LeaseNamespace; ns != "" && len(validation.IsDNS1123Label(ns)) > 0 {
+		return usage("--lease-namespace %q is not a namespace's name", ns)
+	}
+	if _, _, err := net.SplitHostPort(opts.MetricsAddress); opts.MetricsAddress != "" && err != nil {
+		return usage("--metrics-listen takes HOST:PORT, such as 127.0.0.1:8080, not %q", opts.MetricsAddress)
+	}
+	return nil
+}
+
+func (a *app) leaseNamespace(opts *operator.Options) (string, error) {
+	switch {
+	case opts.LeaseNamespace != "":
+		return opts.LeaseNamespace, nil
+	case len(opts.Namespaces) > 0:
+		return opts.Namespaces[0], nil
+	}
+	namespace, _, err := a.kube.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
 }

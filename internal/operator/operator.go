@@ -35,6 +35,8 @@ type Options struct {
 	LeaderElect    bool
 	LeaseNamespace string
 	HealthAddress  string
+	// MetricsAddress is empty if no metrics are to be served.
+	MetricsAddress string
 	Logger         logr.Logger
 	Autoscaler     autoscaler.Options
 }
@@ -73,6 +75,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		err = mgr.Add(provider)
 	}
 	if err := errors.Join(err,
+		serveMetrics(mgr, opts.MetricsAddress),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("management-cluster", func(r *http.Request) error { return checkAccess(r.Context(), conn, opts.Namespaces) }),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
