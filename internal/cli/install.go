@@ -1,44 +1,168 @@
 package cli
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/version"
 )
 
+// installPatience is the default of --wait-timeout for install and uninstall.
+const installPatience = 5 * time.Minute
+
+// installing is one run of install.
+type installing struct {
+	*app
+	install.Options
+	waitFlags
+	crdsOnly, dryRun bool
+	output           format
+	// providerGiven tells an empty --autoscaler-cluster, which turns the provider off, from none.
+	providerGiven bool
+}
+
 func (a *app) installCommand() *cobra.Command {
-	var crdsOnly, dryRun bool
-	var output format
+	i := &installing{app: a, waitFlags: waitFlags{timeout: &metav1.Duration{Duration: installPatience}}}
 	cmd := &cobra.Command{
-		Use:   "install --crds-only",
-		Short: "Install or upgrade nodeshed's CRDs on the management cluster",
-		Args:  cobra.NoArgs,
+		Use:   "install",
+		Short: "Install or upgrade nodeshed on the management cluster",
+		Long: "Apply the CRDs, the roles and the operator's Deployment, and wait until it is ready. It goes in the\n" +
+			"namespace nodeshed, or the one that -n names. Run again, it upgrades in place and keeps what is not given.\n" +
+			"No image is published: `make dist` builds one for your own registry.",
+		Example: "  nodeshed install --image registry.example.com/nodeshed:v1.0.0\n" +
+			"  nodeshed install --image registry.example.com/nodeshed:v1.0.0 --dry-run -o yaml\n" +
+			"  nodeshed install --crds-only",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			switch {
-			case !crdsOnly:
-				return usage("only the CRDs can be installed; give --crds-only, then run `nodeshed operator`")
-			case output != "" && !dryRun:
-				return usage("--output goes with --dry-run")
-			case dryRun:
-				manifests, err := install.Manifests()
-				for i := 0; i < len(manifests) && err == nil; i++ {
-					_, err = a.out.Write(manifests[i])
-				}
+			if err := i.complete(cmd); err != nil {
 				return err
 			}
-			conn, err := a.connect()
-			if err != nil {
-				return err
+			if i.dryRun {
+				return i.print()
 			}
-			names, err := install.CRDs(cmd.Context(), conn)
-			for _, name := range names {
-				a.out.Say("%s installed", name)
-			}
-			return err
+			return i.run(cmd.Context())
 		},
 	}
-	cmd.Flags().BoolVar(&crdsOnly, "crds-only", false, "Install the CRDs and nothing else")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Print the manifests and change nothing")
-	output.bind(cmd, formatYAML)
+	flags := cmd.Flags()
+	flags.StringVar(&i.Image, "image", "", "The operator's image")
+	flags.StringVar(&i.AutoscalerCluster, "autoscaler-cluster", "", "Serve the autoscaler provider for this cluster, as NAMESPACE/NAME; empty turns it off")
+	flags.BoolVar(&i.crdsOnly, "crds-only", false, "Install the CRDs and nothing else")
+	flags.BoolVar(&i.dryRun, "dry-run", false, "Print the manifests and change nothing")
+	flags.BoolVar(&i.noWait, "no-wait", false, "Do not wait for the operator to be ready")
+	durationFlag(flags, &i.timeout, "wait-timeout", "Stop waiting after this long, with exit code 5 (default 5m)")
+	i.output.bind(cmd, formatYAML)
 	return cmd
+}
+
+func (i *installing) complete(cmd *cobra.Command) error {
+	i.Image, i.AutoscalerCluster = strings.TrimSpace(i.Image), tidy(i.AutoscalerCluster)
+	i.providerGiven = cmd.Flags().Changed("autoscaler-cluster")
+	switch imageGiven := cmd.Flags().Changed("image"); {
+	case i.output != "" && !i.dryRun:
+		return usage("--output goes with --dry-run")
+	case i.crdsOnly && (imageGiven || i.providerGiven):
+		return usage("--crds-only installs no operator, so it takes neither --image nor --autoscaler-cluster")
+	case i.crdsOnly:
+		return nil
+	case i.cluster != "":
+		return usage("install serves every cluster, so it takes no --cluster; --context names the management cluster")
+	case imageGiven && i.Image == "":
+		return usage("--image is empty")
+	}
+	i.Namespace = tidy(*i.kube.Namespace)
+	if err := i.Check(); err != nil {
+		return usage("%v", err)
+	}
+	i.Image = cmp.Or(i.Image, version.Get().Image)
+	return nil
+}
+
+// print reads nothing from a cluster, so that the same flags always give the same text.
+func (i *installing) print() error {
+	manifests, err := install.CRDs()
+	if !i.crdsOnly {
+		if i.Image == "" {
+			i.Image = version.LocalImage(version.Get().Version)
+			i.err.Say("No image is published, so this names %s, which no node can pull; give --image.", i.Image)
+		}
+		i.Namespace = cmp.Or(i.Namespace, install.DefaultNamespace)
+		manifests, err = install.Manifests(i.Options)
+	}
+	for n := 0; n < len(manifests) && err == nil; n++ {
+		_, err = i.out.Write(manifests[n].YAML)
+	}
+	return err
+}
+
+func (i *installing) run(ctx context.Context) error {
+	conn, err := i.connect()
+	if err != nil {
+		return err
+	}
+	cluster, err := install.Connect(conn.Config)
+	if err != nil {
+		return err
+	}
+	installed := func(m install.Manifest) { i.out.Say("%s installed", m) }
+	if i.crdsOnly {
+		crds, err := install.CRDs()
+		if err != nil {
+			return err
+		}
+		return cluster.Apply(ctx, crds, installed)
+	}
+	found, err := cluster.Installed(ctx)
+	if err == nil {
+		err = i.inherit(found)
+	}
+	if err == nil {
+		err = cluster.Install(ctx, i.Options, installed)
+	}
+	if err != nil || i.noWait {
+		return err
+	}
+	return i.awaitReady(ctx, cluster)
+}
+
+// inherit fills in what was not given from what is installed.
+func (i *installing) inherit(found install.Installation) error {
+	switch {
+	case found.HelmRelease != "":
+		return usage("the Helm release %s/%s has installed nodeshed; upgrade it with `helm upgrade`", found.Namespace, found.HelmRelease)
+	case i.Namespace != "" && found.Namespace != "" && i.Namespace != found.Namespace:
+		return usage("nodeshed is installed in namespace %s, and two operators may not serve one cluster; leave out -n, or uninstall first", found.Namespace)
+	case i.Image == "" && found.Image == "":
+		return usage("no image is published, so give --image with one that `make dist` built; or give --crds-only, and run `nodeshed operator` yourself")
+	case i.Image == "":
+		i.Image = found.Image
+		i.err.Say("Keeping the image %s; --image changes it.", i.Image)
+	}
+	if i.Namespace = cmp.Or(i.Namespace, found.Namespace, install.DefaultNamespace); !i.providerGiven {
+		i.AutoscalerCluster = found.AutoscalerCluster
+	}
+	return nil
+}
+
+func (i *installing) awaitReady(ctx context.Context, cluster install.Cluster) error {
+	waiting, cancel := i.within(ctx)
+	defer cancel()
+	last := "it has only just been applied"
+	err := cluster.AwaitReady(waiting, i.Namespace, func(why string) {
+		last = why
+		i.err.Say("Waiting: %s.", why)
+	})
+	switch {
+	case err == nil:
+		i.out.Say("The operator is ready in namespace %s.", i.Namespace)
+	case errors.Is(waiting.Err(), context.DeadlineExceeded):
+		return exitWith(exitRunning, "Installed, but the operator is not ready yet: %s.", last)
+	}
+	return err
 }

@@ -19,7 +19,7 @@ import (
 func (d Doctor) examineAccess(ctx context.Context, clusters []*fleet.Cluster) ([]Finding, error) {
 	if _, err := d.Session.Policies(ctx, d.Session.Namespace); errors.Is(err, install.ErrMissing) {
 		return []Finding{{Check: CheckOperator, Message: "nodeshed is not installed, so it can plan but not remove",
-			Remedy: "nodeshed install --crds-only, then run `nodeshed operator`"}}, nil
+			Remedy: "nodeshed install --image IMAGE; or `nodeshed install --crds-only`, then run `nodeshed operator`"}}, nil
 	}
 	var namespaces []string
 	for _, c := range clusters {

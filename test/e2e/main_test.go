@@ -71,6 +71,12 @@ func TestMain(m *testing.M) {
 	for _, o := range operators {
 		o.Kill()
 	}
+	if err == nil {
+		if err := checkPermissions(code == 0); err != nil {
+			fmt.Println("FAIL:", err)
+			code = 1
+		}
+	}
 	if rig.Chromium() == "" {
 		fmt.Println("Skipped the dashboard's browser tests: there is no Chromium. Install it, or give its path in NODESHED_CHROMIUM.")
 	}
@@ -102,6 +108,8 @@ func setUp() (operators []*rig.Operator, err error) {
 		}
 		return hidden
 	})
+	// Older API servers cannot stream a list through a watch, so there a cache starts with a plain one.
+	older.OperatorEnv = []string{"KUBE_FEATURE_WatchListClient=false"}
 
 	plain, drains = shared("main", "ClusterAPI"), shared("drains", "ClusterAPI")
 	ranch = shared("ranch", "Rancher")

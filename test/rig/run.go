@@ -112,15 +112,23 @@ type Operator struct {
 	log string
 }
 
-// StartOperator runs an operator whose log is kept with the sandbox's.
+// StartOperator runs an operator under the shipped ServiceAccount, whoever the kubeconfig's user is. Its log is kept with the sandbox's.
 func (s *Sandbox) StartOperator(kubeconfig string, args ...string) (*Operator, error) {
+	kubeconfig, err := s.asAccount(kubeconfig, args)
+	if err != nil {
+		return nil, err
+	}
+	return s.startOperator(kubeconfig, args)
+}
+
+func (s *Sandbox) startOperator(kubeconfig string, args []string) (*Operator, error) {
 	log, err := os.CreateTemp(filepath.Join(s.Dir, "logs"), "operator-*.log")
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
 	o := &Operator{Cmd: exec.Command(Binary("nodeshed"), append([]string{"operator"}, args...)...), log: log.Name()}
-	o.Env, o.Stderr = s.env(kubeconfig), log
+	o.Env, o.Stderr = append(s.env(kubeconfig), s.OperatorEnv...), log
 	dieWithParent(o.Cmd)
 	return o, o.Start()
 }

@@ -36,6 +36,8 @@ import (
 type Sandbox struct {
 	Dir        string
 	Management client.WithWatch
+	// OperatorEnv is added to each operator's environment.
+	OperatorEnv []string
 
 	cmd      *exec.Cmd
 	lifeline io.Closer
@@ -44,6 +46,10 @@ type Sandbox struct {
 	mu         sync.Mutex
 	ledger     []Entry
 	ledgerRead int
+
+	// granted are the API servers that have the operator's account.
+	granting sync.Mutex
+	granted  []string
 }
 
 // Root is the repository's folder.
@@ -192,7 +198,9 @@ func (s *Sandbox) Writes(t testing.TB, server, containing string) []Write {
 		if bytes.HasSuffix(line, []byte("\n")) && bytes.Contains(line, []byte(containing)) {
 			var w Write
 			Check(t, json.Unmarshal(line, &w))
-			writes = append(writes, w)
+			if !slices.Contains([]string{"get", "list", "watch"}, w.Verb) {
+				writes = append(writes, w)
+			}
 		}
 	}
 	return writes

@@ -1,0 +1,106 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Install installs or upgrades everything, and tells of each object that it has written.
+func (c Cluster) Install(ctx context.Context, o Options, installed func(Manifest)) error {
+	manifests, err := Manifests(o)
+	if err != nil {
+		return err
+	}
+	if o.AutoscalerCluster != "" {
+		if err := c.checkProviderSecret(ctx, o.Namespace); err != nil {
+			return err
+		}
+	}
+	if err := c.Apply(ctx, manifests, installed); err != nil || o.AutoscalerCluster != "" {
+		return err
+	}
+	all, err := Everything(o.Namespace)
+	for _, m := range all {
+		if m.Kind() == kindService {
+			err = client.IgnoreNotFound(c.Delete(ctx, m.Object()))
+		}
+	}
+	return err
+}
+
+// checkProviderSecret spares a rollout of pods that could never start.
+func (c Cluster) checkProviderSecret(ctx context.Context, namespace string) error {
+	var secret corev1.Secret
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ProviderSecret}, &secret); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("looking for the provider's certificates: %w", err)
+	}
+	for _, key := range []string{"tls.crt", "tls.key", "ca.crt"} {
+		if len(secret.Data[key]) == 0 {
+			return fmt.Errorf("the autoscaler provider needs the Secret %s/%s with tls.crt, tls.key and ca.crt; create it first", namespace, ProviderSecret)
+		}
+	}
+	return nil
+}
+
+// Apply writes manifests by server-side apply, so fields that others have added stay.
+// It rehearses them all first: one that would be rejected leaves the cluster as it was.
+func (c Cluster) Apply(ctx context.Context, manifests []Manifest, installed func(Manifest)) error {
+	for _, m := range manifests {
+		// What is not found is a namespace or a role that an earlier manifest would have made.
+		if _, err := c.apply(ctx, m, client.DryRunAll); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("%w; nothing was changed", err)
+		}
+	}
+	for _, m := range manifests {
+		wrote, err := c.apply(ctx, m)
+		if err == nil && m.Kind() == kindCRD {
+			err = c.awaitServed(ctx, m)
+		}
+		if err != nil {
+			return err
+		}
+		if wrote {
+			installed(m)
+		}
+	}
+	return nil
+}
+
+func (c Cluster) apply(ctx context.Context, m Manifest, opts ...client.PatchOption) (wrote bool, err error) {
+	obj := m.Object()
+	// A namespace that exists may hold others' pods, so its Pod Security level is left alone.
+	if m.Kind() == kindNamespace {
+		err = c.Get(ctx, client.ObjectKeyFromObject(obj), obj)
+	}
+	if wrote = m.Kind() != kindNamespace || apierrors.IsNotFound(err); wrote {
+		err = c.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, m.YAML), append(opts, client.FieldOwner("nodeshed"), client.ForceOwnership)...)
+	}
+	if err == nil && obj.DeletionTimestamp != nil {
+		err = errors.New("it is being deleted; wait until it is gone, or finish with `nodeshed uninstall`")
+	}
+	if err != nil {
+		return false, fmt.Errorf("installing %s: %w", m, err)
+	}
+	return wrote, nil
+}
+
+func (c Cluster) awaitServed(ctx context.Context, m Manifest) error {
+	if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		var crd apiextensionsv1.CustomResourceDefinition
+		err := c.Get(ctx, client.ObjectKeyFromObject(m.Object()), &crd)
+		return apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established), err
+	}); err != nil {
+		return fmt.Errorf("waiting for %s to be served: %w", m, err)
+	}
+	return nil
+}

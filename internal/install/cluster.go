@@ -1,0 +1,68 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Cluster is a management cluster, as a place to install in.
+type Cluster struct{ client.Client }
+
+// Connect prepares a client for the kinds in the manifests.
+func Connect(cfg *rest.Config) (Cluster, error) {
+	kinds := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(kinds), apiextensionsv1.AddToScheme(kinds)); err != nil {
+		return Cluster{}, err
+	}
+	c, err := client.New(cfg, client.Options{Scheme: kinds})
+	return Cluster{c}, err
+}
+
+// Installation is what a cluster has. Its options are empty if that is nothing.
+type Installation struct {
+	Options
+	// HelmRelease is set if Helm installed it.
+	HelmRelease string
+}
+
+// Installed reads the options back from the objects that they made.
+func (c Cluster) Installed(ctx context.Context) (found Installation, err error) {
+	var binding rbacv1.ClusterRoleBinding
+	if err := c.Get(ctx, client.ObjectKey{Name: Name}, &binding); err != nil || len(binding.Subjects) == 0 {
+		return found, lookingFor(err)
+	}
+	found.Namespace, found.HelmRelease = binding.Subjects[0].Namespace, binding.Annotations["meta.helm.sh/release-name"]
+	var d appsv1.Deployment
+	if err := c.Get(ctx, client.ObjectKey{Namespace: found.Namespace, Name: Name}, &d); err != nil {
+		return found, lookingFor(err)
+	}
+	for _, container := range d.Spec.Template.Spec.Containers {
+		if container.Name != "operator" {
+			continue
+		}
+		found.Image = container.Image
+		for _, arg := range container.Args {
+			if cluster, ok := strings.CutPrefix(arg, "--autoscaler-cluster="); ok {
+				found.AutoscalerCluster = cluster
+			}
+		}
+	}
+	return found, nil
+}
+
+func lookingFor(err error) error {
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("looking for an installation: %w", err)
+	}
+	return nil
+}
