@@ -96,6 +96,16 @@ func (p *Pool) Judge(want Outcome) (problems []string) {
 		if m.Deleting && !slices.ContainsFunc(p.M, func(old Machine) bool { return old.UID == m.UID && old.Deleting }) {
 			report("wrong machine: %s is being deleted", m.Name)
 		}
+	}
+	return append(problems, p.Leftovers(want)...)
+}
+
+// Leftovers returns what nodeshed has left on the pool, its machines and their nodes, beyond what the outcome allows.
+func (p *Pool) Leftovers(want Outcome) (problems []string) {
+	p.T.Helper()
+	report := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
+	destroyed := p.Events("destroyed")
+	for _, m := range p.Machines() {
 		for _, trace := range append(traces(m.Annotations, m.Finalizers...), traces(m.Labels)...) {
 			if !want.Policy || !strings.HasSuffix(trace, "=nodeshed-policy") {
 				report("machine %s keeps %s", m.Name, trace)
@@ -171,15 +181,18 @@ func traces(annotations map[string]string, more ...string) []string {
 // AwaitRest waits until the pool's controllers have nothing left to do, and have had time to show it.
 func (p *Pool) AwaitRest() {
 	p.T.Helper()
-	Eventually(p.T, "pool "+p.Name+" to come to rest", func() error {
-		before, err := p.state()
-		if err != nil {
-			return err
-		}
-		time.Sleep(calm)
-		after, err := p.state()
-		return cmp.Or(err, Unless(after == before, "it keeps changing: %s", after))
-	})
+	Eventually(p.T, "pool "+p.Name+" to come to rest", p.Unrest)
+}
+
+// Unrest watches the pool for a moment, and says why it is not at rest.
+func (p *Pool) Unrest() error {
+	before, err := p.state()
+	if err != nil {
+		return err
+	}
+	time.Sleep(calm)
+	after, err := p.state()
+	return cmp.Or(err, Unless(after == before, "it keeps changing: %s", after))
 }
 
 func (p *Pool) state() (string, error) {

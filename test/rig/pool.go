@@ -192,6 +192,21 @@ func (p *Pool) Await(what string, matches func(Machine) bool) (found Machine) {
 	return found
 }
 
+// Sets names the pool's MachineSets.
+func (p *Pool) Sets() (names []string) {
+	p.T.Helper()
+	for _, set := range p.list(SetKind) {
+		names = append(names, set.GetName())
+	}
+	return names
+}
+
+// In returns the pool for a subtest.
+func (p Pool) In(t testing.TB) *Pool {
+	p.T = t
+	return &p
+}
+
 // IsNew reports whether a machine has come since the test last took stock.
 func (p *Pool) IsNew(m Machine) bool {
 	return !slices.ContainsFunc(p.M, func(old Machine) bool { return old.UID == m.UID })

@@ -16,12 +16,18 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/site"
 )
 
-// newOrder is a command that passes its one argument to the running sandbox.
+// newOrder is a command that passes its argument to the running sandbox.
 func newOrder(dir *site.Dir, use, short string) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(1), RunE: func(cmd *cobra.Command, args []string) error {
-		_, err := control.Send(cmd.Context(), *dir, cmd.Name(), args[0])
+		_, err := control.Send(cmd.Context(), *dir, cmd.Name(), strings.Join(args, " "))
 		return err
 	}}
+}
+
+func newLag(dir *site.Dir) *cobra.Command {
+	cmd := newOrder(dir, "lag DELAY [RESOURCE...]", "Delay the machine controllers' watches of Machines, or of other resources; 0 ends the delay")
+	cmd.Args = cobra.MinimumNArgs(1)
+	return cmd
 }
 
 func newApply(dir *site.Dir) *cobra.Command {

@@ -3,6 +3,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -12,8 +13,11 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/site"
 )
@@ -47,13 +51,13 @@ func Serve(s *site.Site, dir site.Dir) error {
 		return s.Apply(ctx, f)
 	})
 	order("lag", func(_ context.Context, arg string) error {
-		d, err := time.ParseDuration(arg)
-		if err != nil || d < 0 {
-			return fmt.Errorf("%q is not a delay such as 2s, or 0 for none", arg)
+		d, resources, err := parseLag(arg)
+		if err == nil {
+			s.SetLag(d, resources...)
 		}
-		s.SetLag(d)
-		return nil
+		return err
 	})
+	order("restart", func(_ context.Context, cluster string) error { return s.RestartControllers(cluster) })
 	order("stop-vm", s.StopVM)
 	order("cut", func(_ context.Context, cluster string) error { return s.SetCut(cluster, true) })
 	order("mend", func(_ context.Context, cluster string) error { return s.SetCut(cluster, false) })
@@ -79,4 +83,20 @@ func Serve(s *site.Site, dir site.Dir) error {
 		return err
 	}
 	return os.WriteFile(dir.Control(), data, 0o600)
+}
+
+// parseLag reads a delay, and then the resources that it is for.
+func parseLag(arg string) (time.Duration, []string, error) {
+	delay, rest, _ := strings.Cut(strings.ToLower(strings.TrimSpace(arg)), " ")
+	d, err := time.ParseDuration(delay)
+	if err != nil || d < 0 {
+		return 0, nil, fmt.Errorf("%q is not a delay such as 2s, or 0 for none", delay)
+	}
+	resources := strings.Fields(cmp.Or(rest, "machines"))
+	for _, resource := range resources {
+		if !slices.Contains(fault.Lagging, resource) {
+			return 0, nil, fmt.Errorf("%q is none of %s", resource, strings.Join(fault.Lagging, ", "))
+		}
+	}
+	return d, resources, nil
 }

@@ -6,39 +6,50 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strings"
+	"path"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
 )
 
+// Lagging are the resources whose watches can be delayed.
+var Lagging = []string{"machines", "machinesets", "machinedeployments", "kubeadmcontrolplanes"}
+
 // Lag stands between the machine controllers and their API server, and makes
-// their watches of Machines run late, as a busy cache does.
+// their watches run late, as a busy cache does.
 type Lag struct {
 	Address string
-	delay   atomic.Int64
+	delays  atomic.Pointer[map[string]time.Duration]
 }
 
 // StartLag serves TLS with the tls.crt and tls.key in certDir. Callers bring their own token.
 func StartLag(upstream *rest.Config, certDir string) (*Lag, error) {
 	l := &Lag{}
+	l.Set(0)
 	var err error
 	l.Address, err = startProxy(upstream, certDir, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
-		if err == nil && req.URL.Query().Get("watch") == "true" && strings.HasSuffix(req.URL.Path, "/machines") {
-			resp.Body = l.late(req.Context(), resp.Body)
+		if err == nil && req.URL.Query().Get("watch") == "true" && slices.Contains(Lagging, path.Base(req.URL.Path)) {
+			resp.Body = l.late(req.Context(), path.Base(req.URL.Path), resp.Body)
 		}
 		return resp, err
 	})
 	return l, err
 }
 
-// Set changes the delay for events from now on.
-func (l *Lag) Set(d time.Duration) { l.delay.Store(int64(d)) }
+// Set delays the events of some resources from now on, and those of no other.
+func (l *Lag) Set(d time.Duration, resources ...string) {
+	delays := map[string]time.Duration{}
+	for _, resource := range resources {
+		delays[resource] = d
+	}
+	l.delays.Store(&delays)
+}
 
 // late shifts a stream in time. It reads ahead, so that delays do not add up.
-func (l *Lag) late(ctx context.Context, body io.ReadCloser) io.ReadCloser {
+func (l *Lag) late(ctx context.Context, resource string, body io.ReadCloser) io.ReadCloser {
 	type chunk struct {
 		data []byte
 		due  time.Time
@@ -51,7 +62,7 @@ func (l *Lag) late(ctx context.Context, body io.ReadCloser) io.ReadCloser {
 		for {
 			n, err := body.Read(buf)
 			select {
-			case chunks <- chunk{bytes.Clone(buf[:n]), time.Now().Add(time.Duration(l.delay.Load()))}:
+			case chunks <- chunk{bytes.Clone(buf[:n]), time.Now().Add((*l.delays.Load())[resource])}:
 			case <-ctx.Done():
 				return
 			}

@@ -87,6 +87,7 @@ func (h *Host) startAPIServer(ctx context.Context, name string) (cp *ControlPlan
 		"--disable-admission-plugins=ServiceAccount",
 		"--feature-gates=APIResponseCompression=false", // on loopback it only costs time
 		"--audit-policy-file="+policy, "--audit-log-path="+filepath.Join(h.LogDir, name+"-audit.jsonl"),
+		"--audit-log-maxsize=0", // tests read it from the start
 	); err != nil {
 		return nil, "", err
 	}

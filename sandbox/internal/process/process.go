@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -22,28 +23,62 @@ type Group struct {
 
 	mu       sync.Mutex
 	stopped  bool
-	children []*os.Process
+	children map[name]*child
 	running  sync.WaitGroup
+}
+
+type name struct{ cluster, component string }
+
+type child struct {
+	*os.Process
+	args []string
+	// dismissed is set before a kill that is no failure.
+	dismissed atomic.Bool
+	ended     chan struct{}
 }
 
 // NewGroup returns a group that calls failed when a process ends by itself.
 func NewGroup(logDir string, failed func(error)) *Group {
-	return &Group{logDir: logDir, failed: failed}
+	return &Group{logDir: logDir, failed: failed, children: map[name]*child{}}
 }
 
 // Start runs a component, with its output in a log file named after it and its cluster.
 func (g *Group) Start(cluster, component string, args ...string) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.start(name{cluster, component}, args)
+}
+
+// Restart kills a component with no warning, and starts it again.
+func (g *Group) Restart(cluster, component string) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	n := name{cluster, component}
+	c := g.children[n]
+	if c == nil {
+		return fmt.Errorf("%s of %s has not started", component, cluster)
+	}
+	c.dismissed.Store(true)
+	_ = c.Kill()
+	<-c.ended
+	return g.start(n, c.args)
+}
+
+func (g *Group) start(n name, args []string) error {
+	if g.stopped {
+		return fmt.Errorf("starting %s: the sandbox is stopping", n.component)
+	}
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	log, err := os.Create(filepath.Join(g.logDir, cluster+"-"+component+".log"))
+	log, err := os.OpenFile(filepath.Join(g.logDir, n.cluster+"-"+n.component+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 
-	cmd := exec.Command(self, append([]string{Verb, component}, args...)...)
+	cmd := exec.Command(self, append([]string{Verb, n.component}, args...)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// Nothing of the user's environment, so that no component finds their kubeconfig.
 	cmd.Env = []string{"HOME=" + g.logDir, "GOGC=400"}
@@ -52,19 +87,17 @@ func (g *Group) Start(cluster, component string, args ...string) error {
 	if _, err := cmd.StdinPipe(); err != nil { // see ExitWithParent
 		return err
 	}
-
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.stopped {
-		return fmt.Errorf("starting %s: the sandbox is stopping", component)
-	}
 	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("starting %s: %w", component, err)
+		return fmt.Errorf("starting %s: %w", n.component, err)
 	}
-	g.children = append(g.children, cmd.Process)
+	c := &child{Process: cmd.Process, args: args, ended: make(chan struct{})}
+	g.children[n] = c
 	g.running.Go(func() {
 		_ = cmd.Wait()
-		g.failed(fmt.Errorf("%s of %s ended (%s); see %s", component, cluster, cmd.ProcessState, log.Name()))
+		close(c.ended)
+		if !c.dismissed.Load() {
+			g.failed(fmt.Errorf("%s of %s ended (%s); see %s", n.component, n.cluster, cmd.ProcessState, log.Name()))
+		}
 	})
 	return nil
 }
@@ -73,8 +106,8 @@ func (g *Group) Start(cluster, component string, args ...string) error {
 func (g *Group) Stop() {
 	g.mu.Lock()
 	g.stopped = true
-	for _, child := range g.children {
-		_ = child.Kill()
+	for _, c := range g.children {
+		_ = c.Kill()
 	}
 	g.mu.Unlock()
 	g.running.Wait()

@@ -2,6 +2,7 @@ package site
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 )
@@ -52,6 +54,25 @@ func (s *Site) startManager(component, kubeconfig string, providers ...capi.Prov
 	}
 	return s.host.Processes.Start(fleetfile.Management, component,
 		"--kubeconfig="+kubeconfig, "--cert-dir="+creds.Dir, "--webhook-port="+strconv.Itoa(port))
+}
+
+// RestartControllers kills the processes that run a cluster's machines, and starts them again.
+// Cluster API's serve every cluster of theirs, and its webhooks too.
+func (s *Site) RestartControllers(name string) error {
+	s.mu.Lock()
+	c := s.clusters[name]
+	s.mu.Unlock()
+	processes := s.host.Processes
+	switch {
+	case c == nil:
+		return fmt.Errorf("the fleet has no cluster %q", name)
+	case c.first.Kind == fleetfile.Gardener:
+		return errors.Join(processes.Restart(name, gardener.Manager), processes.Restart(name, gardener.MachineController))
+	}
+	if err := errors.Join(processes.Restart(fleetfile.Management, "cluster-api"), processes.Restart(fleetfile.Management, "kubeadm")); err != nil {
+		return err
+	}
+	return s.awaitWebhooks()
 }
 
 func (s *Site) awaitWebhooks() error {

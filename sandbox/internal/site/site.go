@@ -88,8 +88,8 @@ func (s *Site) Stop() {
 // Ledger returns what has happened to every VM.
 func (s *Site) Ledger() []cloud.Entry { return s.ledger.Entries() }
 
-// SetLag delays the machine controllers' watches of Machines.
-func (s *Site) SetLag(d time.Duration) { s.lag.Set(d) }
+// SetLag delays the machine controllers' watches of some resources.
+func (s *Site) SetLag(d time.Duration, resources ...string) { s.lag.Set(d, resources...) }
 
 // StopVM powers a VM off.
 func (s *Site) StopVM(ctx context.Context, name string) error { return s.cloud.Stop(ctx, name) }

@@ -1,0 +1,108 @@
+// Package referee holds what happened to a pool to nodeshed's five rules. It
+// reads only the sandbox's ledger and what the API servers have on record.
+package referee
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+// Record is all that is on record of one pool, from one time of rest to the next.
+type Record struct {
+	Gardener bool
+	// Machines and Sets are those that the pool had at first.
+	Machines, Sets []string
+	// SizeBefore and SizeAfter are read at the size's owner. A pool that is gone has -1.
+	SizeBefore, SizeAfter int
+	Ledger                []rig.Entry
+	// Writes are those of the audit logs that concern the pool, its nodes and its pods, and that succeeded.
+	Writes   []Write
+	Removals []v1.NodeRemoval
+	Budgets  []Budget
+	// Unrest says why the pool has not come to rest. Leftovers are nodeshed's traces, as the objects have them in the end.
+	Unrest    error
+	Leftovers []string
+}
+
+// Budget is a disruption budget, with the fewest ready pods that a watch has shown.
+type Budget struct {
+	Name           string
+	Needed, Fewest int
+}
+
+// Write is a line of an audit log.
+type Write struct {
+	rig.Write
+	RequestURI string
+}
+
+// Deed is something that a rival does to a pool, beyond deleting a machine.
+type Deed string
+
+// The deeds.
+const (
+	ScaleUp   Deed = "scale-up"
+	ScaleDown Deed = "scale-down"
+	Rollout   Deed = "rollout"
+	// Mark names the machine that a scale-down is for.
+	Mark Deed = "mark"
+)
+
+// Manager is the field manager under which a rival does the deed, which puts it in the audit log.
+func (d Deed) Manager(pool string) string { return string(d) + "." + pool }
+
+// Deed returns the rival's deed that the write is, if it is one.
+func (w Write) Deed() Deed {
+	_, query, _ := strings.Cut(w.RequestURI, "?")
+	values, _ := url.ParseQuery(query)
+	deed, _, _ := strings.Cut(values.Get("fieldManager"), ".")
+	if w.Ours() || !slices.Contains([]Deed{ScaleUp, ScaleDown, Rollout, Mark}, Deed(deed)) {
+		return ""
+	}
+	return Deed(deed)
+}
+
+func (w Write) deletes(resource string) bool {
+	return w.Verb == "delete" && w.ObjectRef.Resource == resource
+}
+
+func (r *Record) deeds(deed Deed) (n int) {
+	for _, w := range r.Writes {
+		if w.Deed() == deed {
+			n++
+		}
+	}
+	return n
+}
+
+// scaleDownTakes reports whether a rival's scale-down may take this machine.
+func (r *Record) scaleDownTakes(machine string) bool {
+	return r.deeds(Mark) == 0 || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Deed() == Mark && w.ObjectRef.Name == machine })
+}
+
+// DeletedBy reports whether nodeshed, or else someone other than a controller, deleted a machine.
+func (r *Record) DeletedBy(ours bool, machine string) bool {
+	return slices.ContainsFunc(r.Writes, func(w Write) bool { return w.deletes("machines") && w.ObjectRef.Name == machine && w.Ours() == ours })
+}
+
+func (r *Record) events(event string) []rig.Entry {
+	return slices.DeleteFunc(slices.Clone(r.Ledger), func(e rig.Entry) bool { return e.Event != event })
+}
+
+// naming returns a removal that asked for a VM to go, and has not said that it stayed.
+func (r *Record) naming(vm rig.Entry) *v1.NodeRemoval {
+	for i := range r.Removals {
+		removal := &r.Removals[i]
+		named := removal.Spec.Pool != nil && slices.Contains(r.Machines, vm.Machine) ||
+			slices.ContainsFunc(removal.Spec.Targets, func(t v1.Target) bool { return t.Name == vm.Machine || t.Name == vm.Node })
+		kept := !slices.ContainsFunc(removal.Status.Machines, func(m v1.MachineStatus) bool { return m.Name == vm.Machine && m.State != v1.StateActive })
+		if named && !kept && removal.Spec.Action.Deletes() {
+			return removal
+		}
+	}
+	return nil
+}
