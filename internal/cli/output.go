@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // format is the value of -o.
@@ -20,7 +21,7 @@ const (
 )
 
 func (f *format) bind(cmd *cobra.Command, choices ...format) {
-	cmd.Flags().VarP(choiceFlag(f, choices...), "output", "o", "Output format: "+joinChoices(choices))
+	cmd.Flags().VarP(choiceFlag(f, choices...), "output", "o", "Output format: "+text.Join(choices))
 }
 
 func (f format) structured() bool { return f == formatJSON || f == formatYAML }

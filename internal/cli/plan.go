@@ -17,7 +17,7 @@ func (a *app) planCommand() *cobra.Command {
 		Long: "Show what removing machines would do to each pool and pod, and whether a guard refuses it.\n" +
 			"NAME is a node's or a machine's. It works with nothing installed.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := checkSpec(&spec); err != nil {
+			if err := request.CheckSpec(&spec); err != nil {
 				return err
 			}
 			s, sel, err := a.choose(cmd, targets, args)
@@ -59,19 +59,6 @@ func objection(d *request.Draft) error {
 		return exitWith(exitRefused, "Refused by %s; nothing was changed.", d.Plan.Refusals[0].Guard)
 	case d.Unchecked != nil:
 		return exitWith(exitFailed, "error: pods not checked: %v; mend that, or give --workload-context", d.Unchecked)
-	}
-	return nil
-}
-
-func checkSpec(spec *v1.NodeRemovalSpec) error {
-	const longestReason = 1024
-	switch draining := spec.Action == v1.ActionDrain; {
-	case draining && spec.Drain.Enabled != nil && !*spec.Drain.Enabled:
-		return usage("a drain with --drain=false would do nothing")
-	case draining && spec.Drain.OnTimeout == v1.OnTimeoutProceed:
-		return usage("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
-	case len([]rune(spec.Reason)) > longestReason:
-		return usage("--reason is longer than %d characters", longestReason)
 	}
 	return nil
 }

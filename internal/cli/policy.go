@@ -6,17 +6,15 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	"k8s.io/utils/ptr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
 func (a *app) policyCommand() *cobra.Command {
-	var change v1.PoolPolicySpec
+	var change policyChange
 	var output format
 	var remove bool
 	cmd := &cobra.Command{
@@ -28,7 +26,10 @@ func (a *app) policyCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			changing := change.Drain != (v1.DrainSettings{}) || cmp.Or(change.Adopt, change.Autoscale) != nil || cmp.Or(change.MinSize, change.MaxSize, change.MaxParallel) != nil
+			changing, err := change.check(cmd.Flags())
+			if err != nil {
+				return err
+			}
 			if changing && remove {
 				return usage("give settings or --delete, not both")
 			}
@@ -40,17 +41,8 @@ func (a *app) policyCommand() *cobra.Command {
 				if name, err = s.DeletePolicy(ctx, cluster, pool); err == nil {
 					a.err.Say("Deleted policy %s.", name)
 				}
-			case ptr.Deref(change.Autoscale, false):
-				if err = s.CheckScalable(ctx, cluster, pool, change.MaxSize); err != nil {
-					return err
-				}
-				fallthrough
 			case changing:
-				err = s.SetPolicy(ctx, cluster, pool, func(spec *v1.PoolPolicySpec) {
-					spec.Drain, spec.Adopt = policy.Overlay(spec.Drain, change.Drain), cmp.Or(change.Adopt, spec.Adopt)
-					spec.MinSize, spec.MaxSize = cmp.Or(change.MinSize, spec.MinSize), cmp.Or(change.MaxSize, spec.MaxSize)
-					spec.MaxParallel, spec.Autoscale = cmp.Or(change.MaxParallel, spec.MaxParallel), cmp.Or(change.Autoscale, spec.Autoscale)
-				})
+				err = s.SetPolicy(ctx, cluster, pool, func(spec *v1.PoolPolicySpec) error { return change.apply(spec, pool) })
 			}
 			if err != nil {
 				return err
@@ -60,12 +52,7 @@ func (a *app) policyCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	output.bind(cmd, formatJSON, formatYAML)
-	drainFlags(flags, &change.Drain)
-	boolFlag(flags, &change.Adopt, "adopt", "With --drain, also drain machines that others delete (the default)")
-	countFlag(flags, &change.MinSize, 0, "min", "The size below which removals are refused")
-	countFlag(flags, &change.MaxSize, 0, "max", "The size above which the pool is not grown")
-	countFlag(flags, &change.MaxParallel, 1, "max-parallel", "How many of its machines may drain at once")
-	boolFlag(flags, &change.Autoscale, "autoscale", "Offer the pool to the cluster-autoscaler; it needs a maximum size")
+	change.bind(flags)
 	flags.BoolVar(&remove, "delete", false, "Delete the pool's own policy")
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/request"
 )
 
 // removeCommand makes remove, replace and drain, which differ only in their action.
@@ -17,7 +18,7 @@ func (a *app) removeCommand(action v1.Action, verb, short string) *cobra.Command
 		Long: short + ".\nNAME is a node's or a machine's. It shows the plan, asks, and follows the work live.\n" +
 			"Ctrl-C stops following; `nodeshed cancel` stops the work.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := checkSpec(&run.spec); err != nil {
+			if err := request.CheckSpec(&run.spec); err != nil {
 				return err
 			}
 			s, sel, err := a.choose(cmd, targets, args)
@@ -43,6 +44,9 @@ func (a *app) deletePoolCommand() *cobra.Command {
 		Short: "Drain and remove every machine of a pool, then delete the pool",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := request.CheckSpec(&run.spec); err != nil {
+				return err
+			}
 			s, cluster, pool, err := a.findPool(cmd.Context(), args[0])
 			if err != nil {
 				return err

@@ -25,6 +25,9 @@ func (a *app) scaleCommand() *cobra.Command {
 			if (to == nil) == (by == nil) {
 				return usage("give either --to or --by")
 			}
+			if err := request.CheckSpec(&run.spec); err != nil {
+				return err
+			}
 			ctx := cmd.Context()
 			s, cluster, pool, err := a.findPool(ctx, args[0])
 			if err != nil {
@@ -49,7 +52,7 @@ func (a *app) scaleCommand() *cobra.Command {
 	}
 	run.bind(cmd)
 	countFlag(cmd.Flags(), &to, 0, "to", "The size that the pool is to have")
-	countFlag(cmd.Flags(), &by, -100_000, "by", "Machines to add, or with a minus sign to remove")
+	countFlag(cmd.Flags(), &by, -request.HighestCount, "by", "Machines to add, or with a minus sign to remove")
 	return cmd
 }
 

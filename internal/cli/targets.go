@@ -12,17 +12,17 @@ import (
 
 // targetFlags are the ways to name machines, besides arguments.
 type targetFlags struct {
-	file, selector string
+	files, selectors []string
 }
 
 func (t *targetFlags) bind(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&t.file, "from-file", "f", "", "Read names from this file, or - for standard input")
-	cmd.Flags().StringVarP(&t.selector, "selector", "l", "", "Take the machines whose Nodes have these labels; needs --cluster")
+	cmd.Flags().StringArrayVarP(&t.files, "from-file", "f", nil, "Read names from this file, or - for standard input")
+	cmd.Flags().StringArrayVarP(&t.selectors, "selector", "l", nil, "Take the machines whose Nodes have these labels; needs --cluster")
 }
 
 // choose checks the command line first, and then finds the machines that it names.
 func (a *app) choose(cmd *cobra.Command, t targetFlags, args []string) (*request.Session, *request.Selection, error) {
-	find, err := a.finder(cmd, t, args)
+	find, err := a.finder(t, args)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -34,17 +34,19 @@ func (a *app) choose(cmd *cobra.Command, t targetFlags, args []string) (*request
 	return s, sel, err
 }
 
-func (a *app) finder(cmd *cobra.Command, t targetFlags, args []string) (func(context.Context, *request.Session) (*request.Selection, error), error) {
-	if cmd.Flags().Changed("selector") {
-		selector, err := labels.Parse(t.selector)
+func (a *app) finder(t targetFlags, args []string) (func(context.Context, *request.Session) (*request.Selection, error), error) {
+	if len(t.selectors) > 0 {
+		selector, err := labels.Parse(t.selectors[0])
 		switch {
+		case len(t.selectors) > 1: // kubectl keeps the last, which takes more machines than both
+			return nil, usage("give --selector once, with commas between labels that must all match")
 		case err != nil:
 			return nil, usage("--selector: %v", err)
 		case selector.Empty():
 			return nil, usage("--selector is empty, which would take every machine")
 		case tidy(a.cluster) == "":
 			return nil, usage("--selector needs --cluster")
-		case len(args) > 0 || t.file != "":
+		case len(args) > 0 || len(t.files) > 0:
 			return nil, usage("give names or --selector, not both")
 		}
 		return func(ctx context.Context, s *request.Session) (*request.Selection, error) {
@@ -52,25 +54,31 @@ func (a *app) finder(cmd *cobra.Command, t targetFlags, args []string) (func(con
 		}, nil
 	}
 
-	if t.file != "" {
-		source := a.in
-		if t.file != "-" {
-			file, err := os.Open(t.file)
-			if err != nil {
-				return nil, usage("--from-file: %v", err)
-			}
-			defer file.Close()
-			source = file
-		}
-		listed, err := request.ReadNames(source)
-		if err != nil {
-			return nil, usage("--from-file %s: %v", t.file, err)
-		}
-		args = append(args, listed...)
+	names, err := request.ArgumentNames(args)
+	if err != nil {
+		return nil, usage("the names: %v", err)
 	}
-	names := request.SplitNames(args...)
+	for _, path := range t.files {
+		listed, err := a.readNames(path)
+		if err != nil {
+			return nil, usage("--from-file %q: %v", path, err)
+		}
+		names = request.SplitNames(append(names, listed...)...)
+	}
 	if len(names) == 0 {
 		return nil, usage("name at least one node or machine; `nodeshed get machines` lists them")
 	}
 	return func(ctx context.Context, s *request.Session) (*request.Selection, error) { return s.ByName(ctx, names) }, nil
+}
+
+func (a *app) readNames(path string) ([]string, error) {
+	if path == "-" {
+		return request.ReadNames(a.in)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return request.ReadNames(file)
 }

@@ -46,27 +46,46 @@ func NewIndex(clusters ...*Cluster) *Index {
 	return ix
 }
 
+// The kinds of name that CutKind knows by all their spellings.
+const (
+	KindNode    = "node"
+	KindMachine = "machine"
+)
+
+// CutKind splits a prefix such as node/ or machine.cluster.x-k8s.io/ from a name, and lowers the case of both.
+func CutKind(typed string) (kind, name string) {
+	name = strings.ToLower(typed)
+	prefix, rest, found := strings.Cut(name, "/")
+	kind, _, _ = strings.Cut(prefix, ".")
+	switch {
+	case !found, kind == "", strings.Contains(prefix, ":"): // the last two are a path and a provider ID
+		return "", name
+	case kind == "nodes", kind == "no":
+		return KindNode, rest
+	case kind == "machines", kind == "ma":
+		return KindMachine, rest
+	}
+	return kind, rest
+}
+
 // Find returns the one machine with this name. A prefix, as in node/NAME or
 // machine.cluster.x-k8s.io/NAME, says which kind of name it is.
 func (ix *Index) Find(typed string) (Found, error) {
-	name, kind := strings.ToLower(typed), ""
-	if prefix, rest, ok := strings.Cut(name, "/"); ok && !strings.Contains(prefix, ":") {
-		kind, _, _ = strings.Cut(prefix, ".")
-		name = rest
-	}
+	kind, name := CutKind(typed)
 	found := slices.DeleteFunc(slices.Clone(ix.byName[name]), func(f Found) bool {
 		switch kind {
 		case "":
 			return false
-		case "node", "nodes", "no":
+		case KindNode:
 			return !strings.EqualFold(f.Machine.Node, name)
-		case "machine", "machines", "ma":
+		case KindMachine:
 			return !strings.EqualFold(f.Machine.Name, name)
 		}
 		return true
 	})
 	if len(found) == 0 {
-		return Found{}, BadName("no node or machine is named %q%s", typed, Near(name, ix.names()))
+		// In ASCII, so that a dash from a word processor shows as what it is.
+		return Found{}, BadName("no node or machine is named %+q%s", typed, Near(name, ix.names()))
 	}
 	if found = ix.withoutStaleClaims(name, found); len(found) == 1 {
 		return found[0], nil

@@ -2,6 +2,8 @@ package fleet_test
 
 import (
 	"errors"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +47,8 @@ func TestFind(t *testing.T) {
 		"two clusters":                 {"both-1", "", "fleet/prod and machine m-both-1 in cluster fleet/test"},
 		"a typo is never a match":      {"web-2", "", "near matches: web-1"},
 		"nor is the start of any name": {"web", "", "near matches: web-1"},
+		"a path":                       {"./web-1", "", "no node or machine"},
+		"another dash":                 {"web\u20131", "", `"web\u20131"; near matches: web-1`},
 		"nothing":                      {"", "", "no node or machine"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -55,6 +59,28 @@ func TestFind(t *testing.T) {
 			}
 		})
 	}
+}
+
+func FuzzFind(f *testing.F) {
+	for _, seed := range []string{"web-1", "Node/WEB-10", "machine.cluster.x-k8s.io/m-db-1", "vm://db-1", "pod/web-1", "/web-1", "node/m-db-1", "web-", "node/node/web-1"} {
+		f.Add(seed)
+	}
+	index := fleet.NewIndex(build.Cluster("web-1 web-10 db-1"))
+	spelling := regexp.MustCompile(`^(?:(?:no|nodes?)(?:\.[^/:]*)?/([^/]+)|(?:ma|machines?)(?:\.[^/:]*)?/m-([^/]+)|(?:m-|vm://)?([^/]+))$`)
+	f.Fuzz(func(t *testing.T, typed string) {
+		var want, got string
+		if parts := spelling.FindStringSubmatch(strings.ToLower(typed)); parts != nil {
+			if node := strings.Join(parts[1:], ""); slices.Contains([]string{"web-1", "web-10", "db-1"}, node) {
+				want = node
+			}
+		}
+		if found, err := index.Find(typed); err == nil {
+			got = found.Machine.Node
+		}
+		if got != want {
+			t.Fatalf("%q finds %q, want %q", typed, got, want)
+		}
+	})
 }
 
 func TestFindPool(t *testing.T) {

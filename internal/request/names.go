@@ -1,66 +1,17 @@
 package request
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
-
-const longestFile = 1 << 20
-
-// SplitNames takes names as people paste them: with commas or spaces between, and with repeats.
-func SplitNames(words ...string) []string {
-	var names []string
-	seen := map[string]bool{}
-	for _, name := range strings.Fields(strings.NewReplacer(",", " ", ";", " ", `"`, " ", "'", " ").Replace(strings.Join(words, " "))) {
-		if !seen[strings.ToLower(name)] {
-			seen[strings.ToLower(name)] = true
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// ReadNames reads a list of names, or a table with a NAME column such as kubectl prints. A # starts a comment.
-func ReadNames(r io.Reader) ([]string, error) {
-	limited := &io.LimitedReader{R: r, N: longestFile + 1}
-	lines := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
-	lines.Buffer(nil, 4*longestFile)
-	var words []string
-	column := -1
-	for lines.Scan() {
-		line, _, _ := strings.Cut(lines.Text(), "#")
-		cells := strings.Fields(line)
-		header := slices.Index(cells, "NAME")
-		switch {
-		case len(cells) == 0:
-		case header >= 0:
-			column = header
-		case column >= 0 && column < len(cells):
-			words = append(words, cells[column])
-		case len(cells) >= 5 && strings.Contains(cells[1], "Ready"):
-			words = append(words, cells[0]) // kubectl get nodes, without its header
-		default:
-			words = append(words, cells...)
-		}
-	}
-	if limited.N == 0 {
-		return nil, errors.New("it is larger than 1 MiB")
-	}
-	return SplitNames(words...), lines.Err()
-}
 
 // Selection is some machines of one cluster.
 type Selection struct {
@@ -181,16 +132,22 @@ func (s *Session) Removal(ctx context.Context, typed string) (*v1.NodeRemoval, e
 	if err != nil {
 		return nil, err
 	}
-	name := strings.ToLower(typed[strings.LastIndex(typed, "/")+1:])
+	return findRemoval(removals, typed)
+}
+
+// findRemoval takes a prefix to be a kind, or the namespace as status prints it.
+func findRemoval(removals []v1.NodeRemoval, typed string) (*v1.NodeRemoval, error) {
+	kind, name := fleet.CutKind(typed)
 	var named, about []*v1.NodeRemoval
 	var known []string
 	for i := range removals {
 		r := &removals[i]
 		subjects := subjectsOf(r)
 		known = append(append(known, r.Name), subjects...)
-		if r.Name == name {
+		anyKind := kind == "" || kind == r.Namespace
+		if r.Name == name && (anyKind || slices.Contains([]string{"noderemoval", "noderemovals", "nr", "removal", "removals"}, kind)) {
 			named = append(named, r)
-		} else if slices.Contains(subjects, name) {
+		} else if slices.Contains(subjects, name) && (anyKind || kind == fleet.KindNode || kind == fleet.KindMachine) {
 			about = append(about, r)
 		}
 	}
@@ -219,6 +176,9 @@ func subjectsOf(r *v1.NodeRemoval) []string {
 	}
 	for _, m := range r.Status.Machines {
 		names = append(names, m.Name, fleet.Label(m.MachineRef))
+		if m.ProviderID != "" {
+			names = append(names, strings.ToLower(m.ProviderID))
+		}
 	}
 	if r.Status.Plan != nil {
 		for _, m := range r.Status.Plan.Machines {

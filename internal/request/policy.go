@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -17,35 +19,41 @@ import (
 
 // SetPolicy changes one pool's standing settings, and no other pool's. If the
 // pool shares its policy, it gets its own, which starts as a copy.
-func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, change func(*v1.PoolPolicySpec)) error {
+func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, change func(*v1.PoolPolicySpec) error) error {
 	return again.OnConflict(func() error {
 		policies, err := s.Policies(ctx, c.Namespace)
 		if err != nil {
 			return err
 		}
 		governing := policy.Governing(policies, c.Key, pool)
+		next := governing.DeepCopy()
+		if err := cmp.Or(change(&next.Spec), checkBounds(&next.Spec)); err != nil {
+			return err
+		}
+		// An empty policy of its own would only hide a shared one that comes later.
+		if governing.Name == "" && equality.Semantic.DeepEqual(next.Spec, governing.Spec) {
+			return nil
+		}
 		if policy.Dedicated(governing) {
-			next := governing.DeepCopy()
-			change(&next.Spec)
 			return s.Patch(ctx, next, client.MergeFromWithOptions(governing, client.MergeFromWithOptimisticLock{}))
 		}
-		own := &v1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: policyName(c, pool, policies)}, Spec: governing.Spec}
+		own := &v1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: policyName(c, pool, policies)}, Spec: next.Spec}
 		own.Spec.Cluster, own.Spec.Pools, own.Spec.PoolSelector = c.Name, []string{pool.Name}, nil
-		change(&own.Spec)
 		return s.Create(ctx, own)
 	})
 }
 
-// CheckScalable fails if the autoscaler could not have a pool, given a new maximum size or nil.
-func (s *Session) CheckScalable(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, maxSize *int32) error {
-	policies, err := s.Policies(ctx, c.Namespace)
-	if err != nil {
-		return err
+func checkBounds(spec *v1.PoolPolicySpec) error {
+	if spec.MinSize != nil && spec.MaxSize != nil && *spec.MinSize > *spec.MaxSize {
+		return fleet.BadName("the minimum is above the maximum: spec.minSize would be %d, and spec.maxSize %d", *spec.MinSize, *spec.MaxSize)
 	}
-	next := policy.Governing(policies, c.Key, pool).DeepCopy()
-	next.Spec.MaxSize = cmp.Or(maxSize, next.Spec.MaxSize)
-	if why := policy.Unscalable(next, pool); why != "" {
-		return fleet.BadName("%s, so it cannot be autoscaled; only worker pools with a --max can", why)
+	return nil
+}
+
+// CheckAutoscale fails if the settings offer the autoscaler a pool that it could not have.
+func CheckAutoscale(spec *v1.PoolPolicySpec, pool *fleet.Pool) error {
+	if why := policy.Unscalable(&v1.PoolPolicy{Spec: *spec}, pool); why != "" && ptr.Deref(spec.Autoscale, false) {
+		return fleet.BadName("%s, so it cannot be autoscaled; only worker pools with a maximum can", why)
 	}
 	return nil
 }

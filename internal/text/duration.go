@@ -3,20 +3,29 @@ package text
 import (
 	"errors"
 	"fmt"
-	"strconv"
+	"regexp"
 	"strings"
 	"time"
 )
 
 const longestDuration = 8760 * time.Hour
 
+var (
+	bareNumber = regexp.MustCompile(`^\d+(\.\d+)?$`)
+	// Without its space, "1 5m" would be a quarter of an hour.
+	splitNumber = regexp.MustCompile(`[\d.] [\d.]`)
+)
+
 // ParseDuration reads a duration as people type it.
-func ParseDuration(s string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(s, " ", "")))
-	if _, notNumber := strconv.ParseFloat(s, 64); err != nil && notNumber == nil {
+func ParseDuration(typed string) (time.Duration, error) {
+	s := strings.ToLower(strings.Join(strings.Fields(typed), " "))
+	d, err := time.ParseDuration(strings.ReplaceAll(s, " ", ""))
+	// Zero means no limit, so nothing else may be rounded to it.
+	rounded := d%time.Millisecond != 0 || d == 0 && strings.ContainsAny(s, "123456789")
+	switch {
+	case err != nil && bareNumber.MatchString(s):
 		return 0, fmt.Errorf("give a unit, as in %ss or %[1]sm", s)
-	}
-	if err != nil || d < 0 || d > longestDuration || d%time.Millisecond != 0 {
+	case err != nil, splitNumber.MatchString(s), d < 0, d > longestDuration, rounded:
 		return 0, errors.New("give a duration such as 90s, 5m or 1h30m, of at most 8760h")
 	}
 	return d, nil

@@ -25,6 +25,15 @@ func List(items []string) string {
 	return strings.Join(items, ", ")
 }
 
+// Join lists every item.
+func Join[T ~string](items []T) string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = string(item)
+	}
+	return strings.Join(words, ", ")
+}
+
 // Duration writes 5m rather than 5m0s.
 func Duration(d time.Duration) string {
 	s := d.String()

@@ -60,3 +60,13 @@ func TestParseDuration(t *testing.T) {
 		}
 	}
 }
+
+func TestParseDurationRefuses(t *testing.T) {
+	for typed, says := range map[string]string{
+		"300": "300s or 300m", " 1.5 ": "1.5s or 1.5m", "1 5m": "such as", "1h30": "such as", "1,5h": "such as", "inf": "such as", "": "such as", "0.0000000001s": "such as",
+	} {
+		if got, err := ParseDuration(typed); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%q: got %s and %v, want %q", typed, got, err, says)
+		}
+	}
+}

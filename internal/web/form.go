@@ -3,14 +3,15 @@ package web
 import (
 	"cmp"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -26,58 +27,41 @@ func (f *form) reject(format string, args ...any) {
 	f.problem = cmp.Or(f.problem, fleet.BadName(format, args...))
 }
 
-func (f *form) flag(name string) *bool {
-	value, known := map[string]*bool{"": nil, "true": new(true), "false": new(false)}[f.text(name)]
-	if !known {
-		f.reject("%s is true or false, not %q", name, f.text(name))
-	}
-	return value
-}
-
-func (f *form) duration(name, title string) *metav1.Duration {
+// field parses a field that is not empty.
+func field[T any](f *form, name, title string, parse func(string) (T, error)) *T {
 	if f.text(name) == "" {
 		return nil
 	}
-	d, err := text.ParseDuration(f.text(name))
+	value, err := parse(f.text(name))
 	if err != nil {
 		f.reject("%s: %v", title, err)
 		return nil
 	}
-	return &metav1.Duration{Duration: d}
+	return &value
 }
 
-func (f *form) count(name, title string, lowest int64) *int32 {
-	const highest = 100_000
-	if f.text(name) == "" {
-		return nil
-	}
-	n, err := strconv.ParseInt(f.text(name), 10, 32)
-	if err != nil || n < lowest || n > highest {
-		f.reject("%s: give a whole number from %d to %d", title, lowest, highest)
-		return nil
-	}
-	return new(int32(n))
+func (f *form) flag(name string) *bool { return field(f, name, name, request.ParseBool) }
+
+func (f *form) duration(name, title string) *metav1.Duration {
+	return field(f, name, title, request.ParseDuration)
+}
+
+func (f *form) count(name, title string, lowest int32) *int32 {
+	return field(f, name, title, request.CountFrom(lowest))
 }
 
 func (f *form) drain() v1.DrainSettings {
-	d := v1.DrainSettings{
-		Enabled: f.flag("drain"), Surge: f.flag("surge"), DisableEviction: f.flag("disable-eviction"), OnTimeout: v1.OnTimeout(f.text("on-timeout")),
+	return v1.DrainSettings{
+		Enabled: f.flag("drain"), Surge: f.flag("surge"), DisableEviction: f.flag("disable-eviction"),
 		Timeout: f.duration("drain-timeout", "Timeout"), GracePeriod: f.duration("grace-period", "Grace period"), VolumeTimeout: f.duration("volume-timeout", "Volume timeout"),
+		OnTimeout: ptr.Deref(field(f, "on-timeout", "After the timeout", request.ParseOnTimeout), ""),
 	}
-	if !slices.Contains([]v1.OnTimeout{"", v1.OnTimeoutCancel, v1.OnTimeoutDeletePods, v1.OnTimeoutProceed}, d.OnTimeout) {
-		f.reject("%q cannot follow a timeout", d.OnTimeout)
-		d.OnTimeout = ""
-	}
-	return d
 }
 
-func (f *form) waivers() (guards []v1.Guard) {
-	for _, name := range f.Values["allow"] {
-		if guard := v1.Guard(name); !slices.Contains(v1.WaivableGuards(), guard) {
-			f.reject("%q cannot be waived", name)
-		} else if !slices.Contains(guards, guard) {
-			guards = append(guards, guard)
-		}
+func (f *form) waivers() []v1.Guard {
+	guards, err := request.Waive(nil, f.Values["allow"]...)
+	if err != nil {
+		f.reject("%v", err)
 	}
 	return guards
 }

@@ -5,11 +5,10 @@ import (
 	"net/http"
 	"strconv"
 
-	"k8s.io/utils/ptr"
-
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/request"
 )
 
 // settingsModel is the dialog for a pool's PoolPolicy.
@@ -66,21 +65,13 @@ func (s *server) saveSettings(ctx context.Context, r *http.Request) (answer, err
 	}
 	drain, autoscale := m.drain(), m.flag("autoscale")
 	lowest, highest, parallel := m.count("min", "Minimum", 0), m.count("max", "Maximum", 0), m.count("max-parallel", "Drains at once", 1)
-	change := func(spec *v1.PoolPolicySpec) {
-		// The dialog does not show these.
-		drain.WaitForVolumes, drain.LoadBalancerWait = spec.Drain.WaitForVolumes, spec.Drain.LoadBalancerWait
-		spec.Drain, spec.MinSize, spec.MaxSize, spec.MaxParallel, spec.Autoscale = drain, lowest, highest, parallel, autoscale
-	}
-	next := m.governing.DeepCopy()
-	change(&next.Spec)
-	if why := policy.Unscalable(next, m.pool); why != "" && ptr.Deref(autoscale, false) {
-		m.reject("%s, so it cannot be autoscaled", why)
-	}
-	if lowest != nil && highest != nil && *lowest > *highest {
-		m.reject("the minimum is above the maximum")
-	}
 	if err = m.problem; err == nil {
-		err = m.session.SetPolicy(ctx, m.Cluster, m.pool, change)
+		err = m.session.SetPolicy(ctx, m.Cluster, m.pool, func(spec *v1.PoolPolicySpec) error {
+			// The dialog does not show these.
+			drain.WaitForVolumes, drain.LoadBalancerWait = spec.Drain.WaitForVolumes, spec.Drain.LoadBalancerWait
+			spec.Drain, spec.MinSize, spec.MaxSize, spec.MaxParallel, spec.Autoscale = drain, lowest, highest, parallel, autoscale
+			return request.CheckAutoscale(spec, m.pool)
+		})
 	}
 	if err != nil {
 		return answer{settingsDialog(m, err), err}, nil

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+// unsetters clear a policy's settings, by the names of their flags.
+var unsetters = map[string]func(*v1.PoolPolicySpec){
+	"drain":              func(s *v1.PoolPolicySpec) { s.Drain.Enabled = nil },
+	"drain-timeout":      func(s *v1.PoolPolicySpec) { s.Drain.Timeout = nil },
+	"on-timeout":         func(s *v1.PoolPolicySpec) { s.Drain.OnTimeout = "" },
+	"disable-eviction":   func(s *v1.PoolPolicySpec) { s.Drain.DisableEviction = nil },
+	"grace-period":       func(s *v1.PoolPolicySpec) { s.Drain.GracePeriod = nil },
+	"wait-for-volumes":   func(s *v1.PoolPolicySpec) { s.Drain.WaitForVolumes = nil },
+	"volume-timeout":     func(s *v1.PoolPolicySpec) { s.Drain.VolumeTimeout = nil },
+	"surge":              func(s *v1.PoolPolicySpec) { s.Drain.Surge = nil },
+	"load-balancer-wait": func(s *v1.PoolPolicySpec) { s.Drain.LoadBalancerWait = nil },
+	"adopt":              func(s *v1.PoolPolicySpec) { s.Adopt = nil },
+	"min":                func(s *v1.PoolPolicySpec) { s.MinSize = nil },
+	"max":                func(s *v1.PoolPolicySpec) { s.MaxSize = nil },
+	"max-parallel":       func(s *v1.PoolPolicySpec) { s.MaxParallel = nil },
+	"autoscale":          func(s *v1.PoolPolicySpec) { s.Autoscale = nil },
+}
+
+// policyChange is the flags with which policy sets and unsets.
+type policyChange struct {
+	set   v1.PoolPolicySpec
+	unset []string
+}
+
+func (c *policyChange) bind(flags *pflag.FlagSet) {
+	drainFlags(flags, &c.set.Drain)
+	boolFlag(flags, &c.set.Adopt, "adopt", "With --drain, also drain machines that others delete (the default)")
+	countFlag(flags, &c.set.MinSize, 0, "min", "The size below which removals are refused")
+	countFlag(flags, &c.set.MaxSize, 0, "max", "The size above which the pool is not grown")
+	countFlag(flags, &c.set.MaxParallel, 1, "max-parallel", "How many of its machines may drain at once")
+	boolFlag(flags, &c.set.Autoscale, "autoscale", "Offer the pool to the cluster-autoscaler; it needs a maximum size")
+	flags.Var(parsed{"setting", func(s string) error {
+		for word := range strings.SplitSeq(s, ",") {
+			name, err := request.ParseChoice(word, slices.Sorted(maps.Keys(unsetters))...)
+			if err != nil {
+				return err
+			}
+			c.unset = append(c.unset, name)
+		}
+		return nil
+	}}, "unset", "Take settings out of the policy, by their flags' names, as in drain-timeout,min")
+}
+
+// check reports whether the flags ask for a change.
+func (c *policyChange) check(flags *pflag.FlagSet) (bool, error) {
+	if i := slices.IndexFunc(c.unset, flags.Changed); i >= 0 {
+		return false, usage("give --%s or --unset %[1]s, not both", c.unset[i])
+	}
+	return len(c.unset) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(unsetters)), flags.Changed), nil
+}
+
+func (c *policyChange) apply(spec *v1.PoolPolicySpec, pool *fleet.Pool) error {
+	spec.Drain, spec.Adopt = policy.Overlay(spec.Drain, c.set.Drain), cmp.Or(c.set.Adopt, spec.Adopt)
+	spec.MinSize, spec.MaxSize = cmp.Or(c.set.MinSize, spec.MinSize), cmp.Or(c.set.MaxSize, spec.MaxSize)
+	spec.MaxParallel, spec.Autoscale = cmp.Or(c.set.MaxParallel, spec.MaxParallel), cmp.Or(c.set.Autoscale, spec.Autoscale)
+	for _, name := range c.unset {
+		unsetters[name](spec)
+	}
+	// A shared policy may ask to autoscale a pool that cannot be. That is no reason to refuse another change.
+	if c.set.Autoscale == nil && !slices.Contains(c.unset, "max") {
+		return nil
+	}
+	return request.CheckAutoscale(spec, pool)
+}

@@ -1,0 +1,95 @@
+package request
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// The command line's flags and the dashboard's fields are both read by the functions of this file.
+
+// HighestCount bounds every size and change of size.
+const HighestCount = 100_000
+
+// ParseBool reads a switch.
+func ParseBool(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("give true or false")
+}
+
+// ParseDuration reads a duration that the API can store.
+func ParseDuration(s string) (metav1.Duration, error) {
+	d, err := text.ParseDuration(s)
+	return metav1.Duration{Duration: d}, err
+}
+
+// CountFrom returns a parser of whole numbers.
+func CountFrom(lowest int32) func(string) (int32, error) {
+	return func(s string) (int32, error) {
+		n, err := strconv.ParseInt(s, 10, 32)
+		if err != nil || n < int64(lowest) || n > HighestCount {
+			return 0, fmt.Errorf("give a whole number from %d to %d", lowest, HighestCount)
+		}
+		return int32(n), nil
+	}
+}
+
+// ParseChoice reads one of some words, in any letter case.
+func ParseChoice[T ~string](s string, choices ...T) (T, error) {
+	i := slices.IndexFunc(choices, func(c T) bool { return strings.EqualFold(string(c), strings.TrimSpace(s)) })
+	if i < 0 {
+		return "", fmt.Errorf("give one of %s", text.Join(choices))
+	}
+	return choices[i], nil
+}
+
+// ParseOnTimeout reads what follows a timeout.
+func ParseOnTimeout(s string) (v1.OnTimeout, error) {
+	choice, err := ParseChoice(s, v1.OnTimeoutCancel, v1.OnTimeoutDeletePods, v1.OnTimeoutProceed)
+	if err != nil {
+		return "", fmt.Errorf("%q cannot follow a timeout; %w", s, err)
+	}
+	return choice, nil
+}
+
+// Waive adds guards to those that are waived.
+func Waive(waived []v1.Guard, names ...string) ([]v1.Guard, error) {
+	for _, name := range names {
+		guard, err := ParseChoice(name, v1.WaivableGuards()...)
+		if err != nil {
+			return nil, fmt.Errorf("%q cannot be waived; these can: %s", name, text.Join(v1.WaivableGuards()))
+		}
+		if !slices.Contains(waived, guard) {
+			waived = append(waived, guard)
+		}
+	}
+	return waived, nil
+}
+
+// CheckSpec refuses what the API server would, before anything is planned.
+func CheckSpec(spec *v1.NodeRemovalSpec) error {
+	const longestReason = 1024
+	switch draining := spec.Action == v1.ActionDrain; {
+	case draining && spec.Drain.Enabled != nil && !*spec.Drain.Enabled:
+		return fleet.BadName("a drain with --drain=false would do nothing")
+	case draining && spec.Drain.OnTimeout == v1.OnTimeoutProceed:
+		return fleet.BadName("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
+	case utf8.RuneCountInString(spec.Reason) > longestReason:
+		return fleet.BadName("--reason is longer than %d characters", longestReason)
+	}
+	return nil
+}
