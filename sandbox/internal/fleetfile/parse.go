@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -22,35 +23,69 @@ const maxReplicas = 10_000
 
 // Parse reads a fleet file, fills in its defaults and reports every mistake in it.
 func Parse(data []byte) (*Fleet, error) {
+	root, err := document(data)
+	if err != nil {
+		return nil, err
+	}
+	var c checker
+	file := place{"the file", root}
+	if c.shape(file, reflect.TypeFor[Fleet]()); len(c.errs) > 0 {
+		return nil, errors.Join(c.errs...)
+	}
+	// Only a decoder can refuse the unknown fields that an alias brings.
 	dec := yaml.NewDecoder(bytes.NewReader(data))
 	dec.KnownFields(true)
 	var f Fleet
 	if err := dec.Decode(&f); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	var c checker
+	if c.fleet(file, &f); len(c.errs) > 0 {
+		return nil, errors.Join(c.errs...)
+	}
+	return &f, nil
+}
+
+// document returns the file's only document. A second would be ignored, and its clusters never start.
+func document(data []byte) (*yaml.Node, error) {
+	root := &yaml.Node{}
+	for dec, first := yaml.NewDecoder(bytes.NewReader(data)), true; ; first = false {
+		var doc yaml.Node
+		switch err := dec.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case first:
+			root = doc.Content[0]
+		case doc.Content[0].ShortTag() != "!!null":
+			return nil, fmt.Errorf("line %d: a second document starts; list all clusters in the first", doc.Line)
+		}
+	}
+}
+
+func (c *checker) fleet(file place, f *Fleet) {
 	if len(f.Clusters) == 0 {
-		c.fail("clusters", "list at least one cluster")
+		c.fail(file, "list at least one cluster")
 	}
 	clusters, pools := sets.New[string](), sets.New[string]()
 	for i := range f.Clusters {
 		cl := &f.Clusters[i]
-		at := fmt.Sprintf("cluster %q", cl.Name)
+		at := file.item("clusters", i, fmt.Sprintf("cluster %q", cl.Name))
 		c.name(at, "name", cl.Name)
 		c.once(at, clusters, cl.Name)
 		if cl.Name == Management {
-			c.fail(at, "that name belongs to the management cluster")
+			c.fail(at.field("name"), "that name belongs to the management cluster")
 		}
 		c.platform(at, cl)
 		c.namespace(at, cl)
 		for j := range cl.Pools {
 			p := &cl.Pools[j]
-			at := fmt.Sprintf("%s, pool %q", at, p.Name)
+			at := at.item("pools", j, fmt.Sprintf("%s, pool %q", at.label, p.Name))
 			c.pool(at, p)
 			c.poolOnPlatform(at, *cl, p)
 			// Only plain Cluster API names an object after the pool alone.
 			if cl.Kind == ClusterAPI {
-				c.once(fmt.Sprintf("pool %q in namespace %q", p.Name, cl.Namespace), pools, cl.Namespace+"/"+p.Name)
+				c.once(place{fmt.Sprintf("pool %q in namespace %q", p.Name, cl.Namespace), at.node}, pools, cl.Namespace+"/"+p.Name)
 			} else {
 				c.once(at, pools, cl.Namespace+"/"+cl.Name+"/"+p.Name)
 			}
@@ -58,38 +93,33 @@ func Parse(data []byte) (*Fleet, error) {
 		workloads := sets.New[string]()
 		for j := range cl.Workloads {
 			w := &cl.Workloads[j]
-			at := fmt.Sprintf("%s, workload %q", at, w.Name)
+			at := at.item("workloads", j, fmt.Sprintf("%s, workload %q", at.label, w.Name))
 			c.workload(at, w)
 			c.once(at, workloads, w.Namespace+"/"+w.Name)
 		}
 	}
-	if len(c.errs) > 0 {
-		return nil, errors.Join(c.errs...)
-	}
-	return &f, nil
 }
 
 type checker struct{ errs []error }
 
-func (c *checker) fail(at, problem string) {
+func (c *checker) fail(at place, problem string) {
 	c.errs = append(c.errs, fmt.Errorf("%s: %s", at, problem))
 }
 
-func (c *checker) pool(at string, p *Pool) {
+func (c *checker) pool(at place, p *Pool) {
 	c.name(at, "name", p.Name)
 	c.choice(at, "kind", &p.Kind, MachineDeployment, MachineSet, MachinePool)
 	c.choice(at, "strategy", &p.Strategy, "RollingUpdate", "OnDelete")
 	c.replicas(at, p.Replicas)
 	c.quantity(at, "cpu", &p.VM.CPU, "8")
 	c.quantity(at, "memory", &p.VM.Memory, "32Gi")
-	if p.VM.BootTime < 0 || p.VM.ShutdownTime < 0 {
-		c.fail(at, "bootTime and shutdownTime may not be negative")
-	}
+	c.notNegative(at, "bootTime", p.VM.BootTime < 0)
+	c.notNegative(at, "shutdownTime", p.VM.ShutdownTime < 0)
 }
 
 var countOrPercent = regexp.MustCompile(`^(\d{1,6}%?)?$`)
 
-func (c *checker) workload(at string, w *Workload) {
+func (c *checker) workload(at place, w *Workload) {
 	w.Namespace = cmp.Or(w.Namespace, "default")
 	c.name(at, "name", w.Name)
 	c.name(at, "namespace", w.Namespace)
@@ -98,26 +128,32 @@ func (c *checker) workload(at string, w *Workload) {
 	c.quantity(at, "cpu", &w.CPU, "100m")
 	c.quantity(at, "memory", &w.Memory, "128Mi")
 	if w.MinAvailable != "" && w.MaxUnavailable != "" {
-		c.fail(at, "give minAvailable or maxUnavailable, not both")
+		c.fail(at.field("maxUnavailable"), "give minAvailable or maxUnavailable, not both")
 	}
 	if !countOrPercent.MatchString(w.MinAvailable) || !countOrPercent.MatchString(w.MaxUnavailable) {
-		c.fail(at, "minAvailable and maxUnavailable take a count or a percentage")
+		c.fail(at.field("minAvailable", "maxUnavailable"), "minAvailable and maxUnavailable take a count or a percentage")
 	}
 	if w.Volumes != 0 && w.Kind != StatefulSet {
-		c.fail(at, "only a StatefulSet has volumes")
+		c.fail(at.field("volumes"), "only a StatefulSet has volumes")
 	}
-	if w.StartTime < 0 || w.StopTime < 0 || w.Volumes < 0 {
-		c.fail(at, "startTime, stopTime and volumes may not be negative")
+	c.notNegative(at, "startTime", w.StartTime < 0)
+	c.notNegative(at, "stopTime", w.StopTime < 0)
+	c.notNegative(at, "volumes", w.Volumes < 0)
+}
+
+func (c *checker) notNegative(at place, field string, negative bool) {
+	if negative {
+		c.fail(at.field(field), field+" may not be negative")
 	}
 }
 
-func (c *checker) name(at, field, value string) {
+func (c *checker) name(at place, field, value string) {
 	if len(validation.IsDNS1123Label(value)) > 0 {
-		c.fail(at, fmt.Sprintf("%s %q must be 1 to 63 lower-case letters, digits and dashes", field, value))
+		c.fail(at.field(field), fmt.Sprintf("%s %q must be 1 to 63 lower-case letters, digits and dashes", field, value))
 	}
 }
 
-func (c *checker) once(at string, seen sets.Set[string], key string) {
+func (c *checker) once(at place, seen sets.Set[string], key string) {
 	if seen.Has(key) {
 		c.fail(at, "listed twice")
 	}
@@ -125,25 +161,25 @@ func (c *checker) once(at string, seen sets.Set[string], key string) {
 }
 
 // choice accepts any letter case, and takes the first choice as the default.
-func (c *checker) choice(at, field string, value *string, choices ...string) {
+func (c *checker) choice(at place, field string, value *string, choices ...string) {
 	for _, choice := range choices {
 		if *value == "" || strings.EqualFold(*value, choice) {
 			*value = choice
 			return
 		}
 	}
-	c.fail(at, fmt.Sprintf("%s %q is none of %s", field, *value, strings.Join(choices, ", ")))
+	c.fail(at.field(field), fmt.Sprintf("%s %q is none of %s", field, *value, strings.Join(choices, ", ")))
 }
 
-func (c *checker) replicas(at string, n int32) {
+func (c *checker) replicas(at place, n int32) {
 	if n < 0 || n > maxReplicas {
-		c.fail(at, fmt.Sprintf("replicas must be between 0 and %d", maxReplicas))
+		c.fail(at.field("replicas"), fmt.Sprintf("replicas must be between 0 and %d", maxReplicas))
 	}
 }
 
-func (c *checker) quantity(at, field string, value *string, fallback string) {
+func (c *checker) quantity(at place, field string, value *string, fallback string) {
 	*value = cmp.Or(*value, fallback)
-	if _, err := resource.ParseQuantity(*value); err != nil {
-		c.fail(at, fmt.Sprintf("%s %q is not a quantity such as %s", field, *value, fallback))
+	if q, err := resource.ParseQuantity(*value); err != nil || q.Sign() < 0 {
+		c.fail(at.field(field), fmt.Sprintf("%s %q is not a quantity such as %s", field, *value, fallback))
 	}
 }
