@@ -48,7 +48,8 @@ func CordonedBy(node *corev1.Node) (removal fleet.Owner, changed bool) {
 
 // Cordon makes a node unschedulable, taints it and takes it out of load
 // balancers. Called again, it puts back whatever has been stripped.
-func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, removal fleet.Owner) error {
+// still is asked before any write, and after the node was read.
+func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, removal fleet.Owner, still func() error) error {
 	want, made := node.DeepCopy(), changesOf(node)
 	made.Removal, made.UID = removal.Name, removal.UID
 	if !want.Spec.Unschedulable {
@@ -65,6 +66,28 @@ func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, re
 	if err != nil {
 		return err
 	}
+	metav1.SetMetaDataAnnotation(&want.ObjectMeta, changesAnnotation, string(note))
+	if equality.Semantic.DeepEqual(node, want) {
+		return nil
+	}
+	if err := still(); err != nil {
+		return err
+	}
+	return patchNode(ctx, api, node, want)
+}
+
+// Claim names the removal on a node that no removal has changed, for Restore to take back.
+// The cordon of an operator that stalled can then no longer land.
+func Claim(ctx context.Context, api kubernetes.Interface, name string, removal fleet.Owner) error {
+	node, err := api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || changesOf(node).UID != "" {
+		return client.IgnoreNotFound(err)
+	}
+	note, err := json.Marshal(changes{Removal: removal.Name, UID: removal.UID})
+	if err != nil {
+		return err
+	}
+	want := node.DeepCopy()
 	metav1.SetMetaDataAnnotation(&want.ObjectMeta, changesAnnotation, string(note))
 	return patchNode(ctx, api, node, want)
 }

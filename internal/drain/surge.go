@@ -83,6 +83,26 @@ func (p *Pass) startSurges(ctx context.Context) error {
 	return nil
 }
 
+// ClaimSurges names the removal on each Deployment that it might surge for a node, for EndSurges to take back.
+func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, node verdict.Node, removal fleet.Owner) error {
+	for _, pod := range node.Judge(world, world.PodsOn(node.Name)) {
+		cached := world.DeploymentOf(pod.Pod)
+		if cached == nil || !pod.Guarded() {
+			continue
+		}
+		d, err := api.AppsV1().Deployments(cached.Namespace).Get(ctx, cached.Name, metav1.GetOptions{})
+		if err == nil && d.Labels[surgedByLabel] == "" {
+			want := d.DeepCopy()
+			metav1.SetMetaDataLabel(&want.ObjectMeta, surgedByLabel, string(removal.UID))
+			err = patchDeployment(ctx, api, d, want)
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // EndSpentSurges restores each Deployment of the removal's that has no pod left on the nodes.
 func EndSpentSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, removal fleet.Owner, nodes []string) error {
 	for _, d := range world.Deployments {

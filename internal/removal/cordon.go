@@ -2,6 +2,7 @@ package removal
 
 import (
 	"context"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -12,11 +13,13 @@ import (
 // cordon keeps every target cordoned, so that no pod moves from one to another.
 func (p *pass) cordon(ctx context.Context) error {
 	targets := p.working(v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDrained)
+	// An operator that wakes from a stall may still see a removal that another has ended.
+	still := sync.OnceValue(func() error { return p.current(ctx) })
 	if err := each(targets, func(t *target) error {
 		if t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero() {
 			return nil
 		}
-		return drain.Cordon(ctx, p.conn.Client, t.node, p.owner())
+		return drain.Cordon(ctx, p.conn.Client, t.node, p.owner(), still)
 	}); err != nil {
 		return err
 	}
@@ -31,10 +34,26 @@ func (p *pass) undo(ctx context.Context) error {
 	targets := p.where(func(t *target) bool {
 		return (t.State.Reversible() || t.State == v1.StateDrained) && !inCommit(&p.Status, t.UID)
 	})
+	if err := each(targets, func(t *target) error { return p.forestall(ctx, t) }); err != nil {
+		return err
+	}
 	if err := p.restore(ctx, targets, p.taken); err != nil {
 		return err
 	}
 	return p.move(ctx, v1.StateActive, targets...)
+}
+
+// forestall changes the objects that an operator which stalled may have a cordon or a surge on its way to, so that those conflict.
+func (p *pass) forestall(ctx context.Context, t *target) error {
+	switch {
+	case t.node == nil || p.dissolving():
+		return nil
+	case t.State == v1.StateRemoving:
+		return drain.Claim(ctx, p.conn.Client, t.Node, p.owner())
+	case t.State == v1.StateDraining && t.machine != nil && t.settings.Surge:
+		return drain.ClaimSurges(ctx, p.conn.Client, p.world, t.judge(t.node), p.owner())
+	}
+	return nil
 }
 
 // restore takes our changes off the targets' nodes.

@@ -58,6 +58,11 @@ func (p *pass) drain(ctx context.Context) error {
 			return err
 		}
 	}
+	if len(round.Surges()) > 0 {
+		if err := p.current(ctx); err != nil {
+			return err
+		}
+	}
 	if err := round.Act(ctx); err != nil {
 		return err
 	}

@@ -21,8 +21,11 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
-// probeTimeout is how long a cluster may stay silent before it counts as unreachable.
-const probeTimeout = 5 * time.Second
+const (
+	// probeTimeout is how long a cluster may stay silent before it counts as unreachable.
+	probeTimeout = 5 * time.Second
+	probeRepeats = 4
+)
 
 // ConfigFromSecret reads the connection to a cluster from its kubeconfig Secret.
 func ConfigFromSecret(ctx context.Context, management client.Reader, namespace string, ref fleet.SecretKey) (*rest.Config, error) {
@@ -114,6 +117,11 @@ func probe(ctx context.Context, clients kubernetes.Interface) error {
 	defer cancel()
 	req := clients.Discovery().RESTClient().Get().AbsPath("/version")
 	err := req.Do(ctx).Error()
+	// One request that goes wrong must not cost the caches, or have a removal refused.
+	for again := 0; again < probeRepeats && err != nil && ctx.Err() == nil; again++ {
+		time.Sleep(100 * time.Millisecond)
+		err = req.Do(ctx).Error()
+	}
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("%s gave no answer within %s", req.URL().Host, probeTimeout)
 	}
