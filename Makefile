@@ -8,7 +8,7 @@ MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 GENERATOR := go tool -modfile=$(CURDIR)/tools/generators.mod
 
-.PHONY: build sandbox demo test unit race bench generate lint clean
+.PHONY: build sandbox demo test unit soak race fuzz bench generate lint clean
 
 build:
 	go build -o bin/nodeshed ./cmd/nodeshed
@@ -36,10 +36,24 @@ demo: sandbox build
 # Run in their own folder, they can say what they skip.
 test: sandbox build unit
 	cd test/e2e && go test -count=1 -timeout=45m -parallel=14 $(ARGS)
+	go test -count=1 -timeout=45m ./test/soak $(ARGS)
 
 unit:
-	go test ./api/... ./internal/...
+	go test ./api/... ./internal/... ./test/referee
 	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher
+
+# Each part gets a sandbox of its own. A seed of 0 takes one from the clock.
+PARTS := CrashSweep Barriers Campaign
+SEED := 0
+REMOVALS := 1000
+soak: sandbox build
+	cd test/soak && for part in $(PARTS); do \
+		go test -count=1 -timeout=6h -v -run "^Test$$part$$" -full -seed=$(SEED) -removals=$(REMOVALS) $(ARGS) || exit; done
+
+FUZZTIME := 10s
+fuzz:
+	@git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go -C "$$(dirname "$$file")" test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit; done
 
 # The race detector needs a C compiler. Each process leaves its reports in a file, since the tests kill many.
 RACES := $(CURDIR)/bin/race/reports

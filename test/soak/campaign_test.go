@@ -1,0 +1,174 @@
+package soak
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+// campaign runs random episodes in many pools at once, under random faults.
+type campaign struct {
+	seed   uint64
+	pairs  []*pair
+	report tally
+	// begun counts the removals that have been asked for, less those that were refused outright.
+	begun atomic.Int64
+
+	plagues sync.WaitGroup
+	over    chan struct{}
+	// truces counts the episodes that wait for the faults to stop.
+	truces atomic.Int32
+}
+
+// field is a pool, and the kind of episode that it gets.
+type field struct {
+	*rig.Pool
+	apps *rig.Apps
+	size int
+	play func(*play)
+}
+
+func TestCampaign(t *testing.T) {
+	c := &campaign{seed: cmp.Or(*seed, uint64(time.Now().Unix())), over: make(chan struct{})}
+	t.Logf("seed %d", c.seed)
+	fields := c.setUp(t)
+	if t.Failed() {
+		return
+	}
+	c.plagueControllers(t)
+	for _, f := range fields {
+		if len(c.pairs) == 0 || c.pairs[len(c.pairs)-1].cluster != f.Cluster {
+			p := c.operate(t, f.Cluster)
+			c.pairs = append(c.pairs, p)
+			p.plagueCluster()
+		}
+	}
+	lanes := crew{T: t}
+	for i, f := range fields {
+		lanes.start(fmt.Sprint(f.Kind, "-", i), func(t *testing.T) {
+			for n := 0; c.begun.Load() < int64(*removals) && !t.Failed(); n++ {
+				t.Run(fmt.Sprint(n), func(t *testing.T) { c.episode(t, f, c.dice(i, n)) })
+			}
+		})
+	}
+	lanes.Wait()
+	close(c.over)
+	c.plagues.Wait()
+	t.Logf("seed %d\n%s", c.seed, &c.report)
+	if accepted := c.report.add("removals accepted", 0); accepted < *removals {
+		t.Errorf("only %d removals were accepted", accepted)
+	}
+}
+
+// setUp returns the fields, cluster by cluster.
+func (c *campaign) setUp(t *testing.T) (fields []field) {
+	type site struct {
+		kind        string
+		pools, size int
+	}
+	sites := []site{{"ClusterAPI", 2, 5}, {"Rancher", 1, 5}, {"Gardener", 2, 3}}
+	if *full {
+		sites = []site{{"ClusterAPI", 3, 7}, {"ClusterAPI", 3, 7}, {"Topology", 2, 7}, {"Rancher", 2, 7}, {"Rancher", 2, 7},
+			{"Gardener", 6, 5}, {"Gardener", 6, 5}, {"Gardener", 6, 5}, {kind: kubeadm}}
+	}
+	each := make([][]field, len(sites))
+	var ready sync.WaitGroup
+	for i, s := range sites {
+		ready.Go(func() {
+			if s.kind == kubeadm {
+				each[i] = []field{{Pool: controlPlane(t), size: 3, play: (*play).controlPlane}}
+				return
+			}
+			cluster := newCluster(t, s.kind)
+			for range s.pools {
+				each[i] = append(each[i], workers(t, cluster, s.size))
+			}
+			if s.kind == "Rancher" && *full {
+				each[i] = append(each[i], field{Pool: cluster.NewPool(t, 4, "roles: [etcd]"), size: 4, play: (*play).etcd})
+			}
+		})
+	}
+	ready.Wait()
+	for _, some := range each {
+		fields = append(fields, some...)
+	}
+	return fields
+}
+
+func workers(t *testing.T, cluster rig.Cluster, size int) field {
+	p := cluster.NewPool(t, size)
+	a := p.Apps()
+	a.Deployment("web", 3, inPool(p), rig.Sandboxed("start-seconds", "1"))
+	a.Budget("web", "web", "max 1")
+	a.StatefulSet("db", 1, inPool(p), a.Volume("data", slowDetach))
+	a.Deployment("solo", 1, inPool(p))
+	return field{Pool: p, apps: a, size: size, play: (*play).workers}
+}
+
+func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
+	fill(f.In(t), f.size)
+	p := &play{episode: begin(t, f.Pool, f.apps), campaign: c, dice: dice}
+	f.play(p)
+	if !p.settles(rig.Patience) {
+		// The rule is that a removal ends once the faults stop.
+		c.report.add("episodes that outlasted the faults", 1)
+		c.truces.Add(1)
+		p.settles(rig.Patience)
+		c.truces.Add(-1)
+	}
+	verdict := p.uphold(fmt.Sprint("seed ", c.seed))
+
+	t.Logf("%d episodes and %d removals so far", c.report.add("episodes", 1), c.report.add("removals accepted", 0))
+	for _, r := range p.record.Removals {
+		if len(r.Status.Machines) == 0 {
+			c.begun.Add(-1)
+			c.report.add("removals that ended before they were accepted", 1)
+			continue
+		}
+		c.report.add("removals accepted", 1)
+		c.report.add("removals accepted on "+f.Kind, 1)
+		c.report.add("removals accepted, and "+string(r.Status.Phase)+": "+reasonOf(r), 1)
+	}
+	for what, n := range map[string]int{"removed by nodeshed": verdict.Removed, "replaced by nodeshed": verdict.Replaced, "deleted by a rival": verdict.RivalDeleted,
+		"scaled down by a rival": verdict.ScaledDown, "rolled out": verdict.RolledOut, "of MCM's own surplus": verdict.Surplus} {
+		c.report.add("VMs "+what, n)
+	}
+}
+
+func reasonOf(r v1.NodeRemoval) string {
+	for _, condition := range r.Status.Conditions {
+		if condition.Type == v1.ConditionFinished {
+			return condition.Reason
+		}
+	}
+	return ""
+}
+
+// dice gives each part of the campaign its own throws, so that they do not depend on timing.
+func (c *campaign) dice(part ...any) *rand.Rand {
+	return rand.New(rand.NewPCG(c.seed, hash(fmt.Sprintln(part...))))
+}
+
+func hash(text string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(text))
+	return h.Sum64()
+}
+
+// pause reports whether the campaign goes on after it.
+func (c *campaign) pause(d time.Duration) bool {
+	select {
+	case <-c.over:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

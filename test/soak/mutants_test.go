@@ -1,0 +1,86 @@
+package soak
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+var barriers = []barrier{
+	{platform: "ClusterAPI", name: "the wait for earlier scale-downs", lagging: "machinesets", ambush: sameMachineByRecipe,
+		without: []edit{{"clusterapi/commit.go", "c.awaitSteady, ", ""}}},
+	{platform: "ClusterAPI", name: "the turn", lagging: "machinedeployments kubeadmcontrolplanes", ambush: overtaken(lowersDeployment),
+		without: []edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}}},
+	{platform: "ClusterAPI", name: "the pause", pool: halfwayOnDelete, ambush: removeTheNewMachine,
+		without: []edit{{"clusterapi/steps.go", "a[pausedAnnotation] = byCommit", ""}, {"clusterapi/commit.go", "c.awaitPause, ", ""}}},
+	{platform: "ClusterAPI", name: "the wait for the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,
+		without: []edit{{"clusterapi/commit.go", "c.awaitPause, ", ""}}},
+	{platform: "ClusterAPI", name: "the hook", ambush: slowAfterDeleting,
+		without: []edit{{"clusterapi/keys.go", `preTerminateHooks + "nodeshed"`, `"example.com/no-hook"`}}},
+	{platform: "ClusterAPI", name: "the wait for the phase Deleting", lagging: "machines", ambush: justRemove,
+		without: []edit{{"clusterapi/commit.go", "c.awaitDeleting, ", ""}}},
+	{platform: "ClusterAPI", name: "the wait for the set", lagging: "machinesets", ambush: justRemove,
+		without: []edit{{"clusterapi/commit.go", "c.awaitSets, ", ""}}},
+	{platform: "Rancher", name: "the wait for the deployment", pool: lateRendering, ambush: justRemove,
+		without: []edit{{"clusterapi/commit.go", "c.awaitFollowed, ", ""}}},
+	{platform: "ClusterAPI", name: "the marker in the decrement's write", ambush: decrementsReplyLost,
+		without: []edit{{"clusterapi/size.go", "return s.write(ctx, max(s.Value-more, 0), ",
+			"if err := s.write(ctx, max(s.Value-more, 0)); err != nil {\nreturn err\n}\nreturn crd.Patch(ctx, s.Client, s.Object, "}}},
+
+	{platform: kubeadm, name: "the wait for its controller to see the deletion", lagging: "machines", ambush: threeToOne,
+		without: []edit{{"clusterapi/controlplane.go", "c.awaitNoticed, ", ""}}},
+	{platform: kubeadm, name: "the wait for its controller to see the size", lagging: "machinedeployments kubeadmcontrolplanes", ambush: threeToOne,
+		without: []edit{{"clusterapi/controlplane.go", "c.awaitObserved,", ""}}},
+
+	{platform: "Gardener", name: "the turn", ambush: overtaken(deletesMachine),
+		without: []edit{{"gardener/commit.go", "c.awaitTurn, ", ""}}},
+	{platform: "Gardener", name: "the wait for a steady pool", pool: stalledRollout, ambush: removeAnOldMachineOrGiveUp,
+		without: []edit{{"gardener/commit.go", "c.awaitSteady, ", ""}}},
+	{platform: "Gardener", name: "the pause", ambush: rolloutOnceDeleted,
+		without: []edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/paused", true))`, ""}}},
+	{platform: "Gardener", name: "the wait for the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: rolloutJustBefore,
+		without: []edit{{"gardener/commit.go", "c.awaitPause, ", ""}}},
+	{platform: "Gardener", name: "the fence", ambush: justRemove,
+		without: []edit{{"gardener/keys.go", "node.machine.sapcloud.io/scale-up-disabled", "example.com/no-fence"}}},
+	{platform: "Gardener", name: "the wait for the machine to go", lagging: "machines", ambush: justRemove,
+		without: []edit{{"gardener/commit.go", "c.awaitGone, ", ""}}},
+	{platform: "Gardener", name: "the wait for the set", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,
+		without: []edit{{"gardener/commit.go", "c.awaitFollowed, ", ""}}},
+	{platform: "Gardener", name: "the marker in the decrement's write", ambush: scaledUpAndReplyLost,
+		without: []edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/replicas", d.Spec.Replicas-due))`,
+			"if err := crd.Patch(ctx, c.api, d, crd.Set(\"/spec/replicas\", d.Spec.Replicas-due)); err != nil {\nreturn proceed, err\n}"}}},
+}
+
+// edit replaces the one place where some text stands in a file under internal/platform.
+type edit struct{ file, from, to string }
+
+var building sync.Mutex
+
+// buildMutant hands the compiler edited copies, so the checkout stays as it is.
+func buildMutant(t *testing.T, edits []edit) string {
+	t.Helper()
+	building.Lock()
+	defer building.Unlock()
+	dir, overlay := t.TempDir(), map[string]string{}
+	for _, e := range edits {
+		path := filepath.Join(rig.Root(), "internal", "platform", e.file)
+		source := string(rig.Must(os.ReadFile(path))(t))
+		if n := strings.Count(source, e.from); n != 1 {
+			t.Fatalf("%s has %q %d times", e.file, e.from, n)
+		}
+		overlay[path] = filepath.Join(dir, filepath.Base(path))
+		rig.Check(t, os.WriteFile(overlay[path], []byte(strings.Replace(source, e.from, e.to, 1)), 0o600))
+	}
+	list, binary := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "nodeshed")
+	rig.Check(t, os.WriteFile(list, rig.Must(json.Marshal(map[string]any{"Replace": overlay}))(t), 0o600))
+	if out, err := exec.Command("go", "-C", rig.Root(), "build", "-overlay", list, "-ldflags=-s -w", "-o", binary, "./cmd/nodeshed").CombinedOutput(); err != nil {
+		t.Fatalf("building the mutant: %v\n%s", err, out)
+	}
+	return binary
+}
