@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodeshed/nodeshed/internal/operator"
@@ -16,12 +17,14 @@ import (
 func (a *app) operatorCommand() *cobra.Command {
 	var opts operator.Options
 	var provider providerFlags
+	var selector string
 	logFormat := "json"
 	cmd := &cobra.Command{
 		Use:   "operator",
 		Short: "Run the operator, in a pod or anywhere with a kubeconfig",
 		Long: "Run the operator, which carries out NodeRemovals and keeps PoolPolicies in force.\n" +
-			"It serves every namespace, or those that -n lists. Its lease is in --lease-namespace,\n" +
+			"It serves every namespace, or those that -n lists, and there every cluster, or those that -l selects.\n" +
+			"Its lease is in --lease-namespace,\n" +
 			"else in the first of those, else in its pod's namespace, else in the kubeconfig's.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -32,7 +35,10 @@ func (a *app) operatorCommand() *cobra.Command {
 			if err := provider.complete(cmd.Flags(), &opts); err != nil {
 				return err
 			}
-			if err := checkOperator(&opts); err != nil {
+			if cmd.Flags().Changed("selector") && strings.TrimSpace(selector) == "" {
+				return usage("--selector is empty, which would take every cluster; leave it out for that")
+			}
+			if err := completeOperator(&opts, selector); err != nil {
 				return err
 			}
 			conn, err := a.connect()
@@ -50,6 +56,7 @@ func (a *app) operatorCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
+	flags.StringVarP(&selector, "selector", "l", "", "Serve only the clusters with these labels; each selector has a lease of its own")
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", true, "Work only while holding the lease, so that several can run")
 	flags.StringVar(&opts.LeaseNamespace, "lease-namespace", "", "The namespace of that lease")
 	flags.StringVar(&opts.MetricsAddress, "metrics-listen", "", "Serve Prometheus metrics at /metrics here, as HOST:PORT; port 0 picks a free one and logs it")
@@ -59,7 +66,10 @@ func (a *app) operatorCommand() *cobra.Command {
 	return cmd
 }
 
-func checkOperator(opts *operator.Options) error {
+func completeOperator(opts *operator.Options, selector string) (err error) {
+	if opts.Selector, err = labels.Parse(selector); err != nil {
+		return usage("--selector: %v", err)
+	}
 	if ns := opts.LeaseNamespace; ns != "" && len(validation.IsDNS1123Label(ns)) > 0 {
 		return usage("--lease-namespace %q is not a namespace's name", ns)
 	}

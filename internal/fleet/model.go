@@ -27,6 +27,8 @@ type Cluster struct {
 	// Platform is the name that people see, and Via the code that acts on the cluster.
 	Platform string
 	Via      Platform
+	// Labels decide which operator serves it.
+	Labels   map[string]string
 	Phase    string
 	Created  time.Time
 	Deleting bool

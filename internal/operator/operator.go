@@ -1,4 +1,4 @@
-// Package operator wires the controllers into one process, with leader election and health endpoints.
+// Package operator wires the controllers into one process, with leader election, health endpoints and metrics.
 package operator
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -23,6 +24,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/management"
+	"github.com/nodeshed/nodeshed/internal/metrics"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 	"github.com/nodeshed/nodeshed/internal/removal"
 	"github.com/nodeshed/nodeshed/internal/standing"
@@ -31,7 +33,9 @@ import (
 // Options are the operator's settings.
 type Options struct {
 	// Namespaces limits it to these; none means all.
-	Namespaces     []string
+	Namespaces []string
+	// Selector limits it to the clusters with these labels.
+	Selector       labels.Selector
 	LeaderElect    bool
 	LeaseNamespace string
 	HealthAddress  string
@@ -48,6 +52,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err := checkAccess(ctx, conn, opts.Namespaces); err != nil {
 		return err
 	}
+	share, totals := opts.share(), metrics.NewTotals()
 	mgr, err := ctrl.NewManager(conn.Config, ctrl.Options{
 		Scheme:                        conn.Scheme(),
 		MapperProvider:                func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return conn.RESTMapper(), nil },
@@ -55,27 +60,28 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		Metrics:                       metricsserver.Options{BindAddress: "0"},
 		HealthProbeBindAddress:        opts.HealthAddress,
 		LeaderElection:                opts.LeaderElect,
-		LeaderElectionID:              "nodeshed",
+		LeaderElectionID:              share.Lease.Name,
 		LeaderElectionNamespace:       opts.LeaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 	if err != nil {
 		return err
 	}
-	removals, err := removal.Add(ctx, mgr, conn, conn.Fleet)
+	removals, err := removal.Add(ctx, mgr, totals.CountingOverrides(conn), conn.Fleet, share)
 	if err != nil {
 		return err
 	}
-	policies, err := standing.Add(mgr, conn, conn.Fleet)
+	policies, err := standing.Add(mgr, conn, conn.Fleet, opts.Selector)
 	if err != nil {
 		return err
 	}
-	provider := autoscaler.New(opts.Autoscaler, opts.Logger.WithName("autoscaler"), conn.Fleet, mgr.GetCache(), removals)
+	provider := autoscaler.New(opts.Autoscaler, opts.Logger.WithName("autoscaler"), conn.Fleet.Only(opts.Selector), mgr.GetCache(), removals)
 	if opts.Autoscaler.Listen != "" {
 		err = mgr.Add(provider)
 	}
 	if err := errors.Join(err,
-		serveMetrics(mgr, opts.MetricsAddress),
+		serveMetrics(ctx, mgr, opts.MetricsAddress, totals, &metrics.Source{Fleet: conn.Fleet, Cached: mgr.GetCache(),
+			Namespaces: opts.Namespaces, Share: share, Elected: mgr.Elected(), Reachable: removals.Reachable}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("management-cluster", func(r *http.Request) error { return checkAccess(r.Context(), conn, opts.Namespaces) }),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {

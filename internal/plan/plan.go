@@ -60,6 +60,7 @@ func Make(in Input) *v1.Plan {
 	}
 	p.addPools()
 	p.guard()
+	p.guardSize()
 	p.addCaveats()
 	if in.World != nil {
 		p.forecast()

@@ -43,9 +43,14 @@ func (p *pass) accept(ctx context.Context) error {
 	// every machine for each of an autoscaler's requests would slow its next; permit does so before the deletion.
 	fresh := !recorded
 	// Peers first: a machine that one has just deleted shows in one of the two reads.
-	peers, err := p.peers(ctx, fresh)
+	peers, err := p.peers(ctx, fresh || p.share.claim() != "")
 	if err != nil {
 		return err
+	}
+	for i := range peers {
+		if claimedBeside(p.NodeRemoval, &peers[i]) && !p.share.Holds(&peers[i]) {
+			return p.yieldTo(ctx, &peers[i])
+		}
 	}
 	if err := p.readFleet(ctx, fresh); err != nil || p.cluster == nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,6 +31,7 @@ type Reconciler struct {
 	live        client.Client
 	cached      client.Reader
 	fleet       fleet.Fleet
+	share       Share
 	clock       clock.PassiveClock
 	connections *workload.Connections
 	*tracker
@@ -56,23 +58,9 @@ func (p *pass) steps() []func(context.Context) error {
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	removal, err := r.load(ctx, req.NamespacedName)
-	if err != nil {
-		if apierrors.IsNotFound(err) {
-			r.connections.Leave(req.NamespacedName)
-		}
-		return ctrl.Result{}, client.IgnoreNotFound(err)
-	}
-
-	var wakeAt time.Time
-	if !removal.Status.Phase.Finished() {
-		p := r.newPass(removal)
-		err = p.run(ctx)
-		removal, wakeAt = p.saved, p.wakeAt
-	}
-	if err == nil && removal.Status.Phase.Finished() {
-		r.connections.Leave(req.NamespacedName)
-		wakeAt, err = r.retire(ctx, removal)
+	ours, wakeAt, err := r.takeUp(ctx, req.NamespacedName)
+	if ours {
+		wakeAt, err = r.work(ctx, req.NamespacedName)
 	}
 	switch {
 	case apierrors.IsConflict(err):
@@ -82,6 +70,27 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: max(wakeAt.Sub(r.clock.Now()), time.Millisecond)}, nil
+}
+
+func (r *Reconciler) work(ctx context.Context, key types.NamespacedName) (wakeAt time.Time, err error) {
+	removal, err := r.load(ctx, key)
+	if err != nil {
+		if apierrors.IsNotFound(err) {
+			r.connections.Leave(key)
+		}
+		return wakeAt, client.IgnoreNotFound(err)
+	}
+	// A claim may be newer than the cache that takeUp read.
+	if !removal.Status.Phase.Finished() && r.share.Holds(removal) {
+		p := r.newPass(removal)
+		err = p.run(ctx)
+		removal, wakeAt = p.saved, p.wakeAt
+	}
+	if err == nil && removal.Status.Phase.Finished() {
+		r.connections.Leave(key)
+		return r.retire(ctx, removal)
+	}
+	return wakeAt, err
 }
 
 func (p *pass) run(ctx context.Context) error {

@@ -24,8 +24,8 @@ import (
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet) (*Reconciler, error) {
-	r := &Reconciler{life: life, live: live, cached: mgr.GetCache(), fleet: platforms, clock: clock.RealClock{}, tracker: newTracker()}
+func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share Share) (*Reconciler, error) {
+	r := &Reconciler{life: life, live: live, cached: mgr.GetCache(), fleet: platforms, share: share, clock: clock.RealClock{}, tracker: newTracker()}
 	r.connections = workload.NewConnections(life, func(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
 		return workload.ConfigFromSecret(ctx, live, c.Namespace, c.Kubeconfig)
 	}, r.wake)
@@ -47,6 +47,9 @@ func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms f
 		Complete(r)
 }
 
+// Reachable reports whether each workload cluster in use answers.
+func (r *Reconciler) Reachable() map[fleet.Key]bool { return r.connections.Reachable() }
+
 // onRemoval wakes a removal for its own edits, and its whole cluster when it frees or takes something.
 func (r *Reconciler) onRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Request] {
 	own := func(removal *v1.NodeRemoval, q queue) {
@@ -55,7 +58,7 @@ func (r *Reconciler) onRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Reques
 	return handler.TypedFuncs[*v1.NodeRemoval, ctrl.Request]{
 		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*v1.NodeRemoval], q queue) { own(e.Object, q) },
 		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*v1.NodeRemoval], q queue) {
-			moved := milestones(&e.ObjectOld.Status) != milestones(&e.ObjectNew.Status)
+			moved := milestones(&e.ObjectOld.Status) != milestones(&e.ObjectNew.Status) || claimOn(e.ObjectOld) != claimOn(e.ObjectNew)
 			if moved {
 				r.WakeCluster(clusterOf(e.ObjectNew))
 			}

@@ -21,6 +21,7 @@ const (
 	longestMessage     = 1024
 	blockersPerMachine = 10
 	blockersPerRemoval = 100
+	messagesPerRemoval = 200
 	// reportEvery paces writes that only count pods, which would otherwise come with every pod.
 	reportEvery = 200 * time.Millisecond
 	// announceAfter keeps the short waits of a healthy drain out of the Events.
@@ -74,7 +75,7 @@ func (p *pass) report(ctx context.Context, failure error) error {
 	}
 
 	p.match()
-	room := blockersPerRemoval
+	room, messages := blockersPerRemoval, 0
 	var first *target
 	for _, t := range p.targets {
 		// A commit may outlast its machines, and holds the pool meanwhile.
@@ -84,6 +85,11 @@ func (p *pass) report(ctx context.Context, failure error) error {
 		t.blockers = t.blockers[:min(len(t.blockers), blockersPerMachine, room)]
 		room -= len(t.blockers)
 		p.date(t)
+		if t.message != "" {
+			if messages++; messages > messagesPerRemoval {
+				t.message = ""
+			}
+		}
 		t.Message, t.Blockers = text.Clip(t.message, 200), t.blockers
 		if first == nil && len(t.Blockers) > 0 {
 			first = t

@@ -27,6 +27,8 @@ type tracker struct {
 	running    map[types.NamespacedName]*memory
 	turns      map[fleet.Key]*sync.Mutex
 	recordings map[types.NamespacedName]recording
+	// others are the removals of other operators, with their clusters, whose labels may change.
+	others map[types.NamespacedName]fleet.Key
 }
 
 type memory struct {
@@ -40,7 +42,8 @@ type memory struct {
 }
 
 func newTracker() *tracker {
-	return &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{}, recordings: map[types.NamespacedName]recording{}}
+	return &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{},
+		recordings: map[types.NamespacedName]recording{}, others: map[types.NamespacedName]fleet.Key{}}
 }
 
 func (t *tracker) wake(key types.NamespacedName) {
@@ -57,6 +60,20 @@ func (t *tracker) WakeCluster(cluster fleet.Key) {
 		if key.Namespace == cluster.Namespace && (cluster.Name == "" || cluster.Name == m.latest.Spec.Cluster) {
 			t.wake(key)
 		}
+	}
+	for key, in := range t.others {
+		if in.Namespace == cluster.Namespace && (cluster.Name == "" || cluster.Name == in.Name) {
+			t.wake(key)
+		}
+	}
+}
+
+// standBy has a removal that this operator does not run looked at when its cluster changes; nil ends that.
+func (t *tracker) standBy(key types.NamespacedName, cluster *fleet.Key) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if delete(t.others, key); cluster != nil {
+		t.others[key] = *cluster
 	}
 }
 

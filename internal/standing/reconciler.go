@@ -5,11 +5,13 @@ package standing
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -43,13 +45,14 @@ type Reconciler struct {
 	live   client.Client
 	cached client.Reader
 	fleet  fleet.Fleet
+	share  labels.Selector
 	queue  queue
 }
 
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-func Add(mgr ctrl.Manager, live client.Client, platforms fleet.Fleet) (*Reconciler, error) {
+func Add(mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share labels.Selector) (*Reconciler, error) {
 	q := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 10*time.Second))
-	r := &Reconciler{live: live, cached: mgr.GetCache(), fleet: platforms, queue: q}
+	r := &Reconciler{live: live, cached: mgr.GetCache(), fleet: platforms, share: share, queue: q}
 	namespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		return []ctrl.Request{request(obj.GetNamespace())}
 	})
@@ -95,7 +98,7 @@ func (r *Reconciler) reconcileCluster(ctx context.Context, key fleet.Key, polici
 	switch {
 	case errors.Is(err, fleet.ErrNotInstalled):
 		return nil
-	case c == nil:
+	case c == nil || !c.In(r.share):
 		return err
 	}
 	return r.enforce(ctx, c, policies)
@@ -118,23 +121,30 @@ func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, p
 	} else if err != nil {
 		return err
 	}
+	// A policy's status and finalizer are for all the clusters of its namespace, whichever operators serve them.
+	marked := false
 	for _, c := range clusters {
-		err = errors.Join(err, r.enforce(ctx, c, policies))
+		if c.In(r.share) {
+			err = errors.Join(err, r.enforce(ctx, c, policies))
+		} else if leaving {
+			marked = marked || keepsMarks(c, policies)
+		}
 	}
 	if err != nil {
 		return err
 	}
 	for i := range policies {
-		if policies[i].DeletionTimestamp != nil {
-			err = errors.Join(err, r.setFinalizer(ctx, &policies[i], controllerutil.RemoveFinalizer))
-		} else {
+		if policies[i].DeletionTimestamp == nil {
 			err = errors.Join(err, r.report(ctx, &policies[i], policies, clusters))
+		} else if !marked {
+			err = errors.Join(err, r.setFinalizer(ctx, &policies[i], controllerutil.RemoveFinalizer))
 		}
 	}
 	return err
 }
 
-func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v1.PoolPolicy) (err error) {
+// wantedIn is by pool.
+func wantedIn(c *fleet.Cluster, policies []v1.PoolPolicy) map[string]fleet.Standing {
 	wanted := map[string]fleet.Standing{}
 	for _, pool := range c.Pools {
 		// Deleting a cluster is never held up.
@@ -142,6 +152,19 @@ func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v
 			wanted[pool.Name] = policy.StandingIn(c, policy.Governing(policies, c.Key, pool))
 		}
 	}
+	return wanted
+}
+
+// keepsMarks reports whether a cluster's operator has yet to take something off a machine.
+func keepsMarks(c *fleet.Cluster, policies []v1.PoolPolicy) bool {
+	wanted := wantedIn(c, policies)
+	return slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool {
+		return m.CommittedBy.UID == "" && (m.Standing.Hook && !wanted[m.Pool].Hook || m.Standing.NoDrain && !wanted[m.Pool].NoDrain)
+	})
+}
+
+func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v1.PoolPolicy) (err error) {
+	wanted := wantedIn(c, policies)
 	for _, m := range c.Machines {
 		if m.CommittedBy.UID != "" {
 			continue

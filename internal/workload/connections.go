@@ -105,6 +105,19 @@ func (c *Connections) Leave(user types.NamespacedName) {
 	}
 }
 
+// Reachable reports whether each cluster in use answers, once that is known.
+func (c *Connections) Reachable() map[fleet.Key]bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	reachable := map[fleet.Key]bool{}
+	for key, s := range c.sessions {
+		if s.conn != nil || s.err != nil {
+			reachable[key] = s.conn != nil
+		}
+	}
+	return reachable
+}
+
 // keep reads the Secret anew for each attempt, which is how a rotated kubeconfig is picked up.
 func (c *Connections) keep(ctx context.Context, s *session, cluster *fleet.Cluster) {
 	for ctx.Err() == nil {

@@ -92,28 +92,3 @@ func Pinned(pod *corev1.Pod) bool {
 		return e.FieldsV1 != nil && bytes.Contains(e.FieldsV1.GetRawBytes(), nodeNameField)
 	})
 }
-
-// trim drops the bulk that nothing here reads, before an object is cached.
-func trim(obj any) (any, error) {
-	switch o := obj.(type) {
-	case *corev1.Pod:
-		for _, containers := range [][]corev1.Container{o.Spec.Containers, o.Spec.InitContainers} {
-			for i, c := range containers {
-				containers[i] = corev1.Container{Name: c.Name, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
-			}
-		}
-		if Pinned(o) {
-			return o, nil
-		}
-	case *corev1.Node:
-		o.Status.Images = nil
-	case *appsv1.ReplicaSet:
-		o.Spec.Template, o.Annotations = corev1.PodTemplateSpec{}, nil
-	case *appsv1.Deployment:
-		o.Spec.Template, o.Annotations = corev1.PodTemplateSpec{}, nil
-	}
-	if o, ok := obj.(metav1.Object); ok {
-		o.SetManagedFields(nil)
-	}
-	return obj, nil
-}

@@ -40,7 +40,7 @@ func (o *objects) snapshot(only string) []*fleet.Cluster {
 	for i := range o.clusters.Items {
 		if c := &o.clusters.Items[i]; only == "" || c.Name == only {
 			b := &builder{object: c, rules: drainRules(o.rules.Items, c), homes: map[types.UID]*home{}, Cluster: &fleet.Cluster{
-				Key: clusterOf(c), Platform: "Cluster API", Phase: c.Status.Phase, Created: c.CreationTimestamp.Time,
+				Key: clusterOf(c), Platform: "Cluster API", Labels: c.Labels, Phase: c.Status.Phase, Created: c.CreationTimestamp.Time,
 				Deleting: c.DeletionTimestamp != nil, Kubeconfig: fleet.SecretKey{Name: c.Name + "-kubeconfig", Key: "value"},
 			}}
 			builders[b.Key] = b

@@ -49,6 +49,9 @@ type Group struct {
 	// watched is set while Watch keeps api current, and cache once that has filled it.
 	watched bool
 	cache   client.Reader
+	// filling ends when the cache is full, or has taken too long.
+	filling <-chan struct{}
+	filled  func()
 }
 
 // API is a client for the version of a group that the server has.
@@ -97,6 +100,9 @@ func (g *Group) Installed(ctx context.Context, q fleet.Query) error {
 
 // List fills a list for a query's namespace. It stays empty if the kind is not installed.
 func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList, opts ...client.ListOption) error {
+	if q.Cached {
+		g.awaitCache(ctx)
+	}
 	g.mu.Lock()
 	api, cache, absent := g.api, g.cache, g.watched && g.api == nil
 	g.mu.Unlock()
@@ -114,6 +120,19 @@ func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList,
 		return err
 	}
 	return api.List(ctx, list, opts...)
+}
+
+// awaitCache spares the server, and this process's memory, a second list of everything at the start.
+func (g *Group) awaitCache(ctx context.Context) {
+	g.mu.Lock()
+	filling := g.filling
+	g.mu.Unlock()
+	if filling != nil {
+		select {
+		case <-filling:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // ListNamed is List for a kind whose objects are named after their clusters. It may return other clusters' too.

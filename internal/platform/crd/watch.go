@@ -22,6 +22,8 @@ import (
 const (
 	// discoveryLag covers the moment between a CRD's last change and its appearing in discovery.
 	discoveryLag = 2 * time.Second
+	// fillsWithin is how long cached reads wait for a new cache, before they go past it.
+	fillsWithin = 5 * time.Second
 	// rediscoverEvery is the fallback for an operator that may not watch CRDs.
 	rediscoverEvery = time.Minute
 )
@@ -70,6 +72,10 @@ func (g *Group) use(api *API) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.api, g.cache, g.watched = api, nil, true
+	if api != nil {
+		filling, filled := context.WithTimeout(context.Background(), fillsWithin)
+		g.filling, g.filled = filling.Done(), filled
+	}
 }
 
 func (g *Group) watchCRDs(ctx context.Context) (<-chan struct{}, error) {
@@ -79,6 +85,7 @@ func (g *Group) watchCRDs(ctx context.Context) (<-chan struct{}, error) {
 	}
 	crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	informer := metadatainformer.NewFilteredMetadataInformer(server, crds, metav1.NamespaceAll, 0, nil, nil).Informer()
+	_ = informer.SetTransform(nameOnly) // it fails only on an informer that has started
 	changed := make(chan struct{}, 1)
 	_, err = informer.AddEventHandler(onChange(func(crd client.Object) {
 		if _, group, _ := strings.Cut(crd.GetName(), "."); group == g.name {
@@ -94,29 +101,32 @@ func (g *Group) watchCRDs(ctx context.Context) (<-chan struct{}, error) {
 
 func (g *Group) startCache(ctx context.Context, api *API, namespaces []string, changed func(client.Object)) (context.CancelFunc, error) {
 	opts := cache.Options{Scheme: api.Scheme(), Mapper: api.RESTMapper(), HTTPClient: g.server.HTTP,
-		DefaultTransform: cache.TransformStripManagedFields(), DefaultNamespaces: CacheNamespaces(namespaces)}
+		DefaultTransform: trim, DefaultNamespaces: CacheNamespaces(namespaces)}
 	objects, err := cache.New(g.server.Config, opts)
 	if err != nil {
 		return nil, err
 	}
-	for _, k := range api.kinds {
-		informer, err := objects.GetInformer(ctx, k.Object)
-		if err == nil {
-			_, err = informer.AddEventHandler(onChange(changed))
-		}
-		if err != nil {
+	informers := make([]cache.Informer, len(api.kinds))
+	for i, k := range api.kinds {
+		if informers[i], err = objects.GetInformer(ctx, k.Object); err != nil {
 			return nil, err
 		}
 	}
 	ctx, stop := context.WithCancel(ctx)
 	go func() { _ = objects.Start(ctx) }() // it fails only if started twice
 	go func() {
-		if objects.WaitForCacheSync(ctx) {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			if g.api == api {
-				g.cache = objects
-			}
+		if !objects.WaitForCacheSync(ctx) {
+			return
+		}
+		g.mu.Lock()
+		if g.api == api {
+			g.cache = objects
+			g.filled()
+		}
+		g.mu.Unlock()
+		// Only now, or each object that arrives would cause a read past the cache. A late handler is told of them all.
+		for _, informer := range informers {
+			_, _ = informer.AddEventHandler(onChange(changed)) // it fails only once the cache has stopped
 		}
 	}()
 	return stop, nil

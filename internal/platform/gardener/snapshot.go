@@ -31,6 +31,8 @@ type builder struct {
 	*fleet.Cluster
 	// ignoresFence names a deployment on which MCM was seen to.
 	ignoresFence string
+	// worker names the Worker whose labels the cluster has.
+	worker string
 }
 
 func (o *objects) snapshot() []*fleet.Cluster {
@@ -130,6 +132,10 @@ func countOf(d *MachineDeployment) fleet.Count {
 
 func (b *builder) addWorker(w *Worker) {
 	b.Deleting = b.Deleting || w.DeletionTimestamp != nil
+	// A shoot has one Worker. Should there be more, every operator must settle on the same.
+	if b.worker == "" || w.Name < b.worker {
+		b.worker, b.Labels = w.Name, w.Labels
+	}
 	for _, bounds := range w.Status.MachineDeployments {
 		if pool := b.Pool(bounds.Name); pool != nil {
 			pool.Min, pool.Max = &bounds.Minimum, &bounds.Maximum

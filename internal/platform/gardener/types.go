@@ -17,6 +17,14 @@ type Machine struct {
 	Status            MachineStatus `json:"status"`
 }
 
+// Trim implements crd.Trimmer. Each machine has its pool's node template, of which only two labels are read.
+func (m *Machine) Trim() {
+	labels := m.Spec.NodeTemplate.Metadata.Labels
+	m.Spec.NodeTemplate = NodeTemplate{Metadata: metav1.ObjectMeta{Labels: map[string]string{
+		versionLabel: labels[versionLabel], corev1.LabelTopologyZone: labels[corev1.LabelTopologyZone],
+	}}}
+}
+
 // MachineSpec is a Machine's spec.
 //
 // +kubebuilder:object:generate=true

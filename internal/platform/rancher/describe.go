@@ -72,7 +72,7 @@ func (l *Layer) initNodes(ctx context.Context, q fleet.Query) (sets.Set[types.Na
 }
 
 func (c *Cluster) describe(cluster *fleet.Cluster, initNodes sets.Set[types.NamespacedName]) {
-	cluster.Platform, cluster.NeedsWorker = "Rancher", true
+	cluster.Platform, cluster.Labels, cluster.NeedsWorker = "Rancher", c.Labels, true
 	cluster.Deleting = cluster.Deleting || c.DeletionTimestamp != nil
 	switch {
 	case c.Spec.RKEConfig == nil:

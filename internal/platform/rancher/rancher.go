@@ -67,6 +67,9 @@ func (l *Layer) SizeOf(ctx context.Context, namespace string, labels map[string]
 	return size, nil
 }
 
+// Trim implements crd.Trimmer.
+func (c *Cluster) Trim() { crd.TrimMeta(&c.ObjectMeta) }
+
 func (c *Cluster) pools() []MachinePool { return ptr.Deref(c.Spec.RKEConfig, RKEConfig{}).MachinePools }
 
 func (c *Cluster) size(pool string) *clusterapi.Size {

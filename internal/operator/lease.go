@@ -1,0 +1,35 @@
+package operator
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeshed/nodeshed/internal/removal"
+)
+
+const leaseName = "nodeshed"
+
+// share names the lease after what the operator serves, so that only operators with the same share wait for each other.
+func (o Options) share() removal.Share {
+	share := removal.Share{Selector: o.Selector, Lease: types.NamespacedName{Name: leaseName}}
+	if o.LeaderElect {
+		share.Lease.Namespace = o.LeaseNamespace
+	}
+	// A lease in the first of the operator's own namespaces is told apart by that.
+	if o.Selector.Empty() && (len(o.Namespaces) == 0 || o.Namespaces[0] == o.LeaseNamespace) {
+		return share
+	}
+	requirements, _ := o.Selector.Requirements()
+	parts := slices.Clone(o.Namespaces)
+	for _, r := range requirements {
+		parts = append(parts, fmt.Sprint("-l ", r.Key(), " ", strings.Replace(string(r.Operator()), "==", "=", 1), " ", r.Values().List()))
+	}
+	slices.Sort(parts)
+	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(parts), "\n")))
+	share.Lease.Name = fmt.Sprintf("%s-%x", leaseName, sum[:5])
+	return share
+}
