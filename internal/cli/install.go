@@ -14,9 +14,6 @@ import (
 	"github.com/nodeshed/nodeshed/internal/version"
 )
 
-// installPatience is the default of --wait-timeout for install and uninstall.
-const installPatience = 5 * time.Minute
-
 // installing is one run of install.
 type installing struct {
 	*app
@@ -29,7 +26,7 @@ type installing struct {
 }
 
 func (a *app) installCommand() *cobra.Command {
-	i := &installing{app: a, waitFlags: waitFlags{timeout: &metav1.Duration{Duration: installPatience}}}
+	i := &installing{app: a, waitFlags: waitFlags{timeout: &metav1.Duration{Duration: 5 * time.Minute}}}
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Install or upgrade nodeshed on the management cluster",

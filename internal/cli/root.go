@@ -17,6 +17,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/render"
+	"github.com/nodeshed/nodeshed/internal/version"
 )
 
 // app is what all commands share.
@@ -31,6 +32,11 @@ type app struct {
 
 // Main runs a command line and returns its exit code.
 func Main(args []string, in io.Reader, out, errOut io.Writer) int {
+	return MainAs("nodeshed", args, in, out, errOut)
+}
+
+// MainAs is Main for a program that may have been started under one of kubectl's names for a plugin.
+func MainAs(program string, args []string, in io.Reader, out, errOut io.Writer) int {
 	a := &app{in: in, out: render.NewScreen(out), err: render.NewScreen(errOut), kube: genericclioptions.NewConfigFlags(true)}
 	a.kube.ClusterName, a.kube.CacheDir = nil, nil
 	klog.SetLogger(logr.Discard()) // client-go would repeat what our one message says
@@ -38,6 +44,11 @@ func Main(args []string, in io.Reader, out, errOut io.Writer) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	root := a.root()
+	plugin, args := asPlugin(program, args)
+	if plugin {
+		renameHelp(root)
+	}
+	a.addCompletion(root)
 	root.SetArgs(args)
 	root.SetOut(out)
 	root.SetErr(errOut)
@@ -47,6 +58,9 @@ func Main(args []string, in io.Reader, out, errOut io.Writer) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !parsed {
 		err = usage("%s; see `%s --help`", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath())
+	}
+	if plugin {
+		a.err.Writer = renaming{a.err.Writer}
 	}
 	return a.exit(ctx, err)
 }
@@ -59,6 +73,7 @@ func (a *app) root() *cobra.Command {
 			"and always shows why it is waiting. Start with `nodeshed plan NODE`, which changes nothing.\n\n" +
 			"Exit codes: 0 done, 1 failed or cancelled, 2 bad usage or unknown name, 3 refused by a guard,\n" +
 			"4 the plan foresees a blocked drain, 5 still running at --wait-timeout, 130 interrupted.",
+		Version:       version.Get().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -67,6 +82,8 @@ func (a *app) root() *cobra.Command {
 	flags.Lookup("namespace").Usage = "Look only in this namespace of the management cluster"
 	flags.StringVar(&a.cluster, "cluster", "", "Look only in the workload cluster of this name")
 	flags.StringSliceVar(&a.workloadContexts, "workload-context", nil, "CLUSTER=CONTEXT: reach a workload cluster through this context, not its kubeconfig Secret")
+	// Declared here, or cobra would also take -v, which to kubectl's users means a log level.
+	root.Flags().Bool("version", false, "Print the version")
 	// kubectl's rarer connection flags work, and would bury ours in the help.
 	for _, name := range strings.Fields("as-group as-uid as-user-extra certificate-authority client-certificate client-key " +
 		"disable-compression insecure-skip-tls-verify request-timeout server tls-server-name token user") {
@@ -79,7 +96,7 @@ func (a *app) root() *cobra.Command {
 		a.removeCommand(v1.ActionDrain, "drain", "Empty nodes and leave them cordoned"),
 		a.uncordonCommand(), a.scaleCommand(), a.deletePoolCommand(),
 		a.statusCommand(), a.editCommand(), a.cancelCommand(), a.policyCommand(),
-		a.doctorCommand(), a.uiCommand(), a.installCommand(), a.operatorCommand(),
+		a.doctorCommand(), a.uiCommand(), a.installCommand(), a.uninstallCommand(), a.versionCommand(), a.operatorCommand(),
 	)
 	return root
 }

@@ -56,6 +56,9 @@ type Doctor struct {
 	Session *request.Session
 	// StaleAfter is how long a mark may wait for its scale-down, and a deletion may take.
 	StaleAfter time.Duration
+
+	// final is set when nodeshed is leaving, and will not be there to see a deleting machine's node go.
+	final bool
 }
 
 // Examine returns the findings, and the number of clusters that it looked at.
@@ -127,6 +130,7 @@ type exam struct {
 	api        kubernetes.Interface
 	now        time.Time
 	staleAfter time.Duration
+	final      bool
 	// everywhere is set if Removals are those of all namespaces.
 	everywhere bool
 	findings   []Finding
@@ -134,7 +138,7 @@ type exam struct {
 
 func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding, error) {
 	s := d.Session.Within(c.Key)
-	e := &exam{Input: plan.Input{Cluster: c}, platforms: s.Fleet, now: time.Now(), staleAfter: d.StaleAfter}
+	e := &exam{Input: plan.Input{Cluster: c}, platforms: s.Fleet, now: time.Now(), staleAfter: d.StaleAfter, final: d.final}
 	var err error
 	if e.api, e.World, err = s.World(ctx, c); err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",

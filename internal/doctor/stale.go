@@ -154,7 +154,7 @@ func (e *exam) leftOnNodes() {
 	}
 	for _, m := range e.Cluster.Machines {
 		node := e.World.NodeOf(m.MachineRef)
-		if node == nil || m.Deleting {
+		if node == nil || m.Deleting && !e.final {
 			continue
 		}
 		by, changed := drain.CordonedBy(node)
@@ -162,7 +162,7 @@ func (e *exam) leftOnNodes() {
 			continue
 		}
 		f := Finding{Check: CheckLeftover, Object: "node " + node.Name, Message: "is tainted by " + ownerless(by), Repair: "take the taint off, and the cordon if it was nodeshed's",
-			repair: patiently(func(ctx context.Context) error { return drain.Restore(ctx, e.api, node.Name, by, false) })}
+			repair: patiently(func(ctx context.Context) error { return drain.Restore(ctx, e.api, node.Name, by, m.Deleting) })}
 		if by.UID == "" {
 			f.Message = "has nodeshed's taint, and no record of a removal"
 		}

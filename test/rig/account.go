@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -140,4 +141,25 @@ func (s *Sandbox) withToken(file *clientcmdapi.Config, server string) (string, e
 		return "", err
 	}
 	return out.Name(), errors.Join(out.Close(), clientcmd.WriteToFile(*file, out.Name()))
+}
+
+// StartReplica runs what a pod of the installed Deployment would, with only the rights that
+// the installation gave. Its listeners move to loopback.
+func (s *Sandbox) StartReplica(server string, pod corev1.PodSpec) (*Operator, error) {
+	file, err := clientcmd.LoadFromFile(s.Kubeconfig())
+	if err != nil {
+		return nil, err
+	}
+	if pod.ServiceAccountName != "nodeshed" || pod.Containers[0].Args[0] != "operator" {
+		return nil, fmt.Errorf("the pod runs %q as %q", pod.Containers[0].Args, pod.ServiceAccountName)
+	}
+	kubeconfig, err := s.withToken(file, server)
+	if err != nil {
+		return nil, err
+	}
+	var args []string
+	for _, arg := range pod.Containers[0].Args[1:] {
+		args = append(args, regexp.MustCompile(`-listen=:\d+$`).ReplaceAllString(arg, "-listen=127.0.0.1:0"))
+	}
+	return s.startOperator(kubeconfig, args)
 }

@@ -1,0 +1,834 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: noderemovals.nodeshed.io
+spec:
+  group: nodeshed.io
+  names:
+    categories:
+    - nodeshed
+    kind: NodeRemoval
+    listKind: NodeRemovalList
+    plural: noderemovals
+    shortNames:
+    - nr
+    singular: noderemoval
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Done
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          NodeRemoval is one request to take particular machines out of a cluster, and
+          the record of how it went. It lives in the namespace of the machines. Deleting
+          it cancels it, and waits for any machine that is past its point of no return.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What to do. Only drain, allow, cancel and expireAfter can
+              be changed later.
+            properties:
+              acceptWithin:
+                description: |-
+                  Refuse the request if no operator has accepted it this long after its
+                  creation, so that it cannot fire much later. Unset, it waits for one.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration with a unit, such as 90s, 5m or 1h30m,
+                    and at most 8760h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                    && duration(self) <= duration('8760h')
+              action:
+                default: Remove
+                description: |-
+                  Remove deletes the targets and shrinks their pools to match. Replace deletes
+                  them and keeps the pools' sizes. Drain empties their nodes and leaves them
+                  cordoned. DeletePool removes every machine of a pool, then the pool. Adopt
+                  drains a machine that someone else is deleting; the operator creates these.
+                enum:
+                - Remove
+                - Replace
+                - Drain
+                - DeletePool
+                - Adopt
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              allow:
+                description: Guards to waive.
+                items:
+                  description: Guard names a reason to refuse a removal.
+                  enum:
+                  - last-worker
+                  - single-etcd
+                  - pool-minimum
+                  - scale-down-disabled
+                  - capacity
+                  - count-owner
+                  - undrained
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              cancel:
+                default: false
+                description: Stop, and undo what was done to each machine that is
+                  not yet being deleted.
+                type: boolean
+                x-kubernetes-validations:
+                - message: a cancel cannot be taken back
+                  rule: self || !oldSelf
+              cluster:
+                description: The name of the cluster that the machines belong to.
+                maxLength: 63
+                minLength: 1
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              drain:
+                description: |-
+                  How to drain. What is not set here comes from the pool's PoolPolicy, then
+                  from the platform's own setting, then from the default. A change takes
+                  effect at once.
+                properties:
+                  disableEviction:
+                    description: Delete pods in place of evicting them, which overrides
+                      every budget.
+                    type: boolean
+                  enabled:
+                    description: |-
+                      Drain before deleting. When false, the pods go down with the machine,
+                      whatever their budgets say. The default is true.
+                    type: boolean
+                  gracePeriod:
+                    description: |-
+                      The time that pods get to stop, in place of their own. At least 1s is given,
+                      so that no pod's record is deleted while it may still run.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  loadBalancerWait:
+                    description: |-
+                      How long to give load balancers between the cordon and the first eviction.
+                      The default is 0s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  onTimeout:
+                    description: |-
+                      What follows the timeout. cancel, the default, undoes the removal.
+                      delete-pods deletes the pods that are left, past their budgets. proceed
+                      deletes the machine with the pods still on it.
+                    enum:
+                    - cancel
+                    - delete-pods
+                    - proceed
+                    type: string
+                  surge:
+                    description: |-
+                      Where a Deployment's budget can never allow an eviction, add replicas until
+                      it does, evict, and restore the count.
+                    type: boolean
+                  timeout:
+                    description: How long each machine may drain before onTimeout
+                      applies. The default, 0s, is no limit.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  volumeTimeout:
+                    description: How long to wait for volumes before going on. The
+                      default, 0s, is no limit.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  waitForVolumes:
+                    description: Wait for volumes to detach before deleting the machine.
+                      The default is true.
+                    type: boolean
+                type: object
+              dryRun:
+                default: false
+                description: Write the plan to the status and change nothing.
+                type: boolean
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              expireAfter:
+                description: |-
+                  Delete this record this long after it finishes. Leave it unset if Git holds
+                  the removal, or it would be applied again.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration with a unit, such as 90s, 5m or 1h30m,
+                    and at most 8760h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                    && duration(self) <= duration('8760h')
+              pool:
+                description: The pool, for the action DeletePool.
+                properties:
+                  name:
+                    description: The name. For a machine, its node's name or its provider
+                      ID will do.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  uid:
+                    description: |-
+                      The UID of the machine or pool. The request is refused if the name now
+                      belongs to another. Unset, the operator pins the one it finds on acceptance.
+                    maxLength: 64
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              poolMachines:
+                description: |-
+                  For the action DeletePool, the UIDs of the machines that the pool is known to
+                  have. The request is refused if it has any other. Unset, it takes all that it finds.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  maxLength: 64
+                  type: string
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              reason:
+                description: Why, in your words, for whoever reads the record.
+                maxLength: 1024
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+              targets:
+                description: The machines, each by its own name or by its node's.
+                items:
+                  description: Target names one machine or pool.
+                  properties:
+                    name:
+                      description: The name. For a machine, its node's name or its
+                        provider ID will do.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    uid:
+                      description: |-
+                        The UID of the machine or pool. The request is refused if the name now
+                        belongs to another. Unset, the operator pins the one it finds on acceptance.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 1000
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
+            required:
+            - cluster
+            type: object
+            x-kubernetes-validations:
+            - message: the action DeletePool takes pool; every other action takes
+                targets
+              rule: 'self.action == ''DeletePool'' ? has(self.pool) && !has(self.targets)
+                : has(self.targets) && !has(self.pool)'
+            - fieldPath: .poolMachines
+              message: only the action DeletePool takes it
+              rule: self.action == 'DeletePool' || !has(self.poolMachines)
+            - fieldPath: .reason
+              message: cannot be changed
+              rule: has(self.reason) == has(oldSelf.reason)
+            - fieldPath: .cancel
+              message: an adopted deletion cannot be cancelled
+              rule: self.action != 'Adopt' || !self.cancel
+            - fieldPath: .drain.enabled
+              message: the action Drain always drains
+              rule: self.action != 'Drain' || !has(self.drain) || !has(self.drain.enabled)
+                || self.drain.enabled
+            - fieldPath: .drain.onTimeout
+              message: the action Drain deletes no machine, so it cannot proceed
+              rule: self.action != 'Drain' || !has(self.drain) || !has(self.drain.onTimeout)
+                || self.drain.onTimeout != 'proceed'
+          status:
+            description: How far it has come, and what it waits for.
+            properties:
+              conditions:
+                description: |-
+                  Accepted: the guards let it start. Blocked: something outside nodeshed holds
+                  it up. Stopping: it is being undone. Exact: its pools lost no other machine.
+                  Finished: it has ended, in any way. Succeeded: it has ended well.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              finishedAt:
+                description: When it ended.
+                format: date-time
+                type: string
+              healthyPeers:
+                description: |-
+                  The etcd and control-plane machines that were healthy on acceptance and are
+                  to stay. They must be healthy again between one deletion and the next.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              machines:
+                description: Each machine's progress.
+                items:
+                  description: MachineStatus is one machine's progress.
+                  properties:
+                    blockers:
+                      description: What holds it up. Only the first few are listed.
+                      items:
+                        description: Blocker is something outside nodeshed that a
+                          machine waits for.
+                        properties:
+                          cause:
+                            description: The kind of thing, such as Budget, Finalizer
+                              or Volume.
+                            type: string
+                          message:
+                            description: What is wrong.
+                            type: string
+                          object:
+                            description: The budget, finalizer, volume or hook, by
+                              name.
+                            type: string
+                          pods:
+                            description: The first few pods that it holds, as namespace/name.
+                            items:
+                              type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          remedy:
+                            description: What gets past it.
+                            type: string
+                          since:
+                            description: When it was first seen.
+                            format: date-time
+                            type: string
+                        required:
+                        - cause
+                        - message
+                        - since
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    history:
+                      description: Every state so far, with its time.
+                      items:
+                        description: Transition is one change of a machine's state.
+                        properties:
+                          state:
+                            description: The state entered.
+                            type: string
+                          time:
+                            description: When. Timeouts count from these times.
+                            format: date-time
+                            type: string
+                        required:
+                        - state
+                        - time
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    message:
+                      description: What it is waiting for, when that is routine.
+                      type: string
+                    name:
+                      description: The machine's name.
+                      type: string
+                    node:
+                      description: Its node, once it has joined.
+                      type: string
+                    podsLeft:
+                      description: Pods that have yet to leave the node.
+                      format: int32
+                      type: integer
+                    podsTotal:
+                      description: Pods that had to leave the node in all.
+                      format: int32
+                      type: integer
+                    pool:
+                      description: Its pool.
+                      type: string
+                    providerID:
+                      description: Its provider ID, which ties the node to the machine.
+                      type: string
+                    replacement:
+                      description: The machine that took its place, for the action
+                        Replace.
+                      type: string
+                    state:
+                      description: |-
+                        Removing, Cordoned, Draining, Detaching, Deleting (the point of no return),
+                        then Deleted. Drained ends a drain on its own, and Active an undone removal.
+                      type: string
+                    uid:
+                      description: The machine's UID. No other machine is ever deleted
+                        in its place.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  - uid
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              message:
+                description: What is happening, or how it ended.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                format: int64
+                type: integer
+              phase:
+                description: Pending, Running, and at the end Succeeded, Refused,
+                  Cancelled or Failed.
+                type: string
+              plan:
+                description: What the operator foresaw when it accepted or refused
+                  the request.
+                properties:
+                  action:
+                    description: The action planned.
+                    enum:
+                    - Remove
+                    - Replace
+                    - Drain
+                    - DeletePool
+                    - Adopt
+                    type: string
+                  blocked:
+                    description: Whether the drain is expected to block.
+                    type: boolean
+                  cluster:
+                    description: The cluster's name.
+                    type: string
+                  etcd:
+                    description: The etcd membership before and after, if it changes.
+                    properties:
+                      healthy:
+                        description: Healthy members now.
+                        format: int32
+                        type: integer
+                      healthyAfter:
+                        description: Healthy members then.
+                        format: int32
+                        type: integer
+                      members:
+                        description: Members now.
+                        format: int32
+                        type: integer
+                      membersAfter:
+                        description: Members after this removal and any others in
+                          flight, before any replacement.
+                        format: int32
+                        type: integer
+                    required:
+                    - healthy
+                    - healthyAfter
+                    - members
+                    - membersAfter
+                    type: object
+                  machines:
+                    description: The machines that it takes.
+                    items:
+                      description: PlannedMachine is one machine in a plan.
+                      properties:
+                        name:
+                          description: The machine's name.
+                          type: string
+                        node:
+                          description: Its node, once it has joined.
+                          type: string
+                        pods:
+                          description: Pods that have to leave its node.
+                          format: int32
+                          type: integer
+                        pool:
+                          description: Its pool.
+                          type: string
+                        providerID:
+                          description: Its provider ID, which ties the node to the
+                            machine.
+                          type: string
+                        roles:
+                          description: Its roles.
+                          items:
+                            description: Role is a job that a machine does in its
+                              cluster.
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        settings:
+                          description: The drain settings that apply to it, defaults
+                            left out.
+                          items:
+                            description: Setting is one drain setting and where it
+                              came from.
+                            properties:
+                              name:
+                                description: Its name, as on the command line.
+                                type: string
+                              source:
+                                description: '"removal", "policy NAME" or "platform".'
+                                type: string
+                              value:
+                                description: Its value.
+                                type: string
+                            required:
+                            - name
+                            - source
+                            - value
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        uid:
+                          description: The machine's UID. No other machine is ever
+                            deleted in its place.
+                          type: string
+                      required:
+                      - name
+                      - uid
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  moreWorkloads:
+                    description: How many entries were left off workloads to keep
+                      a status small.
+                    format: int32
+                    type: integer
+                  namespace:
+                    description: The cluster's namespace.
+                    type: string
+                  podsChecked:
+                    description: Whether the workload cluster could be read. If not,
+                      workloads says nothing.
+                    type: boolean
+                  pools:
+                    description: Their pools.
+                    items:
+                      description: PlannedPool is one pool in a plan.
+                      properties:
+                        after:
+                          description: Its size after this removal and any others
+                            in flight.
+                          format: int32
+                          type: integer
+                        before:
+                          description: Its size now.
+                          format: int32
+                          type: integer
+                        name:
+                          description: The pool's name.
+                          type: string
+                      required:
+                      - after
+                      - before
+                      - name
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  refusals:
+                    description: The guards that refuse it.
+                    items:
+                      description: Refusal is one guard's objection.
+                      properties:
+                        guard:
+                          description: The guard's name.
+                          type: string
+                        message:
+                          description: What is wrong, and what to do instead.
+                          type: string
+                        waivable:
+                          description: Whether naming the guard in spec.allow gets
+                            past it.
+                          type: boolean
+                      required:
+                      - guard
+                      - message
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  waived:
+                    description: The guards that would refuse it, had they not been
+                      waived.
+                    items:
+                      description: Guard names a reason to refuse a removal.
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  warnings:
+                    description: Things to know that refuse nothing, waived guards
+                      among them.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  workloads:
+                    description: What happens to the pods, by workload and verdict,
+                      the gravest first.
+                    items:
+                      description: PlannedWorkload is the pods of one workload that
+                        share a verdict.
+                      properties:
+                        budgets:
+                          description: The budgets that cover them.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        count:
+                          description: How many they are.
+                          format: int32
+                          type: integer
+                        kind:
+                          description: Its kind; Pod for a pod without a controller.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: The workload's namespace.
+                          type: string
+                        pods:
+                          description: Their names; in a status, only the first few.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        reason:
+                          description: Why.
+                          type: string
+                        remedy:
+                          description: What gets past a block.
+                          type: string
+                        verdict:
+                          description: What happens to these pods.
+                          type: string
+                      required:
+                      - count
+                      - kind
+                      - name
+                      - namespace
+                      - verdict
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - action
+                - cluster
+                - namespace
+                type: object
+              pools:
+                description: The operator's bookkeeping for each pool, from which
+                  it resumes after a crash.
+                items:
+                  description: PoolStatus is the bookkeeping for one pool.
+                  properties:
+                    commit:
+                      description: The deletion under way, if any.
+                      properties:
+                        machines:
+                          description: The machines' UIDs.
+                          items:
+                            description: |-
+                              UID is a type that holds unique ID values, including UUIDs.  Because we
+                              don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                              intent and helps make sure that UIDs and names do not get conflated.
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        settled:
+                          description: Whether the deletions and the new size are
+                            final, so that only the clean-up is left.
+                          type: boolean
+                      required:
+                      - machines
+                      type: object
+                    deleting:
+                      description: Whether the pool itself is being deleted, for the
+                        action DeletePool.
+                      type: boolean
+                    name:
+                      description: The pool's name.
+                      type: string
+                    object:
+                      description: The platform's object behind the pool.
+                      properties:
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        uid:
+                          description: Its UID.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    siblings:
+                      additionalProperties:
+                        type: string
+                      description: |-
+                        The pool's other machines before the first deletion, by the start of their
+                        UIDs. They are checked at the end, and then dropped.
+                      type: object
+                    subtracted:
+                      description: How much this removal has taken off the pool's
+                        size so far.
+                      format: int32
+                      type: integer
+                  required:
+                  - name
+                  - object
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              progress:
+                description: Machines done, out of all.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

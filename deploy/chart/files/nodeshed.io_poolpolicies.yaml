@@ -1,0 +1,331 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  name: poolpolicies.nodeshed.io
+spec:
+  group: nodeshed.io
+  names:
+    categories:
+    - nodeshed
+    kind: PoolPolicy
+    listKind: PoolPolicyList
+    plural: poolpolicies
+    singular: poolpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .spec.drain.enabled
+      name: Drain
+      type: boolean
+    - jsonPath: .spec.drain.timeout
+      name: Timeout
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          PoolPolicy holds standing settings for the pools that it selects in its
+          namespace. Changing it applies to existing machines and replaces none.
+
+          One policy governs a pool, whole. Of several, one that names only this pool and
+          its cluster wins, then one that lists the pool, then one with a poolSelector,
+          then one that names the cluster, then the oldest.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which pools, and their settings.
+            properties:
+              adopt:
+                description: |-
+                  Also drain machines that others delete: rollouts, remediation, the platform's
+                  own scale-down. It needs drain.enabled to be true here, and is then the default.
+                type: boolean
+              autoscale:
+                description: |-
+                  Offer the pools to the cluster-autoscaler, if the operator serves one for their
+                  cluster. A pool needs a maximum size, from here or from its platform.
+                type: boolean
+              cluster:
+                description: Only this cluster's pools. Unset, every cluster in the
+                  namespace.
+                maxLength: 63
+                type: string
+              drain:
+                description: How the pools' machines are drained, where a removal
+                  does not say.
+                properties:
+                  disableEviction:
+                    description: Delete pods in place of evicting them, which overrides
+                      every budget.
+                    type: boolean
+                  enabled:
+                    description: |-
+                      Drain before deleting. When false, the pods go down with the machine,
+                      whatever their budgets say. The default is true.
+                    type: boolean
+                  gracePeriod:
+                    description: |-
+                      The time that pods get to stop, in place of their own. At least 1s is given,
+                      so that no pod's record is deleted while it may still run.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  loadBalancerWait:
+                    description: |-
+                      How long to give load balancers between the cordon and the first eviction.
+                      The default is 0s.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  onTimeout:
+                    description: |-
+                      What follows the timeout. cancel, the default, undoes the removal.
+                      delete-pods deletes the pods that are left, past their budgets. proceed
+                      deletes the machine with the pods still on it.
+                    enum:
+                    - cancel
+                    - delete-pods
+                    - proceed
+                    type: string
+                  surge:
+                    description: |-
+                      Where a Deployment's budget can never allow an eviction, add replicas until
+                      it does, evict, and restore the count.
+                    type: boolean
+                  timeout:
+                    description: How long each machine may drain before onTimeout
+                      applies. The default, 0s, is no limit.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  volumeTimeout:
+                    description: How long to wait for volumes before going on. The
+                      default, 0s, is no limit.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 90s, 5m or
+                        1h30m, and at most 8760h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                        && duration(self) <= duration('8760h')
+                  waitForVolumes:
+                    description: Wait for volumes to detach before deleting the machine.
+                      The default is true.
+                    type: boolean
+                type: object
+              maxParallel:
+                description: How many machines of a pool may drain at once, across
+                  all removals. Unset, no limit.
+                format: int32
+                minimum: 1
+                type: integer
+              maxSize:
+                description: The size above which nodeshed does not grow a pool.
+                format: int32
+                minimum: 0
+                type: integer
+              minSize:
+                description: The size below which the guard pool-minimum refuses to
+                  shrink a pool.
+                format: int32
+                minimum: 0
+                type: integer
+              poolSelector:
+                description: Only the pools with these labels.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              pools:
+                description: Only the pools with these names.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 100
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .minSize
+              message: must not be above maxSize
+              rule: '!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize'
+          status:
+            description: Which pools it governs.
+            properties:
+              conditions:
+                description: |-
+                  Ready: it is in force on the machines of at least one pool. Conflict:
+                  another policy selects one of its pools too. Limited: one of its settings
+                  has no effect on some pool.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                format: int64
+                type: integer
+              pools:
+                description: The pools that it selects.
+                items:
+                  description: SelectedPool is a pool that a policy selects.
+                  properties:
+                    cluster:
+                      description: The pool's cluster.
+                      type: string
+                    governedBy:
+                      description: The policy that governs it, which may be another.
+                      type: string
+                    name:
+                      description: The pool's name.
+                      type: string
+                  required:
+                  - cluster
+                  - governedBy
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,103 @@
+package uninstall
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/internal/install"
+)
+
+const (
+	kindCRD        = "CustomResourceDefinition"
+	kindDeployment = "Deployment"
+	kindBinding    = "ClusterRoleBinding"
+)
+
+// objects returns all that an installation may have, or those of some kinds.
+func (u *Uninstaller) objects(kinds ...string) ([]install.Manifest, error) {
+	all, err := install.Everything(u.Namespace)
+	return slices.DeleteFunc(all, func(m install.Manifest) bool { return len(kinds) > 0 && !slices.Contains(kinds, m.Kind()) }), err
+}
+
+func (u *Uninstaller) rehearse(ctx context.Context) error {
+	all, err := u.objects()
+	for _, m := range all {
+		if err := u.Cluster.Delete(ctx, m.Object(), client.DryRunAll); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting %s: %w; nothing was changed", m, err)
+		}
+	}
+	return err
+}
+
+func (u *Uninstaller) delete(ctx context.Context, manifests []install.Manifest, opts ...client.DeleteOption) error {
+	for _, m := range manifests {
+		if err := u.Cluster.Delete(ctx, m.Object(), opts...); err == nil {
+			u.Tell("Deleted " + m.String())
+		} else if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting %s: %w", m, err)
+		}
+	}
+	return nil
+}
+
+func (u *Uninstaller) deleteCRDs(ctx context.Context) error {
+	crds, err := install.CRDs()
+	if err != nil {
+		return err
+	}
+	return u.delete(ctx, crds)
+}
+
+// crdsGoing reports whether an earlier run has deleted a CRD.
+func (u *Uninstaller) crdsGoing(ctx context.Context) bool {
+	crds, _ := install.CRDs() // rehearse has read them
+	return slices.ContainsFunc(crds, func(m install.Manifest) bool {
+		crd := m.Object()
+		err := u.Cluster.Get(ctx, client.ObjectKeyFromObject(crd), crd)
+		return client.IgnoreNotFound(err) == nil && (err != nil || crd.DeletionTimestamp != nil)
+	})
+}
+
+// stopOperator deletes in the foreground, where a Deployment outlasts its pods.
+func (u *Uninstaller) stopOperator(ctx context.Context) error {
+	deployments, err := u.objects(kindDeployment)
+	if err == nil {
+		err = u.delete(ctx, deployments, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	}
+	if err != nil {
+		return err
+	}
+	return u.awaitGone(ctx, kindDeployment, kindCRD)
+}
+
+func (u *Uninstaller) awaitGone(ctx context.Context, kinds ...string) error {
+	return u.await(ctx, func(ctx context.Context) (string, error) {
+		manifests, err := u.objects(kinds...)
+		for _, m := range manifests {
+			obj := m.Object()
+			if err := u.Cluster.Get(ctx, client.ObjectKeyFromObject(obj), obj); client.IgnoreNotFound(err) != nil || err == nil {
+				return m.String() + " has yet to go", err
+			}
+		}
+		return "", err
+	})
+}
+
+// deleteRest keeps the ClusterRoleBinding for last, since that tells another run the operator's namespace.
+func (u *Uninstaller) deleteRest(ctx context.Context) error {
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: u.Namespace, Name: install.Name}}
+	if err := u.Cluster.Delete(ctx, lease); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting the operator's Lease: %w", err)
+	}
+	all, err := u.objects()
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(all, func(m install.Manifest) bool { return m.Kind() == kindBinding })
+	return u.delete(ctx, slices.Concat(all[:i], all[i+1:], all[i:i+1]))
+}

@@ -1,0 +1,88 @@
+package uninstall
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodeshed/nodeshed/internal/doctor"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// Uninstaller is one run. One that is cut short is finished by another.
+type Uninstaller struct {
+	// Session is narrowed to no namespace and no cluster.
+	Session *request.Session
+	Cluster install.Cluster
+	// Namespace is the operator's.
+	Namespace string
+	// Tell is given a sentence for each change, and each new reason to wait.
+	Tell func(string)
+
+	// attended are the namespaces in which an operator has answered.
+	attended sets.Set[string]
+	// orphaned are the clusters in which a removal ended with no operator to undo it.
+	orphaned sets.Set[fleet.Key]
+	// left is what could not be released.
+	left []string
+}
+
+// Run takes everything off. The operator goes late, since it is the best at undoing its own work.
+func (u *Uninstaller) Run(ctx context.Context) error {
+	u.attended, u.orphaned = sets.New[string](), sets.New[fleet.Key]()
+	for _, step := range []func(context.Context) error{
+		u.rehearse,       // a missing permission stops it before any change
+		u.cancelRemovals, // from here none of them can cross its point of no return
+		u.findOperators,
+		u.awaitUndone,
+		u.deleteCRDs, // nothing new can be asked for, and whatever slipped in is cancelled
+		u.awaitRecordsGone,
+		u.stopOperator, // nothing writes behind the next step's back
+		u.release,
+		u.deleteRest,
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	if len(u.left) > 0 {
+		return fmt.Errorf("nodeshed is uninstalled, but may have left changes on %s; `nodeshed doctor --fix` still works, and takes them off", text.List(u.left))
+	}
+	return nil
+}
+
+// release takes off what no operator did.
+func (u *Uninstaller) release(ctx context.Context) error {
+	findings, err := doctor.Doctor{Session: u.Session}.ReleaseAll(ctx)
+	for _, f := range findings {
+		if f.Repaired {
+			u.Tell(fmt.Sprintf("Released %s in cluster %s", f.Object, f.Cluster))
+			continue
+		}
+		u.Tell(fmt.Sprintf("Warning: %s: %s", f.Object, f.Message))
+		// Many clusters are in reach of the operator alone, and it has cleaned up wherever it ran.
+		if f.Check != doctor.CheckUnreachable || u.orphaned.Has(fleet.Key{Namespace: f.Namespace, Name: f.Cluster}) {
+			u.left = append(u.left, f.Object)
+		}
+	}
+	return err
+}
+
+// await repeats look until it names nothing to wait for.
+func (u *Uninstaller) await(ctx context.Context, look func(context.Context) (why string, err error)) error {
+	var last string
+	return wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		why, err := look(ctx)
+		if err == nil && why != "" && why != last {
+			u.Tell("Waiting: " + why)
+		}
+		last = why
+		return why == "", err
+	})
+}
