@@ -16,6 +16,8 @@ func (a *app) planCommand() *cobra.Command {
 		Short: "Show what removing machines would do, and change nothing",
 		Long: "Show what removing machines would do to each pool and pod, and whether a guard refuses it.\n" +
 			"NAME is a node's or a machine's. It works with nothing installed.",
+		Example: "  nodeshed plan worker-3 worker-7\n" +
+			"  nodeshed plan --cluster prod -l topology.kubernetes.io/zone=b --action drain",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := request.CheckSpec(&spec); err != nil {
 				return err

@@ -23,7 +23,8 @@ func (a *app) policyCommand() *cobra.Command {
 		Long: "Show a pool's standing drain settings and bounds, or set those that are given.\n" +
 			"A change applies to existing machines and replaces none. With --drain, nodeshed also\n" +
 			"drains the machines that rollouts and others delete, unless --adopt=false.",
-		Args: cobra.ExactArgs(1),
+		Example: "  nodeshed policy workers --drain --drain-timeout 10m --min 3\n  nodeshed policy workers --unset drain-timeout",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			changing, err := change.check(cmd.Flags())

@@ -17,6 +17,8 @@ func (a *app) removeCommand(action v1.Action, verb, short string) *cobra.Command
 		Short: short,
 		Long: short + ".\nNAME is a node's or a machine's. It shows the plan, asks, and follows the work live.\n" +
 			"Ctrl-C stops following; `nodeshed cancel` stops the work.",
+		Example: "  nodeshed " + verb + " worker-3 worker-7\n" +
+			"  nodeshed " + verb + " --from-file nodes.txt --drain-timeout 10m --yes",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := request.CheckSpec(&run.spec); err != nil {
 				return err

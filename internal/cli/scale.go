@@ -20,7 +20,8 @@ func (a *app) scaleCommand() *cobra.Command {
 		Short: "Grow a pool, or shrink it by its cheapest machines",
 		Long: "Grow a pool, or shrink it by its cheapest machines, which are shown first: those without a node,\n" +
 			"then unhealthy, then outdated, then from the fullest zone with the fewest pods and no blockers.",
-		Args: cobra.ExactArgs(1),
+		Example: "  nodeshed scale workers --to 5\n  nodeshed scale workers --by -2",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (to == nil) == (by == nil) {
 				return usage("give either --to or --by")

@@ -47,9 +47,10 @@ func (a *app) statusCommand() *cobra.Command {
 func (a *app) editCommand() *cobra.Command {
 	var change v1.NodeRemovalSpec
 	cmd := &cobra.Command{
-		Use:   "edit REMOVAL|NAME",
-		Short: "Change a running removal's drain settings, or waive a guard",
-		Args:  cobra.ExactArgs(1),
+		Use:     "edit REMOVAL|NAME",
+		Short:   "Change a running removal's drain settings, or waive a guard",
+		Example: "  nodeshed edit worker-3 --surge\n  nodeshed edit worker-3 --drain-timeout 5m --on-timeout delete-pods",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if change.Drain == (v1.DrainSettings{}) && len(change.Allow) == 0 {
 				return usage("give a setting to change, such as --drain-timeout 5m")

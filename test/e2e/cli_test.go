@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -78,13 +79,26 @@ func TestNamesAsPeoplePasteThem(t *testing.T) {
 	p := plain.NewPool(t, 2)
 	file := filepath.Join(t.TempDir(), "nodes.txt")
 	rig.Check(t, os.WriteFile(file, []byte("\ufeff# to go\r\n\r\n"+p.M[0].Node+"\r\n"+p.M[1].Name+"\r\n"+p.M[0].Node+"\r\n"), 0o600))
-	table := p.Kubectl("", "--context", "main", "get", "nodes", "-l", rig.PoolLabel+"="+p.Name).Want(t, 0).Stdout
+	get := func(args ...string) string {
+		return p.Kubectl("", append([]string{"get", "-l", rig.PoolLabel + "=" + p.Name}, args...)...).Want(t, 0).Stdout
+	}
+	piped := func(text string) rig.Result {
+		return p.Launch(p.Kubeconfig(), text, "nodeshed", "plan", "-o", "json", "--from-file", "-").Result()
+	}
+	table := get("nodes", "--context", "main")
+	fromPowerShell := rig.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(table, "\n", "\r\n")))(t)
 	for name, r := range map[string]rig.Result{
-		"prefixes and case": p.Run("plan", "-o", "json", "node/"+strings.ToUpper(p.M[0].Node)+",machine.cluster.x-k8s.io/"+p.M[1].Name),
-		"a provider ID":     p.Run("plan", "-o", "json", p.Node(p.M[0]).Spec.ProviderID, p.M[1].Node),
-		"a file":            p.Run("plan", "-o", "json", "--from-file", file),
-		"kubectl's table":   p.Launch(p.Kubeconfig(), table, "nodeshed", "plan", "-o", "json", "--from-file", "-").Result(),
-		"a selector":        p.Run("plan", "-o", "json", "-l", rig.PoolLabel+"="+p.Name),
+		"prefixes and case":  p.Run("plan", "-o", "json", "node/"+strings.ToUpper(p.M[0].Node)+",machine.cluster.x-k8s.io/"+p.M[1].Name),
+		"a provider ID":      p.Run("plan", "-o", "json", p.Node(p.M[0]).Spec.ProviderID, p.M[1].Node),
+		"a file":             p.Run("plan", "-o", "json", "--from-file", file),
+		"kubectl's table":    piped(table),
+		"from PowerShell":    piped(fromPowerShell),
+		"as an argument":     p.Run("plan", "-o", "json", table),
+		"-o wide":            piped(get("nodes", "--context", "main", "-o", "wide")),
+		"-o name":            piped(get("nodes", "--context", "main", "-o", "name")),
+		"kubectl's machines": piped(get("machines.cluster.x-k8s.io", "-A", "-o", "wide")),
+		"our own table":      piped(p.Run("get", "machines", p.M[0].Name, p.M[1].Name, "-o", "wide").Want(t, 0).Stdout),
+		"a selector":         p.Run("plan", "-o", "json", "-l", rig.PoolLabel+"="+p.Name),
 	} {
 		var plan v1.Plan
 		rig.Check(t, json.Unmarshal([]byte(r.Want(t, 0).Stdout), &plan))

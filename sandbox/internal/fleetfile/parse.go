@@ -54,13 +54,22 @@ func document(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, err
+			return nil, located(err, data)
 		case first:
 			root = doc.Content[0]
 		case doc.Content[0].ShortTag() != "!!null":
 			return nil, fmt.Errorf("line %d: a second document starts; list all clusters in the first", doc.Line)
 		}
 	}
+}
+
+// located adds the line to a syntax error in the first, for which the library gives none.
+func located(err error, data []byte) error {
+	first, _, _ := bytes.Cut(data, []byte("\n"))
+	if alone := yaml.Unmarshal(first, &yaml.Node{}); alone != nil && alone.Error() == err.Error() && !strings.Contains(err.Error(), "line ") {
+		return fmt.Errorf("line 1: %w", err)
+	}
+	return err
 }
 
 func (c *checker) fleet(file place, f *Fleet) {

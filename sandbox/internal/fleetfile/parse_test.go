@@ -56,6 +56,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestMistakesAreNamed(t *testing.T) {
 	for _, tc := range []struct{ from, to, want string }{
 		{sample, "", "at least one cluster"},
+		{"clusters:", "```yaml\nclusters:", "line 1: "},
+		{"  workloads:", "\tworkloads:", "line 5: "},
 		{"replicas: 3", "replica: 3", "line 4: field replica"},
 		{"bootTime: 2s", "bootTime: 2", "line 4: bootTime: give a unit, as in 2s"},
 		{"bootTime: 2s", "bootTime: 1d", `line 4: bootTime: "1d" is not a duration`},
