@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -52,6 +54,16 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err := checkAccess(ctx, conn, opts.Namespaces); err != nil {
 		return err
 	}
+	var guard transport.WrapperFunc
+	if opts.LeaderElect {
+		guard = (&tenure{clock: clock.RealClock{}}).guard
+	}
+	cfg := rest.CopyConfig(conn.Config)
+	cfg.Wrap(guard)
+	conn, err := management.Connect(cfg)
+	if err != nil {
+		return err
+	}
 	share, totals := opts.share(), metrics.NewTotals()
 	mgr, err := ctrl.NewManager(conn.Config, ctrl.Options{
 		Scheme:                        conn.Scheme(),
@@ -63,11 +75,12 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		LeaderElectionID:              share.Lease.Name,
 		LeaderElectionNamespace:       opts.LeaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
+		LeaseDuration:                 new(leaseDuration),
 	})
 	if err != nil {
 		return err
 	}
-	removals, err := removal.Add(ctx, mgr, totals.CountingOverrides(conn), conn.Fleet, share)
+	removals, err := removal.Add(ctx, mgr, totals.CountingOverrides(conn), conn.Fleet, share, guard)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -24,10 +25,15 @@ import (
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share Share) (*Reconciler, error) {
+// guard, if any, wraps the transport to each workload cluster.
+func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share Share, guard transport.WrapperFunc) (*Reconciler, error) {
 	r := &Reconciler{life: life, live: live, cached: mgr.GetCache(), fleet: platforms, share: share, clock: clock.RealClock{}, tracker: newTracker()}
 	r.connections = workload.NewConnections(life, func(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
-		return workload.ConfigFromSecret(ctx, live, c.Namespace, c.Kubeconfig)
+		cfg, err := workload.ConfigFromSecret(ctx, live, c.Namespace, c.Kubeconfig)
+		if err == nil {
+			cfg.Wrap(guard)
+		}
+		return cfg, err
 	}, r.wake)
 	return r, ctrl.NewControllerManagedBy(mgr).Named("removal").
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {

@@ -43,7 +43,7 @@ clusters:
 
 // guides are run in this order, each on the fleet as those before it left it.
 var guides = []string{"README.md", "docs/doctor.md", "docs/cli.md", "docs/stuck.md", "docs/guards.md", "docs/cluster-api.md",
-	"docs/api.md", "docs/drain.md", "docs/rancher.md", "docs/gardener.md", "docs/dashboard.md"}
+	"docs/api.md", "docs/drain.md", "docs/rancher.md", "docs/gardener.md", "docs/dashboard.md", "docs/install.md"}
 
 type excuse struct{ page, pattern, why string }
 
@@ -53,6 +53,11 @@ var notRun = []excuse{
 	{"CONTRIBUTING.md", `^(make|go|export) `, "they build and run the tests"},
 	{"docs/cli-reference.md", `^`, "the help's examples name things of no one fleet; a unit test checks their flags"},
 	{"docs/sandbox.md", `^(make|bin/nodeshed-sandbox) `, "they start a sandbox of their own, as the demo does"},
+	{"docs/reliability.md", `^make `, "they are test runs of their own"},
+	{"docs/install.md", `^(go install|make dist) `, "they build; TestARelease runs make dist"},
+	{"docs/install.md", `^(skopeo|helm) `, "they need those programs and a registry; TestInstallation applies the chart"},
+	{"docs/install.md", `^nodeshed install `, "the sandbox's management cluster runs no pods; TestInstallation installs in one that does"},
+	{"docs/operations.md", `^(nodeshed operator|curl) `, "the README's operator already serves this fleet; the scenarios of shares and metrics run the like"},
 	{"docs/autoscaler.md", `^`, "they need openssl, the autoscaler and mounted Secrets; the autoscaler's scenarios set up the like"},
 }
 
@@ -181,7 +186,7 @@ func (r *reader) run(c manual.Command) (code int, output string) {
 	defer terminal.Close()
 	rig.Must(keyboard.WriteString("y\n"))(t)
 
-	shell := exec.CommandContext(ctx, "sh", "-c", line)
+	shell := exec.CommandContext(ctx, "bash", "-c", line)
 	shell.Dir, shell.Stdin, shell.Stdout, shell.Stderr = r.dir, terminal, log, log
 	shell.Env = []string{"KUBECONFIG=" + r.sandbox.Kubeconfig(), "HOME=" + r.dir, "GORACE=" + os.Getenv("GORACE"),
 		"PATH=" + strings.Join([]string{r.dir, filepath.Join(r.sandbox.Dir, "bin"), os.Getenv("PATH")}, ":")}

@@ -161,5 +161,5 @@ func (s *Sandbox) StartReplica(server string, pod corev1.PodSpec) (*Operator, er
 	for _, arg := range pod.Containers[0].Args[1:] {
 		args = append(args, regexp.MustCompile(`-listen=:\d+$`).ReplaceAllString(arg, "-listen=127.0.0.1:0"))
 	}
-	return s.startOperator(kubeconfig, args)
+	return s.startOperator(Binary("nodeshed"), kubeconfig, args)
 }

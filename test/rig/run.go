@@ -114,20 +114,25 @@ type Operator struct {
 
 // StartOperator runs an operator under the shipped ServiceAccount, whoever the kubeconfig's user is. Its log is kept with the sandbox's.
 func (s *Sandbox) StartOperator(kubeconfig string, args ...string) (*Operator, error) {
+	return s.StartOperatorFrom(Binary("nodeshed"), kubeconfig, args...)
+}
+
+// StartOperatorFrom is StartOperator for another build.
+func (s *Sandbox) StartOperatorFrom(binary, kubeconfig string, args ...string) (*Operator, error) {
 	kubeconfig, err := s.asAccount(kubeconfig, args)
 	if err != nil {
 		return nil, err
 	}
-	return s.startOperator(kubeconfig, args)
+	return s.startOperator(binary, kubeconfig, args)
 }
 
-func (s *Sandbox) startOperator(kubeconfig string, args []string) (*Operator, error) {
+func (s *Sandbox) startOperator(binary, kubeconfig string, args []string) (*Operator, error) {
 	log, err := os.CreateTemp(filepath.Join(s.Dir, "logs"), "operator-*.log")
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	o := &Operator{Cmd: exec.Command(Binary("nodeshed"), append([]string{"operator"}, args...)...), log: log.Name()}
+	o := &Operator{Cmd: exec.Command(binary, append([]string{"operator"}, args...)...), log: log.Name()}
 	o.Env, o.Stderr = append(s.env(kubeconfig), s.OperatorEnv...), log
 	dieWithParent(o.Cmd)
 	return o, o.Start()
