@@ -52,7 +52,7 @@ func (a *app) addCompletion(root *cobra.Command) {
 }
 
 func completeChoices[T ~string](choices ...T) cobra.CompletionFunc {
-	return cobra.FixedCompletions(strings.Split(joinChoices(choices), ", "), cobra.ShellCompDirectiveNoFileComp)
+	return cobra.FixedCompletions(strings.Split(text.Join(choices), ", "), cobra.ShellCompDirectiveNoFileComp)
 }
 
 func onlyFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
