@@ -3,7 +3,9 @@ groups:
 - name: nodeshed
   rules:
   - alert: NodeshedHasNoLeader
-    expr: max by (job) (nodeshed_leader) == 0 or absent(nodeshed_leader)
+    expr: |
+      max by (job) (nodeshed_leader) == 0 or absent(nodeshed_leader)
+      or (max by (job) (max_over_time(nodeshed_leader[1d])) unless max by (job) (nodeshed_leader))
     for: 5m
     labels: {severity: warning}
     annotations:
@@ -11,7 +13,8 @@ groups:
       description: Removals wait, and so do deletions that a PoolPolicy adopts. Look at the operator's log and its lease.
 
   - alert: NodeshedPoolHeld
-    expr: nodeshed_pool_held == 1
+    # Without the instance, a change of leader does not restart the half hour.
+    expr: max by (cluster_namespace, cluster_name, pool) (max_over_time(nodeshed_pool_held[2m])) == 1
     for: 30m
     labels: {severity: critical}
     annotations:
@@ -40,7 +43,7 @@ groups:
       description: "`nodeshed get removals -n {{ $labels.cluster_namespace }}` gives the reason."
 
   - alert: NodeshedClusterUnreachable
-    expr: nodeshed_cluster_reachable == 0
+    expr: max by (cluster_namespace, cluster_name) (max_over_time(nodeshed_cluster_reachable[2m])) == 0
     for: 10m
     labels: {severity: warning}
     annotations:

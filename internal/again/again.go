@@ -1,4 +1,4 @@
-// Package again repeats a conditional write that another write got in front of.
+// Package again knows which failed writes are worth repeating, and repeats those that another write got in front of.
 package again
 
 import (

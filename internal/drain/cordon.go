@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 )
@@ -89,7 +90,10 @@ func Claim(ctx context.Context, api kubernetes.Interface, name string, removal f
 	}
 	want := node.DeepCopy()
 	metav1.SetMetaDataAnnotation(&want.ObjectMeta, changesAnnotation, string(note))
-	return patchNode(ctx, api, node, want)
+	if err := patchNode(ctx, api, node, want); !again.Denied(err) {
+		return err
+	}
+	return nil // and so is the cordon
 }
 
 // Restore undoes Cordon. It reads the node anew, as a cache may not show the cordon yet.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
@@ -96,7 +97,8 @@ func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.
 			metav1.SetMetaDataLabel(&want.ObjectMeta, surgedByLabel, string(removal.UID))
 			err = patchDeployment(ctx, api, d, want)
 		}
-		if client.IgnoreNotFound(err) != nil {
+		// Where this is denied, so is a surge.
+		if client.IgnoreNotFound(err) != nil && !again.Denied(err) {
 			return err
 		}
 	}

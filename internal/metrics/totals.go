@@ -80,7 +80,7 @@ func (t *Totals) count(before, after *v1.NodeRemoval) {
 }
 
 // CountingOverrides returns a client that counts the Event which comes before every override.
-// The server refuses a second of the same name, so a repeat after a restart is not counted.
+// One that exists already counts too: the answer to the first try was lost, or another process made it.
 func (t *Totals) CountingOverrides(c client.Client) client.Client {
 	return overrideCounter{c, t.overrides}
 }
@@ -92,7 +92,7 @@ type overrideCounter struct {
 
 func (c overrideCounter) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
 	err := c.Client.Create(ctx, obj, opts...)
-	if e, ok := obj.(*corev1.Event); ok && err == nil && e.Reason == "BudgetOverridden" {
+	if e, ok := obj.(*corev1.Event); ok && client.IgnoreAlreadyExists(err) == nil && e.Reason == "BudgetOverridden" {
 		c.overrides.Inc()
 	}
 	return err

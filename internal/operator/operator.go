@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -54,9 +54,15 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err := checkAccess(ctx, conn, opts.Namespaces); err != nil {
 		return err
 	}
+	share, totals := opts.share(), metrics.NewTotals()
 	var guard transport.WrapperFunc
+	var lock resourcelock.Interface
 	if opts.LeaderElect {
-		guard = (&tenure{clock: clock.RealClock{}}).guard
+		held, err := newTenure(conn.Config, share.Lease)
+		if err != nil {
+			return err
+		}
+		guard, lock = held.guard, held
 	}
 	cfg := rest.CopyConfig(conn.Config)
 	cfg.Wrap(guard)
@@ -64,18 +70,18 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err != nil {
 		return err
 	}
-	share, totals := opts.share(), metrics.NewTotals()
 	mgr, err := ctrl.NewManager(conn.Config, ctrl.Options{
-		Scheme:                        conn.Scheme(),
-		MapperProvider:                func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return conn.RESTMapper(), nil },
-		Cache:                         cache.Options{DefaultNamespaces: crd.CacheNamespaces(opts.Namespaces), DefaultTransform: cache.TransformStripManagedFields()},
-		Metrics:                       metricsserver.Options{BindAddress: "0"},
-		HealthProbeBindAddress:        opts.HealthAddress,
-		LeaderElection:                opts.LeaderElect,
-		LeaderElectionID:              share.Lease.Name,
-		LeaderElectionNamespace:       opts.LeaseNamespace,
-		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 new(leaseDuration),
+		Scheme:                              conn.Scheme(),
+		MapperProvider:                      func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return conn.RESTMapper(), nil },
+		Cache:                               cache.Options{DefaultNamespaces: crd.CacheNamespaces(opts.Namespaces), DefaultTransform: cache.TransformStripManagedFields()},
+		Metrics:                             metricsserver.Options{BindAddress: "0"},
+		HealthProbeBindAddress:              opts.HealthAddress,
+		LeaderElection:                      opts.LeaderElect,
+		LeaderElectionID:                    share.Lease.Name,
+		LeaderElectionResourceLockInterface: lock,
+		LeaderElectionReleaseOnCancel:       true,
+		LeaseDuration:                       new(leaseDuration),
+		RenewDeadline:                       new(renewDeadline),
 	})
 	if err != nil {
 		return err

@@ -1,61 +1,96 @@
 package operator
 
 import (
+	"context"
 	"errors"
 	"net/http"
-	"strings"
+	"os"
 	"sync/atomic"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/clock"
 )
 
 const (
 	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
 	// writeWindow ends before another operator may take the lease.
 	writeWindow = leaseDuration - 2*time.Second
 )
 
 var errLapsed = errors.New("not sent: this operator has not renewed its lease in time")
 
-// tenure stops the writes of an operator whose lease may be another's. One that
-// wakes from a stall runs on for seconds before leader election ends it.
+// tenure is the leader election's lock. It stops the writes of an operator whose lease may
+// be another's, since one that wakes from a stall runs on for seconds before it is ended.
 type tenure struct {
+	resourcelock.Interface
 	clock   clock.PassiveClock
 	renewed atomic.Pointer[time.Time]
+}
+
+func newTenure(cfg *rest.Config, lease types.NamespacedName) (*tenure, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, lease.Namespace, lease.Name,
+		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, cfg, renewDeadline)
+	return &tenure{Interface: lock, clock: clock.RealClock{}}, err
+}
+
+func (t *tenure) holds() bool {
+	renewed := t.renewed.Load()
+	return renewed != nil && t.clock.Since(*renewed) <= writeWindow
+}
+
+// Create implements resourcelock.Interface.
+func (t *tenure) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return t.renew(func() error { return t.Interface.Create(ctx, record) })
+}
+
+// Update implements resourcelock.Interface.
+func (t *tenure) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if record.HolderIdentity != "" {
+		return t.renew(func() error { return t.Interface.Update(ctx, record) })
+	}
+	// client-go releases the lease without a look at who holds it by now.
+	if !t.holds() {
+		return errLapsed
+	}
+	t.renewed.Store(nil)
+	return t.Interface.Update(ctx, record)
+}
+
+// renew counts from the request, since a stall may come before its answer is read.
+func (t *tenure) renew(write func() error) error {
+	sent := t.clock.Now()
+	err := write()
+	if err == nil {
+		t.renewed.Store(&sent)
+	}
+	return err
 }
 
 // guard wraps the transport to any API server.
 func (t *tenure) guard(next http.RoundTripper) http.RoundTripper { return guarded{t, next} }
 
 type guarded struct {
-	*tenure
-	next http.RoundTripper
+	tenure *tenure
+	next   http.RoundTripper
 }
 
 func (g guarded) WrappedRoundTripper() http.RoundTripper { return g.next }
 
 func (g guarded) RoundTrip(req *http.Request) (*http.Response, error) {
-	switch renewed := g.renewed.Load(); {
-	case req.Method == http.MethodGet:
-	case strings.Contains(req.URL.Path, "/apis/"+coordinationv1.GroupName+"/"):
-		return g.renew(req)
-	case renewed == nil || g.clock.Since(*renewed) > writeWindow:
-		if req.Body != nil {
-			_ = req.Body.Close()
-		}
-		return nil, errLapsed
+	if req.Method == http.MethodGet || g.tenure.holds() {
+		return g.next.RoundTrip(req)
 	}
-	return g.next.RoundTrip(req)
-}
-
-// renew counts from the request, since a stall may come before its answer is read.
-func (g guarded) renew(req *http.Request) (*http.Response, error) {
-	sent := g.clock.Now()
-	resp, err := g.next.RoundTrip(req)
-	if err == nil && resp.StatusCode < http.StatusMultipleChoices {
-		g.renewed.Store(&sent)
+	if req.Body != nil {
+		_ = req.Body.Close()
 	}
-	return resp, err
+	return nil, errLapsed
 }

@@ -1,55 +1,73 @@
 package operator
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/http/httptest"
 	"testing"
 	"time"
 
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	clocktesting "k8s.io/utils/clock/testing"
 )
 
-type answer func() int
+// standIn answers for the lease and for the API server.
+type standIn struct {
+	resourcelock.Interface
+	update func() error
+}
 
-func (a answer) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: a(), Body: http.NoBody}, nil
+func (s standIn) Update(context.Context, resourcelock.LeaderElectionRecord) error { return s.update() }
+
+func (standIn) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 }
 
 func TestOnlyARecentRenewalAllowsWrites(t *testing.T) {
-	const lease, eviction = "/apis/coordination.k8s.io/v1/namespaces/n/leases/nodeshed", "/api/v1/namespaces/n/pods/p/eviction"
 	for name, c := range map[string]struct {
-		// renewal is the answer to the lease's write, if there is one, and slow is how long that takes.
-		renewal     int
+		standby, released bool
+		// answer is that to the renewal, and slow is how long it takes.
+		answer      error
 		slow, after time.Duration
-		method      string
-		sent        bool
+		holds       bool
 	}{
-		"a standby writes":           {method: http.MethodPost},
-		"a standby reads":            {method: http.MethodGet, sent: true},
-		"just renewed":               {renewal: http.StatusOK, after: time.Second, method: http.MethodPost, sent: true},
-		"another took the lease":     {renewal: http.StatusConflict, method: http.MethodPost},
-		"stalled after the renewal":  {renewal: http.StatusOK, after: leaseDuration, method: http.MethodDelete},
-		"stalled during the renewal": {renewal: http.StatusOK, slow: leaseDuration, method: http.MethodPatch},
+		"a standby":                  {standby: true},
+		"just renewed":               {after: time.Second, holds: true},
+		"just released":              {released: true},
+		"another took the lease":     {answer: errors.New("conflict")},
+		"stalled after the renewal":  {after: leaseDuration},
+		"stalled during the renewal": {slow: leaseDuration},
 	} {
 		t.Run(name, func(t *testing.T) {
 			clock := clocktesting.NewFakeClock(time.Now())
-			held := &tenure{clock: clock}
-			send := func(method, path string, code int, takes time.Duration) error {
-				resp, err := held.guard(answer(func() int { clock.Step(takes); return code })).RoundTrip(httptest.NewRequest(method, path, nil))
+			server := standIn{update: func() error { clock.Step(c.slow); return c.answer }}
+			held := &tenure{Interface: server, clock: clock}
+			release := func() error { return held.Update(t.Context(), resourcelock.LeaderElectionRecord{}) }
+			send := func(method string) error {
+				resp, err := held.guard(server).RoundTrip(httptest.NewRequest(method, "/", nil))
 				if err != nil {
 					return err
 				}
 				return resp.Body.Close()
 			}
-			if c.renewal != 0 {
-				if err := send(http.MethodPut, lease, c.renewal, c.slow); err != nil {
+			if !c.standby {
+				if err := held.Update(t.Context(), resourcelock.LeaderElectionRecord{HolderIdentity: "us"}); !errors.Is(err, c.answer) {
 					t.Fatal(err)
 				}
 			}
-			clock.Step(c.after)
-			if err := send(c.method, eviction, http.StatusOK, 0); errors.Is(err, errLapsed) == c.sent {
-				t.Errorf("want it sent: %v, and got %v", c.sent, err)
+			if clock.Step(c.after); c.released {
+				if err := release(); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if err := send(http.MethodGet); err != nil {
+				t.Errorf("a read: %v", err)
+			}
+			for _, err := range []error{send(http.MethodPost), release()} {
+				if errors.Is(err, errLapsed) == c.holds {
+					t.Errorf("want a write and a release sent: %v, and got %v", c.holds, err)
+				}
 			}
 		})
 	}

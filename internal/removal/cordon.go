@@ -34,7 +34,7 @@ func (p *pass) undo(ctx context.Context) error {
 	targets := p.where(func(t *target) bool {
 		return (t.State.Reversible() || t.State == v1.StateDrained) && !inCommit(&p.Status, t.UID)
 	})
-	if err := each(targets, func(t *target) error { return p.forestall(ctx, t) }); err != nil {
+	if err := p.forestall(ctx, targets); err != nil {
 		return err
 	}
 	if err := p.restore(ctx, targets, p.taken); err != nil {
@@ -44,16 +44,24 @@ func (p *pass) undo(ctx context.Context) error {
 }
 
 // forestall changes the objects that an operator which stalled may have a cordon or a surge on its way to, so that those conflict.
-func (p *pass) forestall(ctx context.Context, t *target) error {
-	switch {
-	case t.node == nil || p.dissolving():
+func (p *pass) forestall(ctx context.Context, targets []*target) error {
+	if p.dissolving() {
 		return nil
-	case t.State == v1.StateRemoving:
-		return drain.Claim(ctx, p.conn.Client, t.Node, p.owner())
-	case t.State == v1.StateDraining && t.machine != nil && t.settings.Surge:
-		return drain.ClaimSurges(ctx, p.conn.Client, p.world, t.judge(t.node), p.owner())
 	}
-	return nil
+	// One at a time, since nodes share Deployments.
+	for _, t := range targets {
+		if t.State == v1.StateDraining && t.node != nil && t.machine != nil && t.settings.Surge {
+			if err := drain.ClaimSurges(ctx, p.conn.Client, p.world, t.judge(t.node), p.owner()); err != nil {
+				return err
+			}
+		}
+	}
+	return each(targets, func(t *target) error {
+		if t.State != v1.StateRemoving || t.node == nil {
+			return nil
+		}
+		return drain.Claim(ctx, p.conn.Client, t.Node, p.owner())
+	})
 }
 
 // restore takes our changes off the targets' nodes.

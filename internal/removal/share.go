@@ -89,12 +89,6 @@ func (r *Reconciler) takeUp(ctx context.Context, key types.NamespacedName) (ours
 }
 
 func (r *Reconciler) wants(ctx context.Context, removal *v1.NodeRemoval, live bool) (bool, time.Time, error) {
-	if claim := claimOn(removal); claim != "" {
-		if selected, err := r.selects(ctx, removal, live); !selected {
-			return false, time.Time{}, err
-		}
-		return r.lapsed(ctx, claim)
-	}
 	from := r.cached
 	if live {
 		from = r.live
@@ -104,11 +98,17 @@ func (r *Reconciler) wants(ctx context.Context, removal *v1.NodeRemoval, live bo
 		return false, time.Time{}, err
 	}
 	// A cluster's removals take turns within one process, so it changes hands only when none is left.
-	if i := slices.IndexFunc(peers, func(peer v1.NodeRemoval) bool { return claimedBeside(removal, &peer) }); i >= 0 {
-		return r.share.Holds(&peers[i]), time.Time{}, nil
+	peers = slices.DeleteFunc(peers, func(peer v1.NodeRemoval) bool { return !claimedBeside(removal, &peer) })
+	claim := claimOn(removal)
+	if claim == "" && len(peers) > 0 {
+		return !slices.ContainsFunc(peers, func(peer v1.NodeRemoval) bool { return !r.share.Holds(&peer) }), time.Time{}, nil
 	}
-	selected, err := r.selects(ctx, removal, live)
-	return selected, time.Time{}, err
+	// A takeover that has begun goes on, even if the other operator is back.
+	begun := slices.ContainsFunc(peers, func(peer v1.NodeRemoval) bool { return r.share.Holds(&peer) && peer.Status.Phase == v1.PhaseRunning })
+	if selected, err := r.selects(ctx, removal, live); !selected || claim == "" || begun {
+		return selected, time.Time{}, err
+	}
+	return r.lapsed(ctx, claim)
 }
 
 func claimedBeside(removal, peer *v1.NodeRemoval) bool {

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
@@ -77,6 +78,11 @@ func (r *Record) deeds(deed Deed) (n int) {
 		}
 	}
 	return n
+}
+
+// rolledBy reports whether a rival had asked for a rollout by then.
+func (r *Record) rolledBy(then time.Time) bool {
+	return slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Deed() == Rollout && !w.Time.After(then) })
 }
 
 // scaleDownTakes reports whether a rival's scale-down may take this machine.

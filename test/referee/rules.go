@@ -64,17 +64,17 @@ func (v *Verdict) onlyNamed(r *Record) {
 			v.Replaced++
 		case byRival:
 			v.RivalDeleted++
-		case r.deeds(Rollout) > 0 && slices.ContainsFunc(r.Sets, func(set string) bool { return strings.HasPrefix(vm.Machine, set+"-") }):
+		case r.rolledBy(vm.Time) && slices.ContainsFunc(r.Sets, func(set string) bool { return strings.HasPrefix(vm.Machine, set+"-") }):
 			v.RolledOut++
 		default:
 			unclaimed = append(unclaimed, vm)
 		}
 	}
 	// A set of MCM's that has to grow overshoots when its cache is stale, and deletes the surplus.
-	overshoots := r.Gardener && r.deeds(ScaleUp)+r.deeds(Rollout)+v.Replaced+v.RivalDeleted > 0
+	growth := r.deeds(ScaleUp) + v.RolledOut + v.Replaced + v.RivalDeleted
 	for _, vm := range unclaimed {
 		switch {
-		case overshoots && !slices.Contains(r.Machines, vm.Machine):
+		case r.Gardener && v.Surplus < growth && !slices.Contains(r.Machines, vm.Machine):
 			v.Surplus++
 		case v.ScaledDown < r.deeds(ScaleDown) && r.scaleDownTakes(vm.Machine):
 			v.ScaledDown++
@@ -85,6 +85,13 @@ func (v *Verdict) onlyNamed(r *Record) {
 }
 
 func (v *Verdict) countedOnce(r *Record) {
+	for _, removal := range r.Removals {
+		for _, m := range removal.Status.Machines {
+			if m.State == v1.StateDeleted && !slices.ContainsFunc(r.events("destroyed"), func(vm rig.Entry) bool { return vm.Machine == m.Name }) {
+				v.breach(CountedOnce, "removal %s calls %s deleted, and its VM is there", removal.Name, m.Name)
+			}
+		}
+	}
 	up, down := r.deeds(ScaleUp), r.deeds(ScaleDown)
 	if created, due := len(r.events("created")), up+v.Replaced+v.RivalDeleted+v.RolledOut+v.Surplus; created > due {
 		v.breach(CountedOnce, "%d VMs were created, and %d are accounted for", created, due)

@@ -66,6 +66,10 @@ func TestCampaign(t *testing.T) {
 	if accepted := c.report.add("removals accepted", 0); accepted < *removals {
 		t.Errorf("only %d removals were accepted", accepted)
 	}
+	// Doing nothing would break no rule.
+	if removed := c.report.add("VMs removed by nodeshed", 0); removed < *removals/4 {
+		t.Errorf("only %d machines were removed", removed)
+	}
 }
 
 // setUp returns the fields, cluster by cluster.

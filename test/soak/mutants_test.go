@@ -33,10 +33,22 @@ var barriers = []barrier{
 		without: []edit{{"clusterapi/size.go", "return s.write(ctx, max(s.Value-more, 0), ",
 			"if err := s.write(ctx, max(s.Value-more, 0)); err != nil {\nreturn err\n}\nreturn crd.Patch(ctx, s.Client, s.Object, "}}},
 
+	// These are the same on every platform.
+	{platform: "ClusterAPI", name: "the voiding of late writes", ambush: markLandsAfterACancel,
+		without: []edit{{"crd/void.go", "if needed {", "if false {"}}},
+	{platform: "ClusterAPI", name: "the wait for volumes", pool: withAVolume, ambush: justRemove,
+		without: []edit{{"../removal/drain.go", "len(volumes) == 0, !t.settings.WaitForVolumes", "true"}}},
+	{platform: "ClusterAPI", name: "the wait for the drain", pool: withABlockedPod, ambush: removeOrGiveUp,
+		without: []edit{{"../removal/drain.go", "return !t.settings.Drain || t.node == nil || t.detached", "return true"}, {"../removal/permit.go", "if !abandoned &&", "if false && !abandoned &&"}}},
+	{platform: "Rancher", name: "the quorum guard", pool: etcdWithADeadMember, ambush: justRemove,
+		without: []edit{{"../plan/etcd.go", "return members/2 + 1", "return 0"}}},
+
 	{platform: kubeadm, name: "the wait for its controller to see the deletion", lagging: "machines", ambush: threeToOne,
 		without: []edit{{"clusterapi/controlplane.go", "c.awaitNoticed, ", ""}}},
 	{platform: kubeadm, name: "the wait for its controller to see the size", lagging: "machinedeployments kubeadmcontrolplanes", ambush: threeToOne,
 		without: []edit{{"clusterapi/controlplane.go", "c.awaitObserved,", ""}}},
+	{platform: kubeadm, name: "the finalizer between its two deletions", ambush: downBetweenDeletions,
+		without: []edit{{"clusterapi/controlplane.go", "i < len(c.targets)-1", "false"}}},
 
 	{platform: "Gardener", name: "the turn", ambush: overtaken(deletesMachine),
 		without: []edit{{"gardener/commit.go", "c.awaitTurn, ", ""}}},
@@ -48,6 +60,8 @@ var barriers = []barrier{
 		without: []edit{{"gardener/commit.go", "c.awaitPause, ", ""}}},
 	{platform: "Gardener", name: "the fence", ambush: justRemove,
 		without: []edit{{"gardener/keys.go", "node.machine.sapcloud.io/scale-up-disabled", "example.com/no-fence"}}},
+	{platform: "Gardener", name: "the finalizer", ambush: downAfterDeleting,
+		without: []edit{{"gardener/steps.go", "holdFinalizer, c.Shrink)", "holdFinalizer, false)"}}},
 	{platform: "Gardener", name: "the wait for the machine to go", lagging: "machines", ambush: justRemove,
 		without: []edit{{"gardener/commit.go", "c.awaitGone, ", ""}}},
 	{platform: "Gardener", name: "the wait for the set", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,

@@ -15,13 +15,14 @@ import (
 // replica is an operator behind a proxy of its own. It is started again whenever it ends, as a pod is.
 type replica struct {
 	*rig.Proxy
+	binary  string
 	mu      sync.Mutex
 	process *rig.Operator
 }
 
 func startReplica(t *testing.T, c rig.Cluster, binary string, args ...string) *replica {
 	t.Helper()
-	r := &replica{Proxy: rig.Must(sandbox.NewFullProxy())(t)}
+	r := &replica{Proxy: rig.Must(sandbox.NewFullProxy())(t), binary: binary}
 	start := func() (_ *rig.Operator, err error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()

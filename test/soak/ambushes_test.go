@@ -1,0 +1,230 @@
+package soak
+
+import (
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/test/referee"
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+func last(e *episode) rig.Machine { return e.M[len(e.M)-1] }
+
+func justRemove(e *episode, _ *replica) { e.remove(last(e)) }
+
+// first hands the first request that matches to a fault, and closes its channel at that moment.
+func first(operator *replica, matches func(rig.Request) bool, fault func(rig.Request)) <-chan struct{} {
+	var taken atomic.Bool
+	reached := make(chan struct{})
+	operator.Inject(func(r rig.Request) bool {
+		if !matches(r) || taken.Swap(true) {
+			return false
+		}
+		close(reached)
+		fault(r)
+		return true
+	})
+	return reached
+}
+
+func pass(r rig.Request) { r.Answer(r.Send()) }
+
+func loseReply(r rig.Request) {
+	r.Land()
+	r.Drop()
+}
+
+func (e *episode) await(reached <-chan struct{}) {
+	select {
+	case <-reached:
+	case <-time.After(rig.Patience):
+		e.T.Fatal("the operator's request has not come")
+	}
+}
+
+func slowAfterDeleting(e *episode, operator *replica) {
+	first(operator, deletesMachine, func(r rig.Request) {
+		answer := r.Send()
+		time.Sleep(ambushLag)
+		r.Answer(answer)
+	})
+	e.remove(last(e))
+}
+
+func lateRendering(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 3)
+	c.Annotate(t, rig.RancherKind, c.Name, "sandbox.nodeshed.io/render-delay", ambushLag.String())
+	return p
+}
+
+// halfwayOnDelete has an old machine first, and a new one last.
+func halfwayOnDelete(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 2, "strategy: OnDelete")
+	p.Change("image: v2")
+	p.AwaitRest()
+	p.DeleteMachine(p.M[1])
+	p.Await("a machine in the new set", func(m rig.Machine) bool { return p.IsNew(m) && m.Node != "" })
+	return p
+}
+
+func removeTheNewMachine(e *episode, operator *replica) {
+	// The deployment gets time to act between the two decrements.
+	first(operator, func(r rig.Request) bool { return lowers(r, "machinedeployments") }, func(r rig.Request) {
+		time.Sleep(ambushLag / 2)
+		pass(r)
+	})
+	e.remove(e.M[slices.IndexFunc(e.M, func(m rig.Machine) bool {
+		_, marked := m.Annotations["cluster.x-k8s.io/delete-machine"]
+		return !marked
+	})])
+}
+
+func stalledRollout(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 3)
+	p.Change("neverJoins: true")
+	p.Await("the rollout to start", p.IsNew)
+	return p
+}
+
+func removeAnOldMachineOrGiveUp(e *episode, _ *replica) {
+	e.giveUpIfBlocked(e.remove(e.M[slices.IndexFunc(e.M, func(m rig.Machine) bool { return m.Node != "" && m.Annotations[rig.Priority] != "1" })]))
+}
+
+func removeOrGiveUp(e *episode, _ *replica) { e.giveUpIfBlocked(e.remove(last(e))) }
+
+func (e *episode) giveUpIfBlocked(name string) {
+	within(rig.Patience, func() bool {
+		return e.ended() || meta.IsStatusConditionTrue(e.get(name).Status.Conditions, v1.ConditionBlocked)
+	})
+	e.cancel(name)
+}
+
+// sameMachineByRecipe has a rival's scale-down for the target on its way.
+func sameMachineByRecipe(e *episode, _ *replica) {
+	e.Annotate(e.T, rig.MachineKind, e.M[0].Name, "cluster.x-k8s.io/delete-machine", nil)
+	e.Patch(e.T, rig.MachineKind, last(e).Name, `{"metadata":{"annotations":{"cluster.x-k8s.io/delete-machine":"yes"}}}`, e.as(referee.Mark))
+	e.scaleDown()
+	rig.Eventually(e.T, "the set to be lowered", func() error {
+		return rig.Unless(e.Object(e.T, rig.SetKind, last(e).Set).GetGeneration() > 1, "it is not")
+	})
+	e.remove(last(e))
+}
+
+// overtaken keeps one removal's write back while a second removal runs.
+func overtaken(at func(rig.Request) bool) func(*episode, *replica) {
+	return func(e *episode, operator *replica) {
+		reached := first(operator, at, func(r rig.Request) {
+			time.Sleep(ambushLag * 3 / 2)
+			pass(r)
+		})
+		e.remove(last(e))
+		e.await(reached)
+		e.remove(e.M[1])
+	}
+}
+
+func lowersDeployment(r rig.Request) bool { return lowers(r, "machinedeployments") }
+
+func decrementsReplyLost(e *episode, operator *replica) {
+	first(operator, lowersDeployment, loseReply)
+	e.remove(last(e))
+}
+
+// onceDeleted has a rival act as soon as the target is deleting.
+func onceDeleted(e *episode, operator *replica, act func()) {
+	reached := first(operator, deletesMachine, pass)
+	e.remove(last(e))
+	e.await(reached)
+	act()
+}
+
+func scaledUpAndReplyLost(e *episode, operator *replica) {
+	first(operator, lowersDeployment, loseReply)
+	onceDeleted(e, operator, e.scaleUp)
+}
+
+func rolloutOnceDeleted(e *episode, operator *replica) { onceDeleted(e, operator, e.rollOut) }
+
+func rolloutJustBefore(e *episode, _ *replica) {
+	e.rollOut()
+	time.Sleep(ambushLag / 4)
+	e.remove(last(e))
+}
+
+func threeToOne(e *episode, _ *replica) { e.remove(e.M[1:]...) }
+
+// downUntilAVMIsGone freezes the operator, and kills it once the controllers have had time to act on that.
+func (e *episode) downUntilAVMIsGone(operator *replica) {
+	operator.signal(syscall.SIGSTOP)
+	within(3*time.Minute, func() bool { return len(e.Events("destroyed")) > 0 })
+	time.Sleep(2 * ambushLag)
+	operator.signal(syscall.SIGKILL)
+}
+
+func downAfterDeleting(e *episode, operator *replica) {
+	over := make(chan struct{})
+	defer close(over)
+	reached := first(operator, deletesMachine, func(r rig.Request) {
+		r.Land()
+		<-over
+		r.Drop()
+	})
+	e.remove(last(e))
+	e.await(reached)
+	e.downUntilAVMIsGone(operator)
+}
+
+func downBetweenDeletions(e *episode, operator *replica) {
+	threeToOne(e, operator)
+	within(rig.Patience, func() bool { return len(e.Events("member-leaving")) > 0 })
+	e.downUntilAVMIsGone(operator)
+}
+
+func markLandsAfterACancel(e *episode, operator *replica) {
+	over := make(chan struct{})
+	reached := first(operator, func(r rig.Request) bool { return r.Method == http.MethodPatch && resource(r) == "machines" }, func(r rig.Request) {
+		<-over
+		pass(r)
+	})
+	name := e.remove(last(e))
+	e.await(reached)
+	operator.signal(syscall.SIGSTOP)
+	e.cancel(name)
+	alone(e.T.(*testing.T), e.Cluster, operator.binary)
+	within(rig.Patience, e.ended)
+	operator.signal(syscall.SIGCONT)
+	close(over)
+}
+
+func withAVolume(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 3)
+	a := p.Apps(p.M[2])
+	a.StatefulSet("db", 1, a.Volume("data", map[string]string{"sandbox.nodeshed.io/detach-seconds": "60"}))
+	a.AwaitAttached(p.M[2], 1)
+	a.Open(p.M[1])
+	return p
+}
+
+func withABlockedPod(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 3)
+	a := p.Apps(p.M[2])
+	a.Deployment("web", 1)
+	a.Budget("web", "web", "min 1")
+	a.Open(p.M[1])
+	return p
+}
+
+// etcdWithADeadMember makes three members with the cluster's first.
+func etcdWithADeadMember(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 2, "roles: [etcd]")
+	p.Order(t, "stop-vm", p.M[0].Name)
+	time.Sleep(2 * longestLag)
+	return p
+}
