@@ -52,12 +52,12 @@ func (a *app) exit(ctx context.Context, err error) int {
 		a.err.Say("Interrupted.")
 		return exitInterrupted
 	}
-	var badName *fleet.NameError
+	var badInput *fleet.InputError
 	var refused *request.Refused
 	var network *url.Error
 	code, message := exitFailed, err.Error()
 	switch {
-	case errors.As(err, &badName), apierrors.IsInvalid(err):
+	case errors.As(err, &badInput), apierrors.IsInvalid(err):
 		code = exitUsage
 	case errors.As(err, &refused):
 		code = exitRefused

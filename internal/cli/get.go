@@ -79,7 +79,7 @@ func (t table[T]) get(ctx context.Context, g *getting) error {
 	}
 	for _, name := range g.names {
 		if !slices.Contains(known, name) {
-			return fleet.BadName("no %s is named %q%s", t.noun, name, fleet.Near(name, known))
+			return fleet.BadInput("no %s is named %q%s", t.noun, name, fleet.Near(name, known))
 		}
 	}
 	items := t.named(g, all)

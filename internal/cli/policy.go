@@ -66,7 +66,7 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 	}
 	i := slices.IndexFunc(listing.Pools, func(p request.PoolItem) bool { return p.Name == pool.Name })
 	if i < 0 {
-		return fleet.BadName("pool %s is gone", pool.Name)
+		return fleet.BadInput("pool %s is gone", pool.Name)
 	}
 	item := listing.Pools[i]
 	if output.structured() {

@@ -9,14 +9,6 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// NameError means that a name matches nothing, or more than one thing.
-type NameError struct{ msg string }
-
-func (e *NameError) Error() string { return e.msg }
-
-// BadName returns a NameError.
-func BadName(format string, args ...any) error { return &NameError{fmt.Sprintf(format, args...)} }
-
 // Found is a machine with its cluster.
 type Found struct {
 	Cluster *Cluster
@@ -85,7 +77,7 @@ func (ix *Index) Find(typed string) (Found, error) {
 	})
 	if len(found) == 0 {
 		// In ASCII, so that a dash from a word processor shows as what it is.
-		return Found{}, BadName("no node or machine is named %+q%s", typed, Near(name, ix.names()))
+		return Found{}, BadInput("no node or machine is named %+q%s", typed, Near(name, ix.names()))
 	}
 	if found = ix.withoutStaleClaims(name, found); len(found) == 1 {
 		return found[0], nil
@@ -94,7 +86,7 @@ func (ix *Index) Find(typed string) (Found, error) {
 	for _, f := range found {
 		matches = append(matches, fmt.Sprintf("machine %s in cluster %s", f.Machine.Name, f.Cluster.Key))
 	}
-	return Found{}, BadName("%q is ambiguous: it names %s; give the machine's name, --cluster or -n", typed, strings.Join(matches, " and "))
+	return Found{}, BadInput("%q is ambiguous: it names %s; give the machine's name, --cluster or -n", typed, strings.Join(matches, " and "))
 }
 
 // withoutStaleClaims lets the provider ID decide between machines of one cluster that claim the same node.
@@ -139,11 +131,11 @@ func FindPool(clusters []*Cluster, name string) (*Cluster, *Pool, error) {
 	case len(homes) == 1:
 		return cluster, pool, nil
 	case len(homes) > 1:
-		return nil, nil, BadName("pool %q is ambiguous: it names %s; give --cluster or -n", name, strings.Join(homes, " and "))
+		return nil, nil, BadInput("pool %q is ambiguous: it names %s; give --cluster or -n", name, strings.Join(homes, " and "))
 	case len(clusters) == 1 && clusters[0].Fixed != "":
-		return nil, nil, BadName("no pool is named %q: %s", name, clusters[0].Fixed)
+		return nil, nil, BadInput("no pool is named %q: %s", name, clusters[0].Fixed)
 	}
-	return nil, nil, BadName("no pool is named %q%s", name, Near(name, names))
+	return nil, nil, BadInput("no pool is named %q%s", name, Near(name, names))
 }
 
 // Near suggests the candidates that are close to a name, as the end of a sentence.

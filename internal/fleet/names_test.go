@@ -17,8 +17,8 @@ import (
 
 func expectBadName(t *testing.T, err error, says string) {
 	t.Helper()
-	if bad, ok := errors.AsType[*fleet.NameError](err); !ok || !strings.Contains(bad.Error(), says) {
-		t.Errorf("got %v, want a NameError saying %q", err, says)
+	if bad, ok := errors.AsType[*fleet.InputError](err); !ok || !strings.Contains(bad.Error(), says) {
+		t.Errorf("got %v, want a InputError saying %q", err, says)
 	}
 }
 

@@ -103,7 +103,7 @@ func TestTargets(t *testing.T) {
 			for _, m := range machines {
 				names = append(names, m.Name)
 			}
-			var bad *fleet.NameError
+			var bad *fleet.InputError
 			if got := strings.Join(names, " "); got != c.want || errors.As(err, &bad) != (c.fails != "") || !strings.Contains(fmt.Sprint(err), c.fails) {
 				t.Errorf("got %q and %v, want %q and %q", got, err, c.want, c.fails)
 			}

@@ -13,7 +13,7 @@ import (
 // Targets returns the machines that a spec names, each once.
 func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, world *workload.Snapshot) ([]*fleet.Machine, error) {
 	if cluster.Fixed != "" && len(cluster.Machines) == 0 {
-		return nil, fleet.BadName("%s", cluster.Fixed)
+		return nil, fleet.BadInput("%s", cluster.Fixed)
 	}
 	if spec.Pool != nil {
 		return poolTargets(cluster, spec.Pool, spec.PoolMachines)
@@ -36,7 +36,7 @@ func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, world *workload.S
 			m = found.Machine
 		}
 		if t.UID != "" && t.UID != m.UID {
-			return nil, fleet.BadName("%q is now another machine than the one with UID %s; plan again", t.Name, t.UID)
+			return nil, fleet.BadInput("%q is now another machine than the one with UID %s; plan again", t.Name, t.UID)
 		}
 		if !slices.Contains(machines, m) {
 			machines = append(machines, m)
@@ -51,16 +51,16 @@ func poolTargets(cluster *fleet.Cluster, named *v1.Target, known []types.UID) ([
 	case err != nil:
 		return nil, err
 	case pool.Name != named.Name:
-		return nil, fleet.BadName("no pool is named %q; near matches: %s", named.Name, pool.Name)
+		return nil, fleet.BadInput("no pool is named %q; near matches: %s", named.Name, pool.Name)
 	case named.UID != "" && named.UID != pool.Object.UID:
-		return nil, fleet.BadName("%q is now another pool than the one with UID %s; plan again", named.Name, named.UID)
+		return nil, fleet.BadInput("%q is now another pool than the one with UID %s; plan again", named.Name, named.UID)
 	}
 	machines := cluster.MachinesOf(pool.Name)
 	if len(machines) > v1.MaxTargets {
-		return nil, fleet.BadName("pool %s has %d machines, and one removal takes at most %d; scale it down first", pool.Name, len(machines), v1.MaxTargets)
+		return nil, fleet.BadInput("pool %s has %d machines, and one removal takes at most %d; scale it down first", pool.Name, len(machines), v1.MaxTargets)
 	}
 	if i := slices.IndexFunc(machines, func(m *fleet.Machine) bool { return !slices.Contains(known, m.UID) }); known != nil && i >= 0 {
-		return nil, fleet.BadName("pool %s has gained %s since it was planned; plan again", pool.Name, fleet.Label(machines[i].MachineRef))
+		return nil, fleet.BadInput("pool %s has gained %s since it was planned; plan again", pool.Name, fleet.Label(machines[i].MachineRef))
 	}
 	return machines, nil
 }

@@ -21,7 +21,7 @@ type Selection struct {
 
 func (sel *Selection) add(found fleet.Found) error {
 	if sel.Cluster != nil && sel.Cluster != found.Cluster {
-		return fleet.BadName("a request stays within one cluster, but %s is in %s and %s in %s",
+		return fleet.BadInput("a request stays within one cluster, but %s is in %s and %s in %s",
 			fleet.Label(sel.Machines[0].MachineRef), sel.Cluster.Key, fleet.Label(found.Machine.MachineRef), found.Cluster.Key)
 	}
 	if sel.Cluster = found.Cluster; !slices.Contains(sel.Machines, found.Machine) {
@@ -32,7 +32,7 @@ func (sel *Selection) add(found fleet.Found) error {
 
 func tooMany(n int) error {
 	if n > v1.MaxTargets {
-		return fleet.BadName("one request takes at most %d machines; split it up", v1.MaxTargets)
+		return fleet.BadInput("one request takes at most %d machines; split it up", v1.MaxTargets)
 	}
 	return nil
 }
@@ -78,14 +78,14 @@ func ByUID(c *fleet.Cluster, uids []types.UID) (*Selection, error) {
 	for _, uid := range uids {
 		m := c.Machine(uid)
 		if m == nil {
-			return nil, fleet.BadName("one of the machines is gone; select them again")
+			return nil, fleet.BadInput("one of the machines is gone; select them again")
 		}
 		if err := sel.add(fleet.Found{Cluster: c, Machine: m}); err != nil {
 			return nil, err
 		}
 	}
 	if len(sel.Machines) == 0 {
-		return nil, fleet.BadName("no machine is selected")
+		return nil, fleet.BadInput("no machine is selected")
 	}
 	return sel, nil
 }
@@ -97,7 +97,7 @@ func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Se
 		return nil, err
 	}
 	if len(clusters) != 1 {
-		return nil, fleet.BadName("%d namespaces have a cluster named %q; give -n", len(clusters), s.Cluster)
+		return nil, fleet.BadInput("%d namespaces have a cluster named %q; give -n", len(clusters), s.Cluster)
 	}
 	w := s.world(ctx, clusters[0])
 	if w.err != nil {
@@ -112,7 +112,7 @@ func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Se
 		}
 	}
 	if len(sel.Machines) == 0 {
-		return nil, fleet.BadName("no machine of cluster %s has a node that matches %q", s.Cluster, selector)
+		return nil, fleet.BadInput("no machine of cluster %s has a node that matches %q", s.Cluster, selector)
 	}
 	return sel, nil
 }
@@ -158,12 +158,12 @@ func findRemoval(removals []v1.NodeRemoval, typed string) (*v1.NodeRemoval, erro
 		}
 	}
 	if len(named) == 0 {
-		return nil, fleet.BadName("no removal is named %q, or has a node or machine of that name%s", typed, fleet.Near(name, known))
+		return nil, fleet.BadInput("no removal is named %q, or has a node or machine of that name%s", typed, fleet.Near(name, known))
 	}
 	latest := slices.MaxFunc(named, func(a, b *v1.NodeRemoval) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	for _, r := range named {
 		if r.Namespace != latest.Namespace || r.Spec.Cluster != latest.Spec.Cluster {
-			return nil, fleet.BadName("%q is ambiguous: it names removals %s/%s and %s/%s; give the removal's name, --cluster or -n", typed, r.Namespace, r.Name, latest.Namespace, latest.Name)
+			return nil, fleet.BadInput("%q is ambiguous: it names removals %s/%s and %s/%s; give the removal's name, --cluster or -n", typed, r.Namespace, r.Name, latest.Namespace, latest.Name)
 		}
 	}
 	return latest, nil

@@ -45,7 +45,7 @@ func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.P
 
 func checkBounds(spec *v1.PoolPolicySpec) error {
 	if spec.MinSize != nil && spec.MaxSize != nil && *spec.MinSize > *spec.MaxSize {
-		return fleet.BadName("the minimum is above the maximum: spec.minSize would be %d, and spec.maxSize %d", *spec.MinSize, *spec.MaxSize)
+		return fleet.BadInput("the minimum is above the maximum: spec.minSize would be %d, and spec.maxSize %d", *spec.MinSize, *spec.MaxSize)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func checkBounds(spec *v1.PoolPolicySpec) error {
 // CheckAutoscale fails if the settings offer the autoscaler a pool that it could not have.
 func CheckAutoscale(spec *v1.PoolPolicySpec, pool *fleet.Pool) error {
 	if why := policy.Unscalable(&v1.PoolPolicy{Spec: *spec}, pool); why != "" && ptr.Deref(spec.Autoscale, false) {
-		return fleet.BadName("%s, so it cannot be autoscaled; only worker pools with a maximum can", why)
+		return fleet.BadInput("%s, so it cannot be autoscaled; only worker pools with a maximum can", why)
 	}
 	return nil
 }

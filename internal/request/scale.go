@@ -47,7 +47,7 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	}
 
 	if size+sc.By < 0 {
-		return nil, fleet.BadName("pool %s has a size of %d, and cannot shrink by %d", pool.Name, size, -sc.By)
+		return nil, fleet.BadInput("pool %s has a size of %d, and cannot shrink by %d", pool.Name, size, -sc.By)
 	}
 	if err := tooMany(int(-sc.By)); err != nil {
 		return nil, err

@@ -58,7 +58,7 @@ func (s *Session) Clusters(ctx context.Context) ([]*fleet.Cluster, error) {
 	for _, c := range all {
 		names = append(names, c.Name)
 	}
-	return nil, fleet.BadName("no cluster is named %q%s", s.Cluster, fleet.Near(s.Cluster, names))
+	return nil, fleet.BadInput("no cluster is named %q%s", s.Cluster, fleet.Near(s.Cluster, names))
 }
 
 // Removals lists those of a namespace, or install.ErrMissing.

@@ -85,11 +85,11 @@ func CheckSpec(spec *v1.NodeRemovalSpec) error {
 	const longestReason = 1024
 	switch draining := spec.Action == v1.ActionDrain; {
 	case draining && spec.Drain.Enabled != nil && !*spec.Drain.Enabled:
-		return fleet.BadName("a drain with --drain=false would do nothing")
+		return fleet.BadInput("a drain with --drain=false would do nothing")
 	case draining && spec.Drain.OnTimeout == v1.OnTimeoutProceed:
-		return fleet.BadName("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
+		return fleet.BadInput("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
 	case utf8.RuneCountInString(spec.Reason) > longestReason:
-		return fleet.BadName("--reason is longer than %d characters", longestReason)
+		return fleet.BadInput("--reason is longer than %d characters", longestReason)
 	}
 	return nil
 }

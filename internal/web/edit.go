@@ -86,9 +86,9 @@ func (s *server) prepareEdit(ctx context.Context, r *http.Request) (*editModel, 
 	i := slices.IndexFunc(edits, func(e edit) bool { return e.key == r.PostForm.Get("action") })
 	switch {
 	case i < 0:
-		return nil, fleet.BadName("there is no action %q", r.PostForm.Get("action"))
+		return nil, fleet.BadInput("there is no action %q", r.PostForm.Get("action"))
 	case r.PostForm.Get("uid") != string(removal.UID):
-		return nil, fleet.BadName("removal %s is now another one; reload the page", removal.Name)
+		return nil, fleet.BadInput("removal %s is now another one; reload the page", removal.Name)
 	}
 	return &editModel{removal, &form{Values: r.PostForm}, edits[i]}, nil
 }

@@ -24,7 +24,7 @@ type form struct {
 func (f *form) text(name string) string { return strings.TrimSpace(f.Get(name)) }
 
 func (f *form) reject(format string, args ...any) {
-	f.problem = cmp.Or(f.problem, fleet.BadName(format, args...))
+	f.problem = cmp.Or(f.problem, fleet.BadInput(format, args...))
 }
 
 // field parses a field that is not empty.

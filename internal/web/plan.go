@@ -63,7 +63,7 @@ func (s *server) preparePlan(ctx context.Context, r *http.Request) (*planModel, 
 		spec.Action = map[string]v1.Action{actionRemove: v1.ActionRemove, actionReplace: v1.ActionReplace, actionDrain: v1.ActionDrain}[m.action]
 		err = m.prepareMachines(ctx, spec)
 	default:
-		err = fleet.BadName("there is no action %q", m.action)
+		err = fleet.BadInput("there is no action %q", m.action)
 	}
 	if err == nil && m.draft != nil {
 		m.plan = m.draft.Plan
@@ -74,7 +74,7 @@ func (s *server) preparePlan(ctx context.Context, r *http.Request) (*planModel, 
 func poolOf(sc *scene, f *form) (*fleet.Pool, error) {
 	pool := sc.Cluster.Pool(f.Get("pool"))
 	if pool == nil || string(pool.Object.UID) != f.Get("pool-uid") {
-		return nil, fleet.BadName("pool %q is gone, or is now another pool", f.Get("pool"))
+		return nil, fleet.BadInput("pool %q is gone, or is now another pool", f.Get("pool"))
 	}
 	return pool, nil
 }
@@ -193,7 +193,7 @@ func (s *server) runPlan(ctx context.Context, r *http.Request) (answer, error) {
 	case m.Get("shown") != m.shown():
 		err = errChanged
 	case m.nameToType() != "" && !strings.EqualFold(m.text("confirm"), m.nameToType()):
-		err = fleet.BadName("type %s to go ahead", m.nameToType())
+		err = fleet.BadInput("type %s to go ahead", m.nameToType())
 	default:
 		told, err = m.run(ctx)
 	}

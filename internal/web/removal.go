@@ -32,7 +32,7 @@ func (s *server) readRemoval(ctx context.Context, r *http.Request, cached bool) 
 	}
 	i := slices.IndexFunc(all, func(r v1.NodeRemoval) bool { return r.Name == name })
 	if i < 0 {
-		return nil, fleet.BadName("namespace %s has no removal named %q; it may have expired", namespace, name)
+		return nil, fleet.BadInput("namespace %s has no removal named %q; it may have expired", namespace, name)
 	}
 	m := &removalModel{NodeRemoval: all[i].DeepCopy(), session: session, url: removalURL(namespace, name), off: s.forbids(ctx, "patch", request.RemovalResource, namespace)}
 	running, ended := byProgress(slices.DeleteFunc(all, func(r v1.NodeRemoval) bool { return r.UID == m.UID || r.Spec.Cluster != m.Spec.Cluster }))

@@ -80,7 +80,7 @@ func (s *server) routes() http.Handler {
 	mux.Handle("GET "+cluster, s.live(s.clusterPage))
 	mux.Handle("GET "+removal, s.live(s.removalPage))
 	mux.Handle("GET /", s.live(func(context.Context, *http.Request) (page, error) {
-		return page{}, fleet.BadName("there is no such page")
+		return page{}, fleet.BadInput("there is no such page")
 	}))
 
 	mux.Handle("POST "+cluster+"/offers", fragment(s.offers))
@@ -101,7 +101,7 @@ func (s *server) routes() http.Handler {
 // session is for one request. It stays within the namespace and cluster that the dashboard was started for.
 func (s *server) session(key fleet.Key, cached bool) (*request.Session, error) {
 	if scope := s.base; scope.Namespace != "" && key.Namespace != scope.Namespace || scope.Cluster != "" && key.Name != "" && key.Name != scope.Cluster {
-		return nil, fleet.BadName("that is outside the namespace or cluster that the dashboard was started for")
+		return nil, fleet.BadInput("that is outside the namespace or cluster that the dashboard was started for")
 	}
 	session := s.base.Within(key)
 	session.Cached = cached
@@ -125,7 +125,7 @@ func fragment(ask asker) http.Handler {
 		var a answer
 		err := r.ParseForm()
 		if err != nil {
-			err = fleet.BadName("the form cannot be read: %v", err)
+			err = fleet.BadInput("the form cannot be read: %v", err)
 		} else {
 			a, err = ask(r.Context(), r)
 		}
@@ -136,14 +136,15 @@ func fragment(ask asker) http.Handler {
 	})
 }
 
-func statusOf(err error, badName int) int {
-	var name *fleet.NameError
+// statusOf is given the status for bad input, which for a page is its URL and for a dialog its form.
+func statusOf(err error, badInput int) int {
+	var input *fleet.InputError
 	var refused *request.Refused
 	switch {
 	case err == nil:
 		return http.StatusOK
-	case errors.As(err, &name):
-		return badName
+	case errors.As(err, &input):
+		return badInput
 	case apierrors.IsInvalid(err):
 		return http.StatusBadRequest
 	case errors.Is(err, errReadOnly), apierrors.IsForbidden(err):
