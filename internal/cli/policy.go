@@ -60,15 +60,16 @@ func (a *app) policyCommand() *cobra.Command {
 
 func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet.Cluster, pool *fleet.Pool, output format) error {
 	s.Namespace, s.Cluster = cluster.Namespace, cluster.Name
-	listing, err := s.Listing(ctx)
+	inventory, err := s.Inventory(ctx)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(listing.Pools, func(p request.PoolItem) bool { return p.Name == pool.Name })
+	pools := inventory.Listing().Pools
+	i := slices.IndexFunc(pools, func(p request.PoolItem) bool { return p.Name == pool.Name })
 	if i < 0 {
 		return fleet.BadInput("pool %s is gone", pool.Name)
 	}
-	item := listing.Pools[i]
+	item := pools[i]
 	if output.structured() {
 		return encode(a, output, item)
 	}

@@ -20,11 +20,11 @@ import (
 // fromListing reads one part of the fleet's listing.
 func fromListing[T any](part func(*request.Listing) []T) func(context.Context, *request.Session) ([]T, error) {
 	return func(ctx context.Context, s *request.Session) ([]T, error) {
-		listing, err := s.Listing(ctx)
+		inventory, err := s.Inventory(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return part(listing), nil
+		return part(inventory.Listing()), nil
 	}
 }
 

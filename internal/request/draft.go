@@ -2,7 +2,6 @@ package request
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,7 +12,6 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/plan"
 )
 
@@ -60,14 +58,10 @@ type facts struct {
 func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (*facts, error) {
 	f := &facts{Input: plan.Input{Cluster: c}}
 	var group errgroup.Group
-	group.Go(func() (err error) {
-		f.Removals, err = s.Removals(ctx, c.Namespace)
-		f.installed = !errors.Is(err, install.ErrMissing)
-		return UnlessMissing(err)
-	})
-	group.Go(func() (err error) {
-		f.Policies, err = s.Policies(ctx, c.Namespace)
-		return UnlessMissing(err)
+	group.Go(func() error {
+		records, err := s.ReadRecords(ctx, c.Namespace)
+		f.Removals, f.Policies, f.installed = records.Removals, records.Policies, records.Installed
+		return err
 	})
 	if withPods {
 		w := s.world(ctx, c)

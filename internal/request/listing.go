@@ -2,11 +2,9 @@ package request
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -80,27 +78,11 @@ type MachineItem struct {
 	Removal    string    `json:"removal,omitempty"`
 }
 
-// Listing reads the clusters in scope, with their removals and policies if those are installed.
-func (s *Session) Listing(ctx context.Context) (*Listing, error) {
-	var clusters []*fleet.Cluster
-	var removals []v1.NodeRemoval
-	var policies []v1.PoolPolicy
-	var clustersErr, removalsErr, policiesErr error
-	var group errgroup.Group
-	group.Go(func() error { clusters, clustersErr = s.Clusters(ctx); return nil })
-	group.Go(func() error { removals, removalsErr = s.Removals(ctx, s.Namespace); return nil })
-	group.Go(func() error { policies, policiesErr = s.Policies(ctx, s.Namespace); return nil })
-	if err := cmp.Or(group.Wait(), clustersErr, UnlessMissing(removalsErr), UnlessMissing(policiesErr)); err != nil {
-		return nil, err
-	}
-	return NewListing(clusters, removals, policies), nil
-}
-
-// NewListing lists what has been read already.
-func NewListing(clusters []*fleet.Cluster, removals []v1.NodeRemoval, policies []v1.PoolPolicy) *Listing {
+// Listing sums up each cluster, pool and machine.
+func (inv Inventory) Listing() *Listing {
 	l := &Listing{}
-	for _, c := range clusters {
-		l.add(c, plan.Claims(removals, c.Key), policies)
+	for _, c := range inv.Clusters {
+		l.add(c, plan.Claims(inv.Removals, c.Key), inv.Policies)
 	}
 	return l
 }

@@ -14,11 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/management"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -61,31 +59,6 @@ func (s *Session) Clusters(ctx context.Context) ([]*fleet.Cluster, error) {
 	return nil, fleet.BadInput("no cluster is named %q%s", s.Cluster, fleet.Near(s.Cluster, names))
 }
 
-// Removals lists those of a namespace, or install.ErrMissing.
-func (s *Session) Removals(ctx context.Context, namespace string) ([]v1.NodeRemoval, error) {
-	var list v1.NodeRemovalList
-	err := s.listRecords(ctx, namespace, &list)
-	return slices.DeleteFunc(list.Items, func(r v1.NodeRemoval) bool { return s.Cluster != "" && r.Spec.Cluster != s.Cluster }), err
-}
-
-// Policies lists those of a namespace, or install.ErrMissing.
-func (s *Session) Policies(ctx context.Context, namespace string) ([]v1.PoolPolicy, error) {
-	var list v1.PoolPolicyList
-	err := s.listRecords(ctx, namespace, &list)
-	return list.Items, err
-}
-
-func (s *Session) listRecords(ctx context.Context, namespace string, list client.ObjectList) error {
-	if !s.Cached {
-		return s.explain(install.Explain(s.List(ctx, list, client.InNamespace(namespace))))
-	}
-	q := fleet.Query{Namespace: namespace, Cached: true}
-	if errors.Is(s.Records.Installed(ctx, q), fleet.ErrNotInstalled) {
-		return install.ErrMissing
-	}
-	return s.explain(s.Records.List(ctx, q, list))
-}
-
 // Within returns a session for another goroutine, narrowed to a cluster, that has read nothing yet.
 func (s *Session) Within(cluster fleet.Key) *Session {
 	narrowed := *s
@@ -107,14 +80,6 @@ var (
 	RemovalResource = v1.GroupVersion.WithResource("noderemovals").GroupResource()
 	PolicyResource  = v1.GroupVersion.WithResource("poolpolicies").GroupResource()
 )
-
-// UnlessMissing drops install.ErrMissing, for what works with nothing installed.
-func UnlessMissing(err error) error {
-	if errors.Is(err, install.ErrMissing) {
-		return nil
-	}
-	return err
-}
 
 func (s *Session) explain(err error) error {
 	if apierrors.IsForbidden(err) && s.Namespace == "" && strings.Contains(err.Error(), "at the cluster scope") {

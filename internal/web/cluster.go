@@ -18,8 +18,8 @@ import (
 
 // scene is one cluster, as one request sees it.
 type scene struct {
-	session *request.Session
-	records
+	session   *request.Session
+	inventory request.Inventory
 	plan.Input
 	url string
 	// unreachable says why World is nil. Both are nil while it is first connecting.
@@ -32,18 +32,20 @@ func (s *server) readScene(ctx context.Context, r *http.Request, cached bool) (*
 	if err != nil {
 		return nil, err
 	}
-	rec, err := readRecords(ctx, session)
+	inventory, err := session.Inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	sc := &scene{session: session, records: rec, url: clusterURL(key), Input: plan.Input{Cluster: rec.clusters[0], Removals: rec.removals, Policies: rec.policies}}
+	inventory.Clusters = inventory.Clusters[:1] // two platforms may each have one of this name
+	sc := &scene{session: session, inventory: inventory, url: clusterURL(key),
+		Input: plan.Input{Cluster: inventory.Clusters[0], Removals: inventory.Removals, Policies: inventory.Policies}}
 	sc.World, sc.unreachable = s.world(ctx, session, sc.Cluster)
 	return sc, nil
 }
 
 // cannotRequest says why the user can record no removal in the cluster, whichever it is.
 func (s *server) cannotRequest(ctx context.Context, sc *scene) string {
-	if !sc.installed && !s.ReadOnly {
+	if !sc.inventory.Installed && !s.ReadOnly {
 		return install.ErrMissing.Error()
 	}
 	return s.forbids(ctx, "create", request.RemovalResource, sc.Cluster.Namespace)
@@ -74,7 +76,7 @@ func (s *server) clusterPage(ctx context.Context, r *http.Request) (page, error)
 	if err != nil {
 		return page{}, err
 	}
-	listing, query := request.NewListing(sc.clusters[:1], sc.Removals, sc.Policies), r.URL.Query()
+	listing, query := sc.inventory.Listing(), r.URL.Query()
 	m := clusterModel{scene: sc, item: listing.Clusters[0], filter: query.Get("q"), order: query.Get("sort"), off: s.cannotRequest(ctx, sc)}
 	m.running, _ = byProgress(sc.Removals)
 	rows := rowsOf(sc, listing.Machines)
@@ -84,7 +86,7 @@ func (s *server) clusterPage(ctx context.Context, r *http.Request) (page, error)
 
 	byPool := map[string][]row{}
 	for _, row := range rows {
-		if row.state.text != string(v1.StateDeleted) || sc.Cluster.Pool(row.pool) != nil {
+		if !row.gone() || sc.Cluster.Pool(row.pool) != nil {
 			byPool[row.pool] = append(byPool[row.pool], row)
 		}
 	}
@@ -118,7 +120,7 @@ func (s *server) poolGroup(ctx context.Context, sc *scene, item *request.PoolIte
 		grow:     offer{label: "Add machines", url: sc.url + "/plan", fields: fields(actionGrow), why: s.forbids(ctx, "patch", pool.Count.Resource, sc.Cluster.Namespace)},
 		settings: offer{label: "Drain settings", url: sc.url + "/settings", fields: fields("settings"), why: s.forbids(ctx, policyVerb, request.PolicyResource, sc.Cluster.Namespace)},
 	}
-	if !sc.installed {
+	if !sc.inventory.Installed {
 		g.settings.why = off
 	}
 	if chosen := plan.Choose(in, pool.Name, 1); len(chosen) == 0 {

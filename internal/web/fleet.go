@@ -3,35 +3,14 @@ package web
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
-
-// records are what a session can see of the management cluster.
-type records struct {
-	clusters  []*fleet.Cluster
-	removals  []v1.NodeRemoval
-	policies  []v1.PoolPolicy
-	installed bool
-}
-
-func readRecords(ctx context.Context, s *request.Session) (rec records, err error) {
-	if rec.clusters, err = s.Clusters(ctx); err != nil {
-		return rec, err
-	}
-	if rec.removals, err = s.Removals(ctx, s.Namespace); err == nil {
-		rec.policies, err = s.Policies(ctx, s.Namespace)
-	}
-	rec.installed = !errors.Is(err, install.ErrMissing)
-	return rec, request.UnlessMissing(err)
-}
 
 // byProgress returns the removals that run, the blocked ones first, and the latest of those that have ended.
 func byProgress(all []v1.NodeRemoval) (running, ended []*v1.NodeRemoval) {
@@ -71,9 +50,9 @@ func (s *server) fleetPage(ctx context.Context, _ *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	rec, err := readRecords(ctx, session)
-	m := fleetModel{clusters: request.NewListing(rec.clusters, rec.removals, rec.policies).Clusters, installed: rec.installed}
-	m.running, m.ended = byProgress(rec.removals)
+	inventory, err := session.Inventory(ctx)
+	m := fleetModel{clusters: inventory.Listing().Clusters, installed: inventory.Installed}
+	m.running, m.ended = byProgress(inventory.Removals)
 	return page{title: "Fleet", body: fleetView(m)}, err
 }
 
