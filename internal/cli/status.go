@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -59,10 +57,7 @@ func (a *app) editCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := s.Edit(cmd.Context(), removal, func(spec *v1.NodeRemovalSpec) {
-				spec.Drain = policy.Overlay(spec.Drain, change.Drain)
-				spec.Allow = slices.Compact(slices.Sorted(slices.Values(append(spec.Allow, change.Allow...))))
-			}); err != nil {
+			if err := s.Edit(cmd.Context(), removal, change.Drain, change.Allow...); err != nil {
 				return err
 			}
 			a.out.Say("Removal %s is changed.", removal.Name)
@@ -97,10 +92,7 @@ func (a *app) cancel(ctx context.Context, s *request.Session, removal *v1.NodeRe
 		a.out.Say("Removal %s is cancelled already.", removal.Name)
 		return nil
 	}
-	if err := request.CheckCancel(removal); err != nil {
-		return err
-	}
-	if err := s.Edit(ctx, removal, func(spec *v1.NodeRemovalSpec) { spec.Cancel = true }); err != nil {
+	if err := s.Cancel(ctx, removal); err != nil {
 		return err
 	}
 

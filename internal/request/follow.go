@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -136,26 +135,4 @@ func (s *Session) watchRemoval(ctx context.Context, removal **v1.NodeRemoval, do
 		}
 	}
 	return false, nil
-}
-
-// CheckCancel fails if a cancel could undo nothing.
-func CheckCancel(removal *v1.NodeRemoval) error {
-	reversible := slices.ContainsFunc(removal.Status.Machines, func(m v1.MachineStatus) bool { return m.State.Reversible() })
-	switch {
-	case removal.Spec.Action == v1.ActionAdopt:
-		return fmt.Errorf("removal %s drains a machine that someone else deleted, which cannot be undone", removal.Name)
-	case removal.Spec.Action == v1.ActionRemove && removal.Status.Phase == v1.PhaseRunning && !reversible && !removal.Spec.Cancel:
-		return fmt.Errorf("too late: every machine of removal %s is past its point of no return", removal.Name)
-	}
-	return nil
-}
-
-// Edit changes the spec of a removal that has not finished.
-func (s *Session) Edit(ctx context.Context, removal *v1.NodeRemoval, change func(*v1.NodeRemovalSpec)) error {
-	if removal.Status.Phase.Finished() {
-		return fmt.Errorf("removal %s has already ended as %s", removal.Name, removal.Status.Phase)
-	}
-	before := removal.DeepCopy()
-	change(&removal.Spec)
-	return s.Patch(ctx, removal, client.MergeFrom(before))
 }

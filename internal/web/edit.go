@@ -10,7 +10,6 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -107,8 +106,17 @@ func (s *server) runEdit(ctx context.Context, r *http.Request) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
+	if err := m.apply(ctx); err != nil {
+		return answer{editDialog(m, err), err}, nil
+	}
+	return answer{body: done(fmt.Sprintf("Recorded: %s.", strings.ToLower(m.title)), "")}, nil
+}
+
+func (m *editModel) apply(ctx context.Context) error {
 	var change v1.DrainSettings
 	switch given := m.drain(); m.key {
+	case editCancel:
+		return m.session.Cancel(ctx, m.NodeRemoval)
 	case editSurge:
 		change.Surge = new(true)
 	case editDeletePods:
@@ -122,16 +130,9 @@ func (s *server) runEdit(ctx context.Context, r *http.Request) (answer, error) {
 		if change.VolumeTimeout = given.VolumeTimeout; given.VolumeTimeout == nil {
 			m.reject("give a timeout")
 		}
-	case editCancel:
-		m.problem = request.CheckCancel(m.NodeRemoval)
 	}
-	if err = m.problem; err == nil {
-		err = m.session.Edit(ctx, m.NodeRemoval, func(spec *v1.NodeRemovalSpec) {
-			spec.Drain, spec.Cancel = policy.Overlay(spec.Drain, change), spec.Cancel || m.key == editCancel
-		})
+	if m.problem != nil {
+		return m.problem
 	}
-	if err != nil {
-		return answer{editDialog(m, err), err}, nil
-	}
-	return answer{body: done(fmt.Sprintf("Recorded: %s.", strings.ToLower(m.title)), "")}, nil
+	return m.session.Edit(ctx, m.NodeRemoval, change)
 }
