@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/render"
@@ -89,7 +87,7 @@ var removalTable = table[*v1.NodeRemoval]{
 	},
 }
 
-func age(created time.Time) string { return duration.HumanDuration(max(time.Since(created), 0)) }
+func age(created time.Time) string { return text.Age(created, time.Now()) }
 
 func number(n *int32, unset string) string {
 	if n == nil {

@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodeshed/nodeshed/internal/again"
@@ -39,7 +38,7 @@ func (e *exam) marks() {
 			f.Note, f.Message = true, fmt.Sprintf("has the mark %s, which may still be meant: %s", m.Mark.What, why)
 		} else {
 			f.Message = fmt.Sprintf("has had the mark %s for %s, so the next scale-down of pool %s takes it, whichever machine is meant",
-				m.Mark.What, duration.HumanDuration(max(e.now.Sub(m.Mark.Since), 0)), m.Pool)
+				m.Mark.What, text.Age(m.Mark.Since, e.now), m.Pool)
 			f.Repair = "clear the mark"
 			f.repair = patiently(func(ctx context.Context) error { return e.Cluster.Via.ClearMark(ctx, e.Cluster.Key, m) })
 		}

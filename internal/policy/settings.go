@@ -15,9 +15,12 @@ import (
 const (
 	sourceRemoval  = "removal"
 	sourcePlatform = "platform"
+)
 
-	nameDrain   = "drain"
-	nameTimeout = "drain-timeout"
+// The names of the settings that are looked for in a plan's list.
+const (
+	NameDrain   = "drain"
+	NameTimeout = "drain-timeout"
 )
 
 // Settings are the drain settings in force for one machine. A zero timeout is none.
@@ -61,8 +64,8 @@ func Resolve(action v1.Action, removal v1.DrainSettings, p *v1.PoolPolicy, platf
 	s := Settings{Drain: true, OnTimeout: v1.OnTimeoutCancel, WaitForVolumes: true}
 	// The last to be applied wins.
 	for _, l := range slices.Backward(layers) {
-		s.flag(l, nameDrain, l.Enabled, &s.Drain)
-		s.duration(l, nameTimeout, l.Timeout, &s.Timeout)
+		s.flag(l, NameDrain, l.Enabled, &s.Drain)
+		s.duration(l, NameTimeout, l.Timeout, &s.Timeout)
 		if l.OnTimeout != "" {
 			s.OnTimeout = l.OnTimeout
 			s.note(l, "on-timeout", string(l.OnTimeout))
@@ -80,15 +83,20 @@ func Resolve(action v1.Action, removal v1.DrainSettings, p *v1.PoolPolicy, platf
 	return s
 }
 
+// DrainOff reports whether the settings that a plan lists turn the drain off.
+func DrainOff(given []v1.Setting) bool {
+	return slices.ContainsFunc(given, func(g v1.Setting) bool { return g.Name == NameDrain && g.Value == "false" })
+}
+
 // Inherited describes a setting of the platform's that would pass over budgets, if one applies.
 func (s Settings) Inherited() string {
 	fromPlatform := func(name string) bool {
 		return slices.ContainsFunc(s.Given, func(g v1.Setting) bool { return g.Name == name && g.Source == sourcePlatform })
 	}
 	switch {
-	case !s.Drain && fromPlatform(nameDrain):
+	case !s.Drain && fromPlatform(NameDrain):
 		return "has drain turned off"
-	case s.Drain && !s.DisableEviction && s.Timeout > 0 && fromPlatform(nameTimeout):
+	case s.Drain && !s.DisableEviction && s.Timeout > 0 && fromPlatform(NameTimeout):
 		return "gives up draining after " + text.Duration(s.Timeout)
 	}
 	return ""

@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -133,11 +134,10 @@ func Settings(given []v1.Setting) string {
 	has := func(name string) bool {
 		return slices.ContainsFunc(given, func(g v1.Setting) bool { return g.Name == name })
 	}
-	off := slices.ContainsFunc(given, func(g v1.Setting) bool { return g.Name == "drain" && g.Value == "false" })
-	if !has("drain") {
+	if !has(policy.NameDrain) {
 		parts = slices.Insert(parts, 0, "drain=true (default)")
 	}
-	if !has("drain-timeout") && !off {
+	if !has(policy.NameTimeout) && !policy.DrainOff(given) {
 		parts = append(parts, "no timeout (default)")
 	}
 	return strings.Join(parts, ", ")

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -57,7 +56,7 @@ func (s *Screen) machineRow(m *v1.MachineStatus, now time.Time) []string {
 	}
 	var age string
 	if m.State.InFlight() {
-		age = ago(m.Since(m.State), now)
+		age = text.Age(m.Since(m.State), now)
 	}
 	return []string{s.paint(bold, fleet.Label(m.MachineRef)), s.paint(style, fmt.Sprintf("%-9s", m.State)), fmt.Sprintf("%4s", age), s.bar(style, m), s.paint(plain, note)}
 }
@@ -72,7 +71,7 @@ func (s *Screen) bar(style ansi.Style, m *v1.MachineStatus) string {
 }
 
 func (s *Screen) blocker(b v1.Blocker, now time.Time) []string {
-	lines := s.hang("  "+s.paint(amber, "blocked for "+ago(b.Since.Time, now))+": ", s.paint(plain, b.Message))
+	lines := s.hang("  "+s.paint(amber, "blocked for "+text.Age(b.Since.Time, now))+": ", s.paint(plain, b.Message))
 	if len(b.Pods) > 0 {
 		lines = append(lines, s.hang("    pods:    ", s.paint(plain, text.List(b.Pods)))...)
 	}
@@ -89,5 +88,3 @@ func (s *Screen) waysOut(indent, remedy string) (lines []string) {
 	}
 	return lines
 }
-
-func ago(then, now time.Time) string { return duration.HumanDuration(max(now.Sub(then), 0)) }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 const longestDuration = 8760 * time.Hour
@@ -15,6 +17,18 @@ var (
 	// Without its space, "1 5m" would be a quarter of an hour.
 	splitNumber = regexp.MustCompile(`[\d.] [\d.]`)
 )
+
+// Duration writes 5m rather than 5m0s.
+func Duration(d time.Duration) string {
+	s := d.String()
+	if strings.HasSuffix(s, "m0s") {
+		s = strings.TrimSuffix(s, "0s")
+	}
+	if strings.HasSuffix(s, "h0m") {
+		s = strings.TrimSuffix(s, "0m")
+	}
+	return s
+}
 
 // ParseDuration reads a duration as people type it.
 func ParseDuration(typed string) (time.Duration, error) {
@@ -30,3 +44,6 @@ func ParseDuration(typed string) (time.Duration, error) {
 	}
 	return d, nil
 }
+
+// Age says how long ago something was, as kubectl does. Another machine's clock may be ahead, so it is never below zero.
+func Age(then, now time.Time) string { return duration.HumanDuration(max(now.Sub(then), 0)) }

@@ -4,7 +4,6 @@ package text
 import (
 	"fmt"
 	"strings"
-	"time"
 	"unicode"
 )
 
@@ -32,18 +31,6 @@ func Join[T ~string](items []T) string {
 		words[i] = string(item)
 	}
 	return strings.Join(words, ", ")
-}
-
-// Duration writes 5m rather than 5m0s.
-func Duration(d time.Duration) string {
-	s := d.String()
-	if strings.HasSuffix(s, "m0s") {
-		s = strings.TrimSuffix(s, "0s")
-	}
-	if strings.HasSuffix(s, "h0m") {
-		s = strings.TrimSuffix(s, "0m")
-	}
-	return s
 }
 
 // Clip shortens s to at most n bytes, without splitting a character.

@@ -22,6 +22,8 @@ func TestWording(t *testing.T) {
 		"hours":            {Duration(time.Hour), "1h"},
 		"hours, minutes":   {Duration(90 * time.Minute), "1h30m"},
 		"minutes, seconds": {Duration(90 * time.Second), "1m30s"},
+		"an age":           {Age(time.Unix(0, 0), time.Unix(600, 0)), "10m"},
+		"a clock ahead":    {Age(time.Unix(600, 0), time.Unix(0, 0)), "0s"},
 		"clipped":          {Clip("abcdefgh", 7), "abcd..."},
 		"one line":         {Plain("a\r\nb\tc\u2028d"), "a  b c d"},
 		"escapes":          {Plain("\x1b[2J\u009b2J\a"), "\ufffd[2J\ufffd2J\ufffd"},

@@ -172,7 +172,7 @@ func drainOf(p *request.PoolItem) string {
 	}
 	words := []string{"drain on"}
 	for _, s := range p.Settings {
-		if s.Name != "drain" {
+		if s.Name != policy.NameDrain {
 			words = append(words, s.Name+" "+s.Value)
 		}
 	}

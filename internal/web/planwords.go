@@ -9,6 +9,7 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -72,9 +73,7 @@ func (m *planModel) wording() (title, lead, button string) {
 	return "Scale down " + subject, "Each machine is " + deleted + ", and its pool shrinks. Nothing comes back.", "Remove " + machines + " for good"
 }
 
-func undrained(m v1.PlannedMachine) bool {
-	return slices.ContainsFunc(m.Settings, func(s v1.Setting) bool { return s.Name == "drain" && s.Value == "false" })
-}
+func undrained(m v1.PlannedMachine) bool { return policy.DrainOff(m.Settings) }
 
 // afterWord labels the second bar, which does not count a replacement.
 func (m *planModel) afterWord() string {

@@ -93,7 +93,7 @@ func removalURL(namespace, name string) string {
 	return "/removals/" + url.PathEscape(namespace) + "/" + url.PathEscape(name)
 }
 
-func age(then time.Time) string { return duration.HumanDuration(max(time.Since(then), 0)) }
+func age(then time.Time) string { return text.Age(then, time.Now()) }
 
 // coarseAge changes at most once a minute, so that a table of young machines is not sent again and again.
 func coarseAge(then time.Time) string {
