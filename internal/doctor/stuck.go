@@ -61,7 +61,7 @@ func (e *exam) budgets() {
 		if node == nil {
 			continue
 		}
-		for _, pod := range (verdict.Node{Node: node, Rules: m.DrainRules}).Judge(e.World, e.World.PodsOn(node.Name)) {
+		for _, pod := range verdict.PodsOf(e.World, m, node) {
 			if pod.Handling != verdict.Evict {
 				continue
 			}

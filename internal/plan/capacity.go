@@ -60,7 +60,7 @@ func (p *planner) guardCapacity() {
 		if _, claimed := p.claims[m.UID]; (claimed || m.Deleting) && !p.isTarget(m) {
 			if node := p.World.NodeOf(m.MachineRef); node != nil {
 				leaving.Insert(node.Name)
-				theirs = append(theirs, verdict.Node{Node: node, Rules: m.DrainRules}.Judge(p.World, p.World.PodsOn(node.Name))...)
+				theirs = append(theirs, verdict.PodsOf(p.World, m, node)...)
 			}
 		}
 	}

@@ -71,7 +71,7 @@ func appraise(in Input, m *fleet.Machine) Choice {
 	if node != nil {
 		c.zone = cmp.Or(node.Labels[corev1.LabelTopologyZone], c.zone)
 		tally := verdict.NewTally(in.World)
-		for _, pod := range (verdict.Node{Node: node, Rules: m.DrainRules}).Judge(in.World, in.World.PodsOn(node.Name)) {
+		for _, pod := range verdict.PodsOf(in.World, m, node) {
 			if pod.Handling != verdict.Leave {
 				c.pods++
 				blocked = blocked || tally.Ask(pod).Answer >= verdict.Short

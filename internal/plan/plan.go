@@ -76,7 +76,7 @@ func (p *planner) addTarget(m *fleet.Machine) {
 	}
 	if t.node != nil {
 		planned.Node = t.node.Name
-		t.pods = verdict.Node{Node: t.node, Rules: m.DrainRules}.Judge(p.World, p.World.PodsOn(t.node.Name))
+		t.pods = verdict.PodsOf(p.World, m, t.node)
 	}
 	for _, pod := range t.pods {
 		if pod.Handling == verdict.Evict || pod.Handling == verdict.Await {

@@ -55,7 +55,7 @@ func Room(cluster *fleet.Cluster, world *workload.Snapshot, leaving []*fleet.Mac
 				after.addNode(node)
 			}
 		}
-		for _, pod := range (verdict.Node{Node: node, Rules: m.DrainRules}).Judge(world, world.Pods[node.Name]) {
+		for _, pod := range verdict.PodsOf(world, m, node) {
 			if before.addPod(pod.Pod); stays || pod.Handling == verdict.Evict && pod.Replaced() {
 				after.addPod(pod.Pod)
 			}

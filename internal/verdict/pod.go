@@ -86,6 +86,11 @@ func (n Node) Judge(world *workload.Snapshot, pods []*corev1.Pod) []Pod {
 	return judged
 }
 
+// PodsOf judges all the pods of a machine's node, as they are before any cordon.
+func PodsOf(world *workload.Snapshot, m *fleet.Machine, node *corev1.Node) []Pod {
+	return Node{Node: node, Rules: m.DrainRules}.Judge(world, world.PodsOn(node.Name))
+}
+
 func (n Node) handling(pod *corev1.Pod, rule fleet.DrainRule) (Handling, string) {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	switch {
