@@ -7,4 +7,4 @@ import (
 	"github.com/nodeshed/nodeshed/internal/cli"
 )
 
-func main() { os.Exit(cli.MainAs(os.Args[0], os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() { os.Exit(cli.Main(os.Args[0], os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }

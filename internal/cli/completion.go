@@ -31,10 +31,6 @@ func (a *app) addCompletion(root *cobra.Command) {
 	for _, cmd := range root.Commands() {
 		_ = cmd.RegisterFlagCompletionFunc("allow", completeChoices(v1.WaivableGuards()...))
 		_ = cmd.RegisterFlagCompletionFunc("on-timeout", completeChoices(v1.OnTimeoutCancel, v1.OnTimeoutDeletePods, v1.OnTimeoutProceed))
-		if output := cmd.Flags().Lookup("output"); output != nil {
-			_, formats, _ := strings.Cut(output.Usage, ": ")
-			_ = cmd.RegisterFlagCompletionFunc("output", completeChoices(strings.Split(formats, ", ")...))
-		}
 		switch takes := append(strings.Fields(cmd.Use), "")[1]; {
 		case cmd.Name() == "get":
 			cmd.ValidArgsFunction, cmd.ValidArgs = a.completeGet(cmd.ValidArgs), nil
@@ -100,13 +96,11 @@ func (a *app) completeGet(kinds []string) cobra.CompletionFunc {
 		if len(args) == 0 {
 			return slices.DeleteFunc(slices.Clone(kinds), func(kind string) bool { return !strings.HasPrefix(kind, typed) }), cobra.ShellCompDirectiveNoFileComp
 		}
-		list := map[string]names{
-			"cluster": clusterNames, "pool": poolNames, "machine": nodeNames, "node": nodeNames, "removal": removalNames(true), "noderemoval": removalNames(true),
-		}[strings.TrimSuffix(tidy(args[0]), "s")]
-		if list == nil {
+		kind, known := kindNamed(args[0])
+		if !known {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return a.completeArgs(list)(cmd, args[1:], typed)
+		return a.completeArgs(kind.complete)(cmd, args[1:], typed)
 	}
 }
 

@@ -34,18 +34,15 @@ func (a *app) getCommand() *cobra.Command {
 		Args:      cobra.MinimumNArgs(1),
 		ValidArgs: []string{"clusters", "pools", "machines", "removals"},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			run := map[string]func(context.Context, *getting) error{
-				"cluster": clusterTable.get, "pool": poolTable.get, "machine": machineTable.get, "node": machineTable.get,
-				"removal": removalTable.get, "noderemoval": removalTable.get,
-			}[strings.TrimSuffix(tidy(args[0]), "s")]
-			if run == nil {
+			kind, known := kindNamed(args[0])
+			if !known {
 				return usage("cannot get %q; give clusters, pools, machines or removals", args[0])
 			}
 			if g.session, err = a.session(); err != nil {
 				return err
 			}
 			g.names = request.SplitNames(strings.ToLower(strings.Join(args[1:], " ")))
-			return run(cmd.Context(), g)
+			return kind.get(cmd.Context(), g)
 		},
 	}
 	g.output.bind(cmd, formatWide, formatJSON, formatYAML, formatName)
@@ -53,6 +50,27 @@ func (a *app) getCommand() *cobra.Command {
 	cmd.Flags().BoolP("all-namespaces", "A", true, "")
 	_ = cmd.Flags().MarkHidden("all-namespaces") // the default, accepted out of habit
 	return cmd
+}
+
+// getKind is one kind of thing that get lists.
+type getKind struct {
+	get      func(context.Context, *getting) error
+	complete names
+}
+
+// kindNamed takes the singular too, and the words that kubectl has for the same things.
+func kindNamed(typed string) (getKind, bool) {
+	switch strings.TrimSuffix(tidy(typed), "s") {
+	case "cluster":
+		return getKind{clusterTable.get, clusterNames}, true
+	case "pool":
+		return getKind{poolTable.get, poolNames}, true
+	case "machine", "node":
+		return getKind{machineTable.get, nodeNames}, true
+	case "removal", "noderemoval":
+		return getKind{removalTable.get, removalNames(true)}, true
+	}
+	return getKind{}, false
 }
 
 // table is how one kind of item is read and shown.

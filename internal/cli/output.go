@@ -22,6 +22,7 @@ const (
 
 func (f *format) bind(cmd *cobra.Command, choices ...format) {
 	cmd.Flags().VarP(choiceFlag(f, choices...), "output", "o", "Output format: "+text.Join(choices))
+	_ = cmd.RegisterFlagCompletionFunc("output", completeChoices(choices...)) // fails only without the flag
 }
 
 func (f format) structured() bool { return f == formatJSON || f == formatYAML }

@@ -7,7 +7,7 @@ import (
 
 func runAs(program string, args ...string) (stdout, stderr string, code int) {
 	var out, errOut strings.Builder
-	code = MainAs(program, args, strings.NewReader(""), &out, &errOut)
+	code = Main(program, args, strings.NewReader(""), &out, &errOut)
 	return out.String(), errOut.String(), code
 }
 

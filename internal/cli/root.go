@@ -30,15 +30,18 @@ type app struct {
 	workloadContexts []string
 }
 
-// Main runs a command line and returns its exit code.
-func Main(args []string, in io.Reader, out, errOut io.Writer) int {
-	return MainAs("nodeshed", args, in, out, errOut)
+func newApp(in io.Reader, out, errOut io.Writer) *app {
+	kube := genericclioptions.NewConfigFlags(true)
+	kube.ClusterName, kube.CacheDir = nil, nil // --cluster is ours, and nothing is cached on disk
+	return &app{in: in, out: render.NewScreen(out), err: render.NewScreen(errOut), kube: kube}
 }
 
-// MainAs is Main for a program that may have been started under one of kubectl's names for a plugin.
-func MainAs(program string, args []string, in io.Reader, out, errOut io.Writer) int {
-	a := &app{in: in, out: render.NewScreen(out), err: render.NewScreen(errOut), kube: genericclioptions.NewConfigFlags(true)}
-	a.kube.ClusterName, a.kube.CacheDir = nil, nil
+// Tree returns the commands and their flags, to be described and not run.
+func Tree() *cobra.Command { return newApp(nil, io.Discard, io.Discard).root() }
+
+// Main runs a command line and returns its exit code. The program's name tells whether kubectl runs it as a plugin.
+func Main(program string, args []string, in io.Reader, out, errOut io.Writer) int {
+	a := newApp(in, out, errOut)
 	klog.SetLogger(logr.Discard()) // client-go would repeat what our one message says
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

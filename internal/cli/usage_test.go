@@ -17,7 +17,7 @@ func expectOneLine(t *testing.T, line string, code int, says string) {
 	t.Helper()
 	var out, errOut strings.Builder
 	args := append([]string{"--kubeconfig=" + filepath.Join(t.TempDir(), "absent")}, strings.Split(line, " ")...)
-	got := Main(args, strings.NewReader("# no names\n"), &out, &errOut)
+	got := Main("nodeshed", args, strings.NewReader("# no names\n"), &out, &errOut)
 	if said := errOut.String(); got != code || out.Len() > 0 || strings.Count(said, "\n") != 1 || !strings.HasPrefix(said, "error: ") || !strings.Contains(said, says) {
 		t.Errorf("exit %d, stdout %q, stderr %q; want exit %d and one line that says %q", got, out.String(), said, code, says)
 	}
