@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
@@ -76,13 +75,4 @@ func (a *app) grow(ctx context.Context, scaling *request.Scaling, flags *runFlag
 		return encode(a, flags.output, draft.Plan)
 	}
 	return nil
-}
-
-func (a *app) findPool(ctx context.Context, name string) (*request.Session, *fleet.Cluster, *fleet.Pool, error) {
-	s, err := a.session()
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	cluster, pool, err := s.Pool(ctx, tidy(name))
-	return s, cluster, pool, err
 }

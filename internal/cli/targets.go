@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -81,4 +83,22 @@ func (a *app) readNames(path string) ([]string, error) {
 	}
 	defer file.Close()
 	return request.ReadNames(file)
+}
+
+func (a *app) findRemoval(ctx context.Context, name string) (*request.Session, *v1.NodeRemoval, error) {
+	s, err := a.session()
+	if err != nil {
+		return nil, nil, err
+	}
+	removal, err := s.Removal(ctx, tidy(name))
+	return s, removal, err
+}
+
+func (a *app) findPool(ctx context.Context, name string) (*request.Session, *fleet.Cluster, *fleet.Pool, error) {
+	s, err := a.session()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	cluster, pool, err := s.Pool(ctx, tidy(name))
+	return s, cluster, pool, err
 }

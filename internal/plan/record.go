@@ -1,8 +1,11 @@
 package plan
 
 import (
+	"fmt"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // The sizes here are bytes of JSON.
@@ -36,4 +39,22 @@ func (p *planner) guardSize() {
 	if n := len(p.plan.Machines); size > room {
 		p.refuse(v1.GuardUnsupported, "the record of these %d machines would be too large for the API server to store; take at most %d at a time", n, max(room, 0)*n/size*9/10)
 	}
+}
+
+// Bounded cuts a plan's lists down to what a status may hold.
+func Bounded(p *v1.Plan) *v1.Plan {
+	const workloads, pods, notes = 100, 3, 20
+	p = p.DeepCopy()
+	if extra := len(p.Workloads) - workloads; extra > 0 {
+		p.Workloads, p.MoreWorkloads = p.Workloads[:workloads], int32(extra)
+	}
+	for i := range p.Workloads {
+		w := &p.Workloads[i]
+		w.Pods, w.Budgets, w.Reason = w.Pods[:min(len(w.Pods), pods)], w.Budgets[:min(len(w.Budgets), pods)], text.Clip(w.Reason, 500)
+	}
+	if len(p.Warnings) > notes {
+		p.Warnings = append(p.Warnings[:notes-1], fmt.Sprintf("and %d more warnings", len(p.Warnings)-notes+1))
+	}
+	p.Refusals = p.Refusals[:min(len(p.Refusals), notes)]
+	return p
 }

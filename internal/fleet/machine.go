@@ -1,0 +1,116 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+)
+
+// Machine is one VM or host.
+type Machine struct {
+	v1.MachineRef
+	Labels    map[string]string
+	Created   time.Time
+	Roles     []v1.Role
+	Phase     string
+	Version   string
+	Zone      string
+	Addresses []string
+	Healthy   bool
+	Outdated  bool
+	Deleting  bool
+	// DeletingSince and Waiting are when its deletion began, and what the platform is doing about it.
+	DeletingSince time.Time
+	Waiting       Wait
+	// Provisioning is set until its node has joined, and Failure if that has gone wrong.
+	Provisioning bool
+	Failure      *Failure
+	Mark         *Mark
+	// Preferred is set if its pool would rather delete it than a new machine, even without a Mark.
+	Preferred bool
+
+	// Drain is the platform's own setting for this machine.
+	Drain      v1.DrainSettings
+	DrainRules []DrainRule
+	Standing   Standing
+	// CommittedBy is the removal that has begun to delete it.
+	CommittedBy Owner
+	// Held is set while that removal keeps it from going.
+	Held bool
+
+	// Objections are the platform's reasons not to touch it.
+	Objections []Objection
+	// Caution is a side effect of deleting it, which makes others a better choice.
+	Caution string
+}
+
+// Failure is why a machine could not be created.
+type Failure struct {
+	Code, Message  string
+	OutOfResources bool
+}
+
+// Mark makes a machine the first to go at its pool's next scale-down. nodeshed never writes one.
+type Mark struct {
+	// What is the annotation, as people would look for it.
+	What string
+	// Since is no earlier than its writing. It is zero if that is unknown, as in a cached snapshot.
+	Since time.Time
+}
+
+// Same reports whether both are there, and from the same write.
+func (m *Mark) Same(other *Mark) bool { return m != nil && other != nil && m.Since.Equal(other.Since) }
+
+// Objection is a guard that only the platform can judge.
+type Objection struct {
+	Guard   v1.Guard
+	Message string
+	// OnlyShrinking is set if replacing the machine is fine.
+	OnlyShrinking bool
+	// UnlessMemberManaged is set if it falls away where a layer takes care of etcd's members.
+	UnlessMemberManaged bool
+}
+
+// Standing is what a PoolPolicy has put on a machine.
+type Standing struct {
+	// Hook holds the machine's deletion until nodeshed has drained it.
+	Hook bool
+	// NoDrain keeps the platform from draining it.
+	NoDrain bool
+}
+
+// DrainRule is a platform's rule for some of a machine's pods. The first that matches applies.
+type DrainRule struct {
+	Name    string
+	Matches func(pod, namespace labels.Set) bool
+	Skip    bool
+	Await   bool
+	Order   int32
+}
+
+// Has reports whether the machine has a role.
+func (m *Machine) Has(role v1.Role) bool { return slices.Contains(m.Roles, role) }
+
+// Vital reports whether any of the roles is etcd or control-plane. Such machines go one at a time.
+func Vital(roles []v1.Role) bool {
+	return slices.Contains(roles, v1.RoleEtcd) || slices.Contains(roles, v1.RoleControlPlane)
+}
+
+// Label is the name that people know a machine by: its node's, if it has one.
+func Label(m v1.MachineRef) string { return cmp.Or(m.Node, m.Name) }
+
+// IPs picks the IP addresses out of a machine's addresses.
+func IPs(addresses []corev1.NodeAddress) (ips []string) {
+	for _, a := range addresses {
+		if strings.HasSuffix(string(a.Type), "IP") {
+			ips = append(ips, a.Address)
+		}
+	}
+	return ips
+}

@@ -1,0 +1,80 @@
+package request
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// ErrWorkload starts the error for a workload cluster that could not be read.
+var ErrWorkload = errors.New("cannot reach cluster")
+
+type world struct {
+	api      kubernetes.Interface
+	snapshot *workload.Snapshot
+	err      error
+}
+
+// World reads a workload cluster once, through the user's own connection or else its kubeconfig Secret.
+func (s *Session) World(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
+	w := s.world(ctx, c)
+	return w.api, w.snapshot, w.err
+}
+
+func (s *Session) world(ctx context.Context, c *fleet.Cluster) world {
+	if w, ok := s.worlds[c.Key]; ok {
+		return w
+	}
+	var w world
+	w.api, w.snapshot, w.err = s.readWorld(ctx, c)
+	if w.err == nil && s.Workloads[c.Name] != nil && !hosts(w.snapshot, c) {
+		w.snapshot, w.err = nil, errors.New("the context given for it has none of its nodes")
+	}
+	if w.err != nil {
+		w.err = fmt.Errorf("%w %s: %w", ErrWorkload, c.Name, w.err)
+	}
+	if s.worlds == nil {
+		s.worlds = map[fleet.Key]world{}
+	}
+	s.worlds[c.Key] = w
+	return w
+}
+
+func (s *Session) readWorld(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
+	if s.Watched != nil {
+		if conn := s.Watched(c); conn != nil {
+			return conn.Client, conn.Snapshot(), nil
+		}
+	}
+	cfg, err := s.WorkloadConfig(ctx, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	api, err := workload.Dial(ctx, cfg)
+	if err != nil {
+		return nil, nil, err
+	}
+	snapshot, err := workload.Read(ctx, api)
+	return api, snapshot, err
+}
+
+// WorkloadConfig returns the user's own connection to a cluster, or else the one in its Secret.
+func (s *Session) WorkloadConfig(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
+	if cfg := s.Workloads[c.Name]; cfg != nil {
+		return cfg, nil
+	}
+	return workload.ConfigFromSecret(ctx, s, c.Namespace, c.Kubeconfig)
+}
+
+// hosts guards against a context for the wrong cluster, in which every node would look empty.
+func hosts(snapshot *workload.Snapshot, c *fleet.Cluster) bool {
+	return !slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Node != "" }) ||
+		slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return snapshot.NodeOf(m.MachineRef) != nil })
+}

@@ -1,0 +1,46 @@
+package web
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/request"
+)
+
+// scene is one cluster, as one request sees it.
+type scene struct {
+	session   *request.Session
+	inventory request.Inventory
+	plan.Input
+	url string
+	// unreachable says why World is nil. Both are nil while it is first connecting.
+	unreachable error
+}
+
+func (s *server) readScene(ctx context.Context, r *http.Request, cached bool) (*scene, error) {
+	key := fleet.Key{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
+	session, err := s.session(key, cached)
+	if err != nil {
+		return nil, err
+	}
+	inventory, err := session.Inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inventory.Clusters = inventory.Clusters[:1] // two platforms may each have one of this name
+	sc := &scene{session: session, inventory: inventory, url: clusterURL(key),
+		Input: plan.Input{Cluster: inventory.Clusters[0], Removals: inventory.Removals, Policies: inventory.Policies}}
+	sc.World, sc.unreachable = s.world(ctx, session, sc.Cluster)
+	return sc, nil
+}
+
+// cannotRequest says why the user can record no removal in the cluster, whichever it is.
+func (s *server) cannotRequest(ctx context.Context, sc *scene) string {
+	if !sc.inventory.Installed && !s.ReadOnly {
+		return install.ErrMissing.Error()
+	}
+	return s.forbids(ctx, "create", request.RemovalResource, sc.Cluster.Namespace)
+}
