@@ -91,11 +91,11 @@ var ErrNoLongerStale = errors.New("it is no longer provably stale, so it was lef
 
 // Repair looks at the finding's cluster again, since a person may have taken a while to answer, and repairs it if it still stands.
 func (d Doctor) Repair(ctx context.Context, f Finding) error {
-	again, err := d.examineAgain(ctx, fleet.Key{Namespace: f.Namespace, Name: f.Cluster})
+	findings, err := d.examineAgain(ctx, fleet.Key{Namespace: f.Namespace, Name: f.Cluster})
 	if err != nil {
 		return err
 	}
-	for _, now := range again {
+	for _, now := range findings {
 		if now.Check == f.Check && now.Object == f.Object && now.Repair == f.Repair && now.repair != nil {
 			return now.repair(ctx)
 		}
@@ -111,7 +111,7 @@ func (d Doctor) examineTwice(ctx context.Context, c *fleet.Cluster) ([]Finding, 
 	}
 	second, err := d.examineAgain(ctx, c.Key)
 	return slices.DeleteFunc(first, func(f Finding) bool {
-		return f.Check == CheckLeftover && !slices.ContainsFunc(second, func(again Finding) bool { return again.Object == f.Object && again.Message == f.Message })
+		return f.Check == CheckLeftover && !slices.ContainsFunc(second, func(now Finding) bool { return now.Object == f.Object && now.Message == f.Message })
 	}), err
 }
 

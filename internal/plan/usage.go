@@ -11,13 +11,13 @@ import (
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-// Share is how much of a resource pods request, and how much there is, in thousandths.
-type Share struct{ Requested, Allocatable int64 }
+// Load is how much of a resource pods request, and how much there is, in thousandths.
+type Load struct{ Requested, Allocatable int64 }
 
 // Usage is how full some nodes are.
 type Usage struct {
 	Pods        int
-	CPU, Memory Share
+	CPU, Memory Load
 }
 
 func (u *Usage) addNode(node *corev1.Node) {

@@ -114,7 +114,7 @@ func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, p
 			}
 		}
 	}
-	// A policy may only go once no machine has its marks, which a cache cannot prove.
+	// A policy may only go once no machine has its hook or annotations, which a cache cannot prove.
 	clusters, err := r.fleet.Clusters(ctx, fleet.Query{Namespace: namespace, Cached: !leaving})
 	if errors.Is(err, fleet.ErrNotInstalled) {
 		err = nil
@@ -122,12 +122,12 @@ func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, p
 		return err
 	}
 	// A policy's status and finalizer are for all the clusters of its namespace, whichever operators serve them.
-	marked := false
+	awaited := false
 	for _, c := range clusters {
 		if c.In(r.share) {
 			err = errors.Join(err, r.enforce(ctx, c, policies))
 		} else if leaving {
-			marked = marked || keepsMarks(c, policies)
+			awaited = awaited || keepsStanding(c, policies)
 		}
 	}
 	if err != nil {
@@ -136,7 +136,7 @@ func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, p
 	for i := range policies {
 		if policies[i].DeletionTimestamp == nil {
 			err = errors.Join(err, r.report(ctx, &policies[i], policies, clusters))
-		} else if !marked {
+		} else if !awaited {
 			err = errors.Join(err, r.setFinalizer(ctx, &policies[i], controllerutil.RemoveFinalizer))
 		}
 	}
@@ -155,8 +155,8 @@ func wantedIn(c *fleet.Cluster, policies []v1.PoolPolicy) map[string]fleet.Stand
 	return wanted
 }
 
-// keepsMarks reports whether a cluster's operator has yet to take something off a machine.
-func keepsMarks(c *fleet.Cluster, policies []v1.PoolPolicy) bool {
+// keepsStanding reports whether a cluster's operator has yet to take something off a machine.
+func keepsStanding(c *fleet.Cluster, policies []v1.PoolPolicy) bool {
 	wanted := wantedIn(c, policies)
 	return slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool {
 		return m.CommittedBy.UID == "" && (m.Standing.Hook && !wanted[m.Pool].Hook || m.Standing.NoDrain && !wanted[m.Pool].NoDrain)

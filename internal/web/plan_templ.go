@@ -802,7 +802,7 @@ func planSizes(m *planModel) templ.Component {
 	})
 }
 
-func share(when string, s plan.Share, words string, t tone) templ.Component {
+func share(when string, s plan.Load, words string, t tone) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

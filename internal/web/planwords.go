@@ -98,8 +98,8 @@ func (m *planModel) waivable() []v1.Guard {
 // gauge is one resource of the cluster's workers, before and after.
 type gauge struct {
 	title         string
-	before, after plan.Share
-	words         func(plan.Share) string
+	before, after plan.Load
+	words         func(plan.Load) string
 }
 
 func (m *planModel) gauges(ctx context.Context) []gauge {

@@ -118,11 +118,11 @@ func fill(percent int) string {
 	return strconv.Itoa(min(max((percent+2)/5*5, 5), 100))
 }
 
-func cores(s plan.Share) string {
+func cores(s plan.Load) string {
 	return fmt.Sprintf("%.1f of %.0f cores", float64(s.Requested)/1000, float64(s.Allocatable)/1000)
 }
 
-func gibibytes(s plan.Share) string {
+func gibibytes(s plan.Load) string {
 	const unit = 1000 << 30
 	return fmt.Sprintf("%.1f of %.0f GiB", float64(s.Requested)/unit, float64(s.Allocatable)/unit)
 }
