@@ -16,6 +16,117 @@ linters:
           deny:
           - {pkg: k8s.io/client-go/kubernetes/fake, desc: test against the sandbox}
           - {pkg: sigs.k8s.io/controller-runtime/pkg/client/fake, desc: test against the sandbox}
+        # The layout of CONTRIBUTING.md, from the bottom up. Each rule allows the rows beneath its own.
+        base:
+          list-mode: lax
+          files: ["**/api/v1/**", "**/internal/{text,again,version}/**", "!$test"]
+          deny: &layout
+          - {pkg: github.com/nodeshed/nodeshed/internal, desc: "see the layout in CONTRIBUTING.md"}
+        fleet:
+          list-mode: lax
+          files: ["**/internal/fleet/**", "!$test"]
+          allow: [
+            &text github.com/nodeshed/nodeshed/internal/text,
+            &again github.com/nodeshed/nodeshed/internal/again,
+            &version github.com/nodeshed/nodeshed/internal/version]
+          deny: *layout
+        workload:
+          list-mode: lax
+          files: ["**/internal/workload/**", "!$test"]
+          allow: [*text, *again, *version,
+            &fleet github.com/nodeshed/nodeshed/internal/fleet]
+          deny: *layout
+        verdict-policy:
+          list-mode: lax
+          files: ["**/internal/{verdict,policy}/**", "!$test"]
+          allow: [*text, *again, *version, *fleet,
+            &workload github.com/nodeshed/nodeshed/internal/workload]
+          deny: *layout
+        plan-drain:
+          list-mode: lax
+          files: ["**/internal/{plan,drain}/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload,
+            &verdict github.com/nodeshed/nodeshed/internal/verdict,
+            &policy github.com/nodeshed/nodeshed/internal/policy]
+          deny: *layout
+        platforms:
+          list-mode: lax
+          files: ["**/internal/platform/**", "!**/internal/platform/rancher/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy,
+            &plan github.com/nodeshed/nodeshed/internal/plan,
+            &drain github.com/nodeshed/nodeshed/internal/drain,
+            &crd github.com/nodeshed/nodeshed/internal/platform/crd]
+          deny: *layout
+        layers-on-cluster-api:
+          list-mode: lax
+          files: ["**/internal/platform/rancher/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *crd,
+            &clusterapi github.com/nodeshed/nodeshed/internal/platform/clusterapi]
+          deny: *layout
+        management:
+          list-mode: lax
+          files: ["**/internal/management/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
+            &platform github.com/nodeshed/nodeshed/internal/platform]
+          deny: *layout
+        install:
+          list-mode: lax
+          files: ["**/internal/install/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain]
+          deny: *layout
+        reconcilers:
+          list-mode: lax
+          files: ["**/internal/{removal,standing}/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
+            &management github.com/nodeshed/nodeshed/internal/management,
+            &install github.com/nodeshed/nodeshed/internal/install]
+          deny: *layout
+        autoscaler-metrics:
+          list-mode: lax
+          files: ["**/internal/{autoscaler,metrics}/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
+            &removal github.com/nodeshed/nodeshed/internal/removal,
+            &standing github.com/nodeshed/nodeshed/internal/standing,
+            &wire github.com/nodeshed/nodeshed/internal/autoscaler/wire]
+          deny: *layout
+        operator:
+          list-mode: lax
+          files: ["**/internal/operator/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *removal, *standing, *crd,
+            &autoscaler github.com/nodeshed/nodeshed/internal/autoscaler,
+            &metrics github.com/nodeshed/nodeshed/internal/metrics]
+          deny: *layout
+        request:
+          list-mode: lax
+          files: ["**/internal/request/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install]
+          deny: *layout
+        doctor:
+          list-mode: lax
+          files: ["**/internal/doctor/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
+            &request github.com/nodeshed/nodeshed/internal/request]
+          deny: *layout
+        render:
+          list-mode: lax
+          files: ["**/internal/render/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request,
+            &doctor github.com/nodeshed/nodeshed/internal/doctor]
+          deny: *layout
+        web-uninstall:
+          list-mode: lax
+          files: ["**/internal/{web,uninstall}/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor,
+            &render github.com/nodeshed/nodeshed/internal/render]
+          deny: *layout
+        cli:
+          list-mode: lax
+          files: ["**/internal/cli/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor, *render, *removal, *standing, *autoscaler, *metrics,
+            &web github.com/nodeshed/nodeshed/internal/web,
+            &uninstall github.com/nodeshed/nodeshed/internal/uninstall,
+            &operator github.com/nodeshed/nodeshed/internal/operator]
+          deny: *layout
   exclusions:
     presets: [std-error-handling]
     rules:
