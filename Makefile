@@ -39,7 +39,7 @@ test: sandbox build unit
 	go test -count=1 -timeout=45m ./test/soak $(ARGS)
 
 unit:
-	go test ./api/... ./internal/... ./test/referee
+	go test ./api/... ./internal/... ./hack/... ./test/referee
 	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher
 
 # Each part gets a sandbox of its own. A seed of 0 takes one from the clock.

@@ -31,7 +31,7 @@ func (a *app) installCommand() *cobra.Command {
 		Use:   "install",
 		Short: "Install or upgrade nodeshed on the management cluster",
 		Long: "Apply the CRDs, the roles and the operator's Deployment, and wait until it is ready. It goes in the\n" +
-			"namespace nodeshed, or the one that -n names. Run again, it upgrades in place and keeps what is not given.\n" +
+			"namespace nodeshed, or the one that -n names. Run again, it upgrades in place.\n" +
 			"No image is published: `make dist` builds one for your own registry.",
 		Example: "  nodeshed install --image registry.example.com/nodeshed:v1.0.0\n" +
 			"  nodeshed install --image registry.example.com/nodeshed:v1.0.0 --dry-run -o yaml\n" +
@@ -48,7 +48,7 @@ func (a *app) installCommand() *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&i.Image, "image", "", "The operator's image")
+	flags.StringVar(&i.Image, "image", "", "The operator's image; by default the one that this release names, or else the one installed")
 	flags.StringVar(&i.AutoscalerCluster, "autoscaler-cluster", "", "Serve the autoscaler provider for this cluster, as NAMESPACE/NAME; empty turns it off")
 	flags.BoolVar(&i.crdsOnly, "crds-only", false, "Install the CRDs and nothing else")
 	flags.BoolVar(&i.dryRun, "dry-run", false, "Print the manifests and change nothing")
@@ -108,6 +108,11 @@ func (i *installing) run(ctx context.Context) error {
 		return err
 	}
 	installed := func(m install.Manifest) { i.out.Say("%s installed", m) }
+	found, err := cluster.Installed(ctx)
+	if found.HelmRelease != "" {
+		return usage("the Helm release %s/%s has installed nodeshed; upgrade it with `helm upgrade`", found.Namespace, found.HelmRelease)
+	}
+	// The CRDs alone need no permission to look for an installation.
 	if i.crdsOnly {
 		crds, err := install.CRDs()
 		if err != nil {
@@ -115,12 +120,11 @@ func (i *installing) run(ctx context.Context) error {
 		}
 		return cluster.Apply(ctx, crds, installed)
 	}
-	found, err := cluster.Installed(ctx)
 	if err == nil {
 		err = i.inherit(found)
 	}
 	if err == nil {
-		err = cluster.Install(ctx, i.Options, installed)
+		err = cluster.Install(ctx, i.Options, found.Image == "", installed)
 	}
 	if err != nil || i.noWait {
 		return err
@@ -131,8 +135,6 @@ func (i *installing) run(ctx context.Context) error {
 // inherit fills in what was not given from what is installed.
 func (i *installing) inherit(found install.Installation) error {
 	switch {
-	case found.HelmRelease != "":
-		return usage("the Helm release %s/%s has installed nodeshed; upgrade it with `helm upgrade`", found.Namespace, found.HelmRelease)
 	case i.Namespace != "" && found.Namespace != "" && i.Namespace != found.Namespace:
 		return usage("nodeshed is installed in namespace %s, and two operators may not serve one cluster; leave out -n, or uninstall first", found.Namespace)
 	case i.Image == "" && found.Image == "":
@@ -141,6 +143,7 @@ func (i *installing) inherit(found install.Installation) error {
 		i.Image = found.Image
 		i.err.Say("Keeping the image %s; --image changes it.", i.Image)
 	}
+	i.AddedArgs = found.AddedArgs
 	if i.Namespace = cmp.Or(i.Namespace, found.Namespace, install.DefaultNamespace); !i.providerGiven {
 		i.AutoscalerCluster = found.AutoscalerCluster
 	}

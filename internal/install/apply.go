@@ -16,10 +16,15 @@ import (
 )
 
 // Install installs or upgrades everything, and tells of each object that it has written.
-func (c Cluster) Install(ctx context.Context, o Options, installed func(Manifest)) error {
+func (c Cluster) Install(ctx context.Context, o Options, first bool, installed func(Manifest)) error {
 	manifests, err := Manifests(o)
 	if err != nil {
 		return err
+	}
+	if first {
+		if err := c.checkAlone(ctx, o.Namespace); err != nil {
+			return err
+		}
 	}
 	if o.AutoscalerCluster != "" {
 		if err := c.checkProviderSecret(ctx, o.Namespace); err != nil {
@@ -31,9 +36,13 @@ func (c Cluster) Install(ctx context.Context, o Options, installed func(Manifest
 	}
 	all, err := Everything(o.Namespace)
 	for _, m := range all {
-		if m.Kind() == kindService {
-			err = client.IgnoreNotFound(c.Delete(ctx, m.Object()))
+		if m.Kind() != kindService {
+			continue
 		}
+		if foreign, err := c.Foreign(ctx, m); foreign || err != nil {
+			return err
+		}
+		return client.IgnoreNotFound(c.Delete(ctx, m.Object()))
 	}
 	return err
 }
@@ -56,6 +65,12 @@ func (c Cluster) checkProviderSecret(ctx context.Context, namespace string) erro
 // It rehearses them all first: one that would be rejected leaves the cluster as it was.
 func (c Cluster) Apply(ctx context.Context, manifests []Manifest, installed func(Manifest)) error {
 	for _, m := range manifests {
+		switch foreign, err := c.Foreign(ctx, m); {
+		case err != nil:
+			return fmt.Errorf("installing %s: %w; nothing was changed", m, err)
+		case foreign:
+			return fmt.Errorf("%s exists without the label %s=%s, so it is someone else's; nothing was changed", m, nameLabel, Name)
+		}
 		// What is not found is a namespace or a role that an earlier manifest would have made.
 		if _, err := c.apply(ctx, m, client.DryRunAll); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("%w; nothing was changed", err)

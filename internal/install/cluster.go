@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -35,6 +36,9 @@ type Installation struct {
 	HelmRelease string
 }
 
+// ownArg matches the arguments that the manifests set.
+var ownArg = regexp.MustCompile(`^(operator$|--(lease-namespace|health-listen|metrics-listen|autoscaler-(listen|tls-cert|tls-key|client-ca))=)`)
+
 // Installed reads the options back from the objects that they made.
 func (c Cluster) Installed(ctx context.Context) (found Installation, err error) {
 	var binding rbacv1.ClusterRoleBinding
@@ -54,6 +58,8 @@ func (c Cluster) Installed(ctx context.Context) (found Installation, err error) 
 		for _, arg := range container.Args {
 			if cluster, ok := strings.CutPrefix(arg, "--autoscaler-cluster="); ok {
 				found.AutoscalerCluster = cluster
+			} else if !ownArg.MatchString(arg) {
+				found.AddedArgs = append(found.AddedArgs, arg)
 			}
 		}
 	}

@@ -39,6 +39,8 @@ type Options struct {
 	Image     string
 	// AutoscalerCluster, as NAMESPACE/NAME, turns the autoscaler provider on.
 	AutoscalerCluster string
+	// AddedArgs are the operator's arguments that someone has added to the Deployment.
+	AddedArgs []string
 }
 
 // OwnNamespace reports whether the namespace is nodeshed's alone, so that its Pod Security level is ours to set.

@@ -2,13 +2,16 @@ package uninstall
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 )
 
@@ -21,17 +24,40 @@ const (
 // objects returns all that an installation may have, or those of some kinds.
 func (u *Uninstaller) objects(kinds ...string) ([]install.Manifest, error) {
 	all, err := install.Everything(u.Namespace)
-	return slices.DeleteFunc(all, func(m install.Manifest) bool { return len(kinds) > 0 && !slices.Contains(kinds, m.Kind()) }), err
+	return slices.DeleteFunc(all, func(m install.Manifest) bool {
+		return u.foreign.Has(m.String()) || len(kinds) > 0 && !slices.Contains(kinds, m.Kind())
+	}), err
+}
+
+func (u *Uninstaller) lease() *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: u.Namespace, Name: install.Name}}
 }
 
 func (u *Uninstaller) rehearse(ctx context.Context) error {
 	all, err := u.objects()
+	if err != nil {
+		return err
+	}
 	for _, m := range all {
-		if err := u.Cluster.Delete(ctx, m.Object(), client.DryRunAll); client.IgnoreNotFound(err) != nil {
+		foreign, err := u.Cluster.Foreign(ctx, m)
+		if foreign {
+			u.foreign.Insert(m.String())
+			u.Tell(m.String() + " stays, since it lacks nodeshed's label")
+		} else if err == nil {
+			err = u.Cluster.Delete(ctx, m.Object(), client.DryRunAll)
+		}
+		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting %s: %w; nothing was changed", m, err)
 		}
 	}
-	return err
+	if err := u.Cluster.Delete(ctx, u.lease(), client.DryRunAll); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting the operator's Lease: %w; nothing was changed", err)
+	}
+	if _, err := u.Session.Clusters(ctx); err != nil && !errors.Is(err, fleet.ErrNotInstalled) {
+		return fmt.Errorf("%w; nothing was changed", err)
+	}
+	u.resumed = u.crdsGoing(ctx)
+	return nil
 }
 
 func (u *Uninstaller) delete(ctx context.Context, manifests []install.Manifest, opts ...client.DeleteOption) error {
@@ -45,12 +71,15 @@ func (u *Uninstaller) delete(ctx context.Context, manifests []install.Manifest, 
 	return nil
 }
 
-func (u *Uninstaller) deleteCRDs(ctx context.Context) error {
-	crds, err := install.CRDs()
-	if err != nil {
-		return err
+// deleteKind returns a step that deletes a CRD, and with it all of its objects.
+func (u *Uninstaller) deleteKind(plural string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		crds, err := install.CRDs()
+		if err != nil {
+			return err
+		}
+		return u.delete(ctx, slices.DeleteFunc(crds, func(m install.Manifest) bool { return !strings.HasPrefix(m.String(), plural+".") }))
 	}
-	return u.delete(ctx, crds)
 }
 
 // crdsGoing reports whether an earlier run has deleted a CRD.
@@ -90,14 +119,15 @@ func (u *Uninstaller) awaitGone(ctx context.Context, kinds ...string) error {
 
 // deleteRest keeps the ClusterRoleBinding for last, since that tells another run the operator's namespace.
 func (u *Uninstaller) deleteRest(ctx context.Context) error {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: u.Namespace, Name: install.Name}}
-	if err := u.Cluster.Delete(ctx, lease); client.IgnoreNotFound(err) != nil {
+	if err := u.Cluster.Delete(ctx, u.lease()); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting the operator's Lease: %w", err)
 	}
 	all, err := u.objects()
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(all, func(m install.Manifest) bool { return m.Kind() == kindBinding })
-	return u.delete(ctx, slices.Concat(all[:i], all[i+1:], all[i:i+1]))
+	if i := slices.IndexFunc(all, func(m install.Manifest) bool { return m.Kind() == kindBinding }); i >= 0 {
+		all = slices.Concat(all[:i], all[i+1:], all[i:i+1])
+	}
+	return u.delete(ctx, all)
 }

@@ -92,6 +92,10 @@ func (u *Uninstaller) findOperators(ctx context.Context) error {
 // awaitUndone comes before the CRDs go, so that an undo that hangs leaves nodeshed whole.
 func (u *Uninstaller) awaitUndone(ctx context.Context) error {
 	return u.await(ctx, func(ctx context.Context) (string, error) {
+		// The autoscaler, or anyone, may have asked for another since.
+		if err := u.cancelRemovals(ctx); err != nil {
+			return "", err
+		}
 		records, err := u.Survey(ctx)
 		for _, r := range records.Unfinished() {
 			if r.Spec.Cancel && u.attended.Has(r.Namespace) {
@@ -106,8 +110,8 @@ func waitingFor(r *v1.NodeRemoval) string {
 	return fmt.Sprintf("removal %s has yet to end; see `nodeshed status %[1]s -n %s`", r.Name, r.Namespace)
 }
 
-// awaitRecordsGone lets go of each record that no operator will.
-func (u *Uninstaller) awaitRecordsGone(ctx context.Context) error {
+// awaitPoliciesGone lets go of each policy that no operator will.
+func (u *Uninstaller) awaitPoliciesGone(ctx context.Context) error {
 	return u.await(ctx, func(ctx context.Context) (why string, err error) {
 		records, err := u.records(ctx)
 		for i := 0; i < len(records.Policies) && err == nil; i++ {
@@ -116,6 +120,14 @@ func (u *Uninstaller) awaitRecordsGone(ctx context.Context) error {
 				err = u.letGo(ctx, p)
 			}
 		}
+		return why, err
+	})
+}
+
+// awaitRemovalsGone lets go of each removal that no operator will.
+func (u *Uninstaller) awaitRemovalsGone(ctx context.Context) error {
+	return u.await(ctx, func(ctx context.Context) (why string, err error) {
+		records, err := u.records(ctx)
 		for i := 0; i < len(records.Removals) && err == nil; i++ {
 			r := &records.Removals[i]
 			why = waitingFor(r)

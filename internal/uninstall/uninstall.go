@@ -29,20 +29,26 @@ type Uninstaller struct {
 	attended sets.Set[string]
 	// orphaned are the clusters in which a removal ended with no operator to undo it.
 	orphaned sets.Set[fleet.Key]
+	// resumed is set if an earlier run has deleted records, and with them what tells the orphaned clusters.
+	resumed bool
+	// foreign are the objects that have one of our names, and are not ours.
+	foreign sets.Set[string]
 	// left is what could not be released.
 	left []string
 }
 
 // Run takes everything off. The operator goes late, since it is the best at undoing its own work.
 func (u *Uninstaller) Run(ctx context.Context) error {
-	u.attended, u.orphaned = sets.New[string](), sets.New[fleet.Key]()
+	u.attended, u.orphaned, u.foreign = sets.New[string](), sets.New[fleet.Key](), sets.New[string]()
 	for _, step := range []func(context.Context) error{
 		u.rehearse,       // a missing permission stops it before any change
 		u.cancelRemovals, // from here none of them can cross its point of no return
 		u.findOperators,
 		u.awaitUndone,
-		u.deleteCRDs, // nothing new can be asked for, and whatever slipped in is cancelled
-		u.awaitRecordsGone,
+		u.deleteKind("noderemovals"), // nothing new can be asked for, and whatever slipped in is cancelled
+		u.awaitRemovalsGone,
+		u.deleteKind("poolpolicies"), // only now, since a removal reads its policy to the end
+		u.awaitPoliciesGone,
 		u.stopOperator, // nothing writes behind the next step's back
 		u.release,
 		u.deleteRest,
@@ -52,7 +58,7 @@ func (u *Uninstaller) Run(ctx context.Context) error {
 		}
 	}
 	if len(u.left) > 0 {
-		return fmt.Errorf("nodeshed is uninstalled, but may have left changes on %s; `nodeshed doctor --fix` still works, and takes them off", text.List(u.left))
+		return fmt.Errorf("nodeshed is uninstalled, but may have left changes on %s; see the warnings above, and `nodeshed doctor`, which still works", text.List(u.left))
 	}
 	return nil
 }
@@ -67,7 +73,7 @@ func (u *Uninstaller) release(ctx context.Context) error {
 		}
 		u.Tell(fmt.Sprintf("Warning: %s: %s", f.Object, f.Message))
 		// Many clusters are in reach of the operator alone, and it has cleaned up wherever it ran.
-		if f.Check != doctor.CheckUnreachable || u.orphaned.Has(fleet.Key{Namespace: f.Namespace, Name: f.Cluster}) {
+		if f.Check != doctor.CheckUnreachable || u.resumed || u.orphaned.Has(fleet.Key{Namespace: f.Namespace, Name: f.Cluster}) {
 			u.left = append(u.left, f.Object)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,6 +25,7 @@ func TestInstallation(t *testing.T) {
 	// Only a workload cluster runs pods, so that is installed in; only the management cluster has machines to release.
 	t.Run("install, upgrade and the chart", func(t *testing.T) { installAndUpgrade(t, c) })
 	t.Run("uninstall", func(t *testing.T) { uninstallations(t, c) })
+	wantNothingForbidden(t, s)
 }
 
 // ours lists what an installation has put on a server.
@@ -63,6 +65,15 @@ func installAndUpgrade(t *testing.T, c rig.Cluster) {
 	kubectl("", "create", "clusterrolebinding", "definer", "--clusterrole=definer", "--user=definer").Want(t, 0)
 	awaitAccess(t, c.Sandbox, c.Server, "definer", "get", "apps", "deployments", "")
 	oneMessage(t, nodeshed("install", "--image", "a", "--as", "definer"), 1, "installing ClusterRole nodeshed", "nothing was changed")
+	kubectl("", "create", "clusterrole", "nodeshed-viewer", "--verb=get", "--resource=pods").Want(t, 0)
+	oneMessage(t, nodeshed("install", "--image", "a"), 1, "ClusterRole nodeshed-viewer", "someone else's")
+	nodeshed("uninstall", "--yes").Want(t, 0, "ClusterRole nodeshed-viewer stays")
+	kubectl("", "delete", "clusterrole", "nodeshed-viewer").Want(t, 0)
+	leases := api.CoordinationV1().Leases("default")
+	rig.Must(leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: "nodeshed"}, Spec: coordinationv1.LeaseSpec{
+		HolderIdentity: new("laptop"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())}}, metav1.CreateOptions{}))(t)
+	oneMessage(t, nodeshed("install", "--image", "a"), 1, "the operator laptop holds the Lease default/nodeshed")
+	rig.Check(t, leases.Delete(t.Context(), "nodeshed", metav1.DeleteOptions{}))
 	rig.Equal(t, "installed by the failures", ours(t, c.Sandbox, c.Server), "[]")
 
 	nodeshed("install", "--image", "a").Want(t, 0, "Deployment nodeshed/nodeshed installed", "The operator is ready")
@@ -75,12 +86,15 @@ func installAndUpgrade(t *testing.T, c rig.Cluster) {
 	oneMessage(t, nodeshed("install", "-n", "second"), 2, "installed in namespace nodeshed")
 
 	kubectl("", "patch", "deployment", "nodeshed", "-p", `{"spec":{"template":{"spec":{"imagePullSecrets":[{"name":"mine"}]}}}}`).Want(t, 0)
+	kubectl("", "patch", "deployment", "nodeshed", "--type=json", "-p", `[{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"-l=region notin (eu, \"#\")"}]`).Want(t, 0)
 	tls := rig.NewAuthority(t)
 	kubectl("", "create", "secret", "generic", "provider-tls", "--from-file="+tls.CA, "--from-file="+tls.Cert, "--from-file="+tls.Key).Want(t, 0)
 	nodeshed("install", "--image", "b", "--autoscaler-cluster", "default/solo").Want(t, 0, "The operator is ready")
 	rig.Equal(t, "the ready pods' images", readyImages(), "[b b]")
 	upgraded := deployment()
 	rig.Equal(t, "the user's own field", upgraded.Spec.Template.Spec.ImagePullSecrets, "[{mine}]")
+	args := upgraded.Spec.Template.Spec.Containers[0].Args
+	rig.Equal(t, "the user's own argument", args[len(args)-1], `-l=region notin (eu, "#")`)
 	rig.Equal(t, "the provider's address", rig.Must(api.CoreV1().Services("nodeshed").Get(t.Context(), "nodeshed-provider", metav1.GetOptions{}))(t).Spec.ClusterIP, corev1.ClusterIPNone)
 	nodeshed("install").Want(t, 0, "Keeping the image b")
 	rig.Equal(t, "the generation after a repeat", deployment().Generation, upgraded.Generation)

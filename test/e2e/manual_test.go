@@ -85,6 +85,7 @@ func TestTheManual(t *testing.T) {
 		}
 	}
 	rig.Equal(t, "the VMs that the examples destroyed", destroyed, "[general-4 general-1 general-2 general-3 worker-1 batch-2]")
+	wantNothingForbidden(t, s)
 }
 
 func commandsToRun(t *testing.T) map[string][]manual.Command {

@@ -30,6 +30,12 @@ func checkPermissions(passed bool) error {
 	return err
 }
 
+// wantNothingForbidden is for a scenario with a sandbox of its own.
+func wantNothingForbidden(t *testing.T, s *rig.Sandbox) {
+	t.Helper()
+	rig.Equal(t, "forbidden to the operator", rig.Must(rig.UsageIn(s))(t).Forbidden.UnsortedList(), "[]")
+}
+
 func TestABareMachineSetIsDeleted(t *testing.T) {
 	t.Parallel()
 	p := plain.NewPool(t, 1, "kind: MachineSet")

@@ -47,11 +47,12 @@ func (u *uninstallation) install(t *testing.T) {
 	u.TakeStock()
 }
 
-func (u *uninstallation) uninstall(t *testing.T, says ...string) {
+func (u *uninstallation) uninstall(t *testing.T, says ...string) string {
 	t.Helper()
-	u.Nodeshed("uninstall", "--yes").Want(t, 0, append(says, "nodeshed is uninstalled")...)
+	result := u.Nodeshed("uninstall", "--yes").Want(t, 0, append(says, "nodeshed is uninstalled")...)
 	u.operator.Kill()
 	rig.Equal(t, "left after uninstall", ours(t, u.Sandbox, "management"), "[]")
+	return result.Output()
 }
 
 func (u *uninstallation) block() *rig.Removal {
@@ -99,7 +100,9 @@ func (u *uninstallation) letsARunningOperatorUndoItsWork(t *testing.T) {
 	r := u.block()
 	u.Nodeshed("uninstall", "--dry-run").Want(t, 0, "cancel removal default/"+r.Name, "delete PoolPolicy")
 	rig.Equal(t, "cancelled by a dry run", r.Get().Spec.Cancel, false)
-	u.uninstall(t, "Cancelled removal default/"+r.Name)
+	if said := u.uninstall(t, "Cancelled removal default/"+r.Name); strings.Contains(said, "No operator answered") || strings.Contains(said, "Released") {
+		t.Errorf("the operator did not undo its own work:\n%s", said)
+	}
 	u.Expect(rig.Outcome{})
 }
 
