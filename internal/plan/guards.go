@@ -87,6 +87,7 @@ func (p *planner) guardNodeConflict() {
 		for _, other := range byID[t.ProviderID] {
 			if other != t.Machine && t.ProviderID != "" {
 				p.refuse(v1.GuardNodeConflict, "machines %s and %s have the same provider ID, so deleting one would take both; find out which is stale", t.Name, other.Name)
+				break // a refusal for each pair would be a million for a pool that shares one ID
 			}
 		}
 	}

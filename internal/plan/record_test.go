@@ -19,7 +19,7 @@ func planMany(n int, providerID string) *v1.Plan {
 	for i := range v1.MaxTargets + 1 {
 		c.Machines = append(c.Machines, &fleet.Machine{Roles: []v1.Role{v1.RoleWorker}, Healthy: true, MachineRef: v1.MachineRef{
 			Name: fmt.Sprintf("prod-general-purpose-x7k2p-%05d", i), UID: types.UID(fmt.Sprintf("%036d", i)), Pool: "general-purpose",
-			Node: fmt.Sprintf("ip-10-0-%04d.eu-west-1.compute.internal", i), ProviderID: providerID}})
+			Node: fmt.Sprintf("ip-10-0-%04d.eu-west-1.compute.internal", i), ProviderID: fmt.Sprintf(providerID, i)}})
 	}
 	return Make(Input{Cluster: c, Targets: c.Machines[:n], Spec: &v1.NodeRemovalSpec{Action: v1.ActionReplace, Drain: v1.DrainSettings{Surge: new(true)}}})
 }
@@ -41,12 +41,18 @@ func recordOf(t *testing.T, made *v1.Plan) int {
 	return len(data)
 }
 
+func TestOneRefusalForEachMachineThatSharesAnID(t *testing.T) {
+	if made := planMany(50, "same:///%.0T"); len(made.Refusals) != 50 {
+		t.Errorf("%d refusals", len(made.Refusals))
+	}
+}
+
 func TestWhatIsAcceptedFitsItsRecord(t *testing.T) {
-	if made := planMany(v1.MaxTargets, "aws:///eu-west-1a/i-0123456789abcdef0"); len(made.Refusals) > 0 || recordOf(t, made) > roomForMachines {
+	if made := planMany(v1.MaxTargets, "aws:///eu-west-1a/i-%017x"); len(made.Refusals) > 0 || recordOf(t, made) > roomForMachines {
 		t.Errorf("with short provider IDs: %d bytes, and refusals %v", recordOf(t, made), made.Refusals)
 	}
 
-	long := "azure:///" + strings.Repeat("x", 250)
+	long := "azure:///%0270d"
 	made := planMany(v1.MaxTargets, long)
 	if len(made.Refusals) != 1 || recordOf(t, made) < 3<<19 {
 		t.Fatalf("with long provider IDs: %d bytes, and refusals %v", recordOf(t, made), made.Refusals)
