@@ -23,7 +23,7 @@ func TestInstallation(t *testing.T) {
 	t.Cleanup(func() { s.Stop(t.Failed()) })
 	c := rig.Cluster{Sandbox: s, Name: "solo", Namespace: "default", Server: "solo"}
 	// Only a workload cluster runs pods, so that is installed in; only the management cluster has machines to release.
-	t.Run("install, upgrade and the chart", func(t *testing.T) { installAndUpgrade(t, c) })
+	t.Run("install and upgrade", func(t *testing.T) { installAndUpgrade(t, c) })
 	t.Run("uninstall", func(t *testing.T) { uninstallations(t, c) })
 	wantNothingForbidden(t, s)
 }

@@ -63,7 +63,7 @@ func (r released) checkPlugin() {
 	kubectl := func(args ...string) string { return r.run(filepath.Join(sandbox.Dir, "bin", "kubectl"), args...) }
 	completes := func(line string) (names []string) {
 		for line := range strings.Lines(kubectl(append([]string{"__completeNoDesc", "nodeshed"}, strings.Split(line, " ")...)...)) {
-			if !strings.HasPrefix(line, ":") && !strings.HasPrefix(line, "Completion ended") {
+			if !strings.HasPrefix(line, ":") && !strings.HasPrefix(line, "Completion ended") && !strings.HasPrefix(line, "[Debug]") {
 				names = append(names, strings.TrimSpace(line))
 			}
 		}
