@@ -94,10 +94,9 @@ func set[V string | int64](u *unstructured.Unstructured, value V, path ...string
 	_ = unstructured.SetNestedField(u.Object, value, path...) // the originals have every parent
 }
 
-func (c *copier) create(u *unstructured.Unstructured) *unstructured.Unstructured {
+func (c *copier) create(u *unstructured.Unstructured) {
 	c.b.Helper()
 	rig.Check(c.b, c.Management.Create(c.b.Context(), u))
-	return u
 }
 
 func nodeName(cluster string, n int) string { return fmt.Sprintf("%s-node-%04d", cluster, n) }
