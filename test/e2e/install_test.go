@@ -24,8 +24,8 @@ func TestInstallation(t *testing.T) {
 	c := rig.Cluster{Sandbox: s, Name: "solo", Namespace: "default", Server: "solo"}
 	// Only a workload cluster runs pods, so that is installed in; only the management cluster has machines to release.
 	t.Run("install and upgrade", func(t *testing.T) { installAndUpgrade(t, c) })
-	t.Run("uninstall", func(t *testing.T) { uninstallations(t, c) })
 	wantNothingForbidden(t, s)
+	t.Run("uninstall", func(t *testing.T) { uninstallations(t, c) })
 }
 
 // ours lists what an installation has put on a server.

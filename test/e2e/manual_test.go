@@ -85,7 +85,6 @@ func TestTheManual(t *testing.T) {
 		}
 	}
 	rig.Equal(t, "the VMs that the examples destroyed", destroyed, "[general-4 general-1 general-2 general-3 worker-1 batch-2]")
-	wantNothingForbidden(t, s)
 }
 
 func commandsToRun(t *testing.T) map[string][]manual.Command {
@@ -144,6 +143,8 @@ func (r *reader) follow(page string, c manual.Command) {
 		t.Cleanup(o.Kill)
 		o.AwaitLog(t, "Starting workers")
 		return
+	case c.Line == "nodeshed uninstall":
+		wantNothingForbidden(t, r.sandbox)
 	case strings.Contains(c.Line, "shoot.kubeconfig"):
 		// From here on, only the guide's own Secret leads to the shoot.
 		r.sandbox.Kubectl("", "-n", "garden", "label", "secret", "workload-kubeconfig", "nodeshed.io/workload-kubeconfig-").Want(t, 0)

@@ -30,7 +30,7 @@ func checkPermissions(passed bool) error {
 	return err
 }
 
-// wantNothingForbidden is for a scenario with a sandbox of its own.
+// wantNothingForbidden is for a scenario with a sandbox of its own. It goes before an uninstall takes the running operator's role away.
 func wantNothingForbidden(t *testing.T, s *rig.Sandbox) {
 	t.Helper()
 	rig.Equal(t, "forbidden to the operator", rig.Must(rig.UsageIn(s))(t).Forbidden.UnsortedList(), "[]")
