@@ -45,8 +45,12 @@ func (p *pass) undo(ctx context.Context) error {
 
 // forestall changes the objects that an operator which stalled may have a cordon or a surge on its way to, so that those conflict.
 func (p *pass) forestall(ctx context.Context, targets []*target) error {
-	if p.dissolving() {
+	if p.dissolving() || len(targets) == 0 {
 		return nil
+	}
+	// A status whose reply was lost may have given them back already, and then nothing would take a new claim off.
+	if err := p.current(ctx); err != nil {
+		return err
 	}
 	// One at a time, since nodes share Deployments.
 	for _, t := range targets {
