@@ -3,10 +3,13 @@ package cloud
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,6 +30,8 @@ type provider struct {
 	cloud  *Cloud
 	client client.Client
 	kind   machineObject
+	// starting has the UID of each object, by name, whose VM is not yet on its record.
+	starting sync.Map
 }
 
 // AddProvider runs the infrastructure provider in the management cluster's manager.
@@ -44,8 +49,10 @@ func clone(obj machineObject) machineObject { return obj.DeepCopyObject().(machi
 
 func (p *provider) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	m := clone(p.kind)
-	if err := p.client.Get(ctx, req.NamespacedName, m); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
+	if err := p.client.Get(ctx, req.NamespacedName, m); apierrors.IsNotFound(err) {
+		return ctrl.Result{}, p.reap(ctx, req.NamespacedName)
+	} else if err != nil {
+		return ctrl.Result{}, err
 	}
 	act := p.provision
 	if !m.GetDeletionTimestamp().IsZero() {
@@ -53,6 +60,20 @@ func (p *provider) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 	}
 	wait, err := act(ctx, m)
 	return ctrl.Result{RequeueAfter: wait}, client.IgnoreNotFound(err)
+}
+
+// reap destroys the VM of an object that went while it started. An API server
+// carries out a deletion that it began before the finalizer was added.
+func (p *provider) reap(ctx context.Context, name types.NamespacedName) error {
+	stored, _ := p.starting.Load(name)
+	uid, _ := stored.(types.UID)
+	if v := p.cloud.find(uid); v != nil {
+		if err := p.cloud.destroy(ctx, uid, v); err != nil {
+			return err
+		}
+	}
+	p.starting.Delete(name)
+	return nil
 }
 
 func (p *provider) provision(ctx context.Context, obj machineObject) (time.Duration, error) {
@@ -74,6 +95,7 @@ func (p *provider) provision(ctx context.Context, obj machineObject) (time.Durat
 		}
 		_, controlPlane := m.Labels[clusterv1.MachineControlPlaneLabel]
 		v = &vm{spec: m.Spec, cluster: m.Labels[clusterv1.ClusterNameLabel], machine: owner.Name, controlPlane: controlPlane}
+		p.starting.Store(client.ObjectKeyFromObject(obj), m.UID)
 		if err := p.cloud.create(m.UID, v); err != nil {
 			return 0, err
 		}
@@ -88,7 +110,11 @@ func (p *provider) provision(ctx context.Context, obj machineObject) (time.Durat
 	m.Spec.ProviderID = v.providerID
 	m.Status.Initialization.Provisioned = true
 	m.Status.Addresses = []clusterv1.MachineAddress{{Type: clusterv1.MachineInternalIP, Address: v.address}}
-	return 0, p.client.Patch(ctx, obj, client.MergeFrom(before))
+	err := p.client.Patch(ctx, obj, client.MergeFrom(before))
+	if err == nil {
+		p.starting.Delete(client.ObjectKeyFromObject(obj))
+	}
+	return 0, err
 }
 
 // reportOutOfStock sets the condition that the Machine mirrors as InfrastructureReady.
