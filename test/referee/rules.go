@@ -70,11 +70,11 @@ func (v *Verdict) onlyNamed(r *Record) {
 			unclaimed = append(unclaimed, vm)
 		}
 	}
-	// A set of MCM's that has to grow overshoots when its cache is stale, and deletes the surplus.
-	growth := r.deeds(ScaleUp) + v.RolledOut + v.Replaced + v.RivalDeleted
+	// A set of MCM's that has to grow does so again at each pass until its cache catches up, and deletes the surplus.
+	grew := r.deeds(ScaleUp)+v.Replaced+v.RivalDeleted > 0
 	for _, vm := range unclaimed {
 		switch {
-		case r.Gardener && v.Surplus < growth && !slices.Contains(r.Machines, vm.Machine):
+		case r.Gardener && (grew || r.rolledBy(vm.Time)) && !slices.Contains(r.Machines, vm.Machine):
 			v.Surplus++
 		case v.ScaledDown < r.deeds(ScaleDown) && r.scaleDownTakes(vm.Machine):
 			v.ScaledDown++

@@ -70,7 +70,7 @@ func TestRules(t *testing.T) {
 		"a replacement comes and goes":     {[]change{gardener, happens("created", "old-d"), happens("destroyed", "old-d")}, []Rule{OnlyNamed, CountedOnce}},
 		"MCM overshoots a scale-up":        {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-e"), size(3)}, nil},
 		"the surplus costs a bystander":    {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-b"), size(3)}, []Rule{OnlyNamed, CountedOnce}},
-		"MCM overshoots twice over":        {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("created", "old-f"), happens("destroyed", "old-e"), happens("destroyed", "old-f"), size(3)}, []Rule{OnlyNamed, CountedOnce}},
+		"MCM overshoots twice over":        {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("created", "old-f"), happens("destroyed", "old-e"), happens("destroyed", "old-f"), size(3)}, nil},
 		"a machine goes before a rollout":  {[]change{happens("destroyed", "old-b"), rival(Rollout), func(r *Record) { r.Writes[1].Time = time.Now() }}, []Rule{OnlyNamed}},
 		"a removal only says so":           {[]change{func(r *Record) { r.Ledger, r.Writes = nil, nil }, size(3)}, []Rule{CountedOnce}},
 		"the size stays":                   {[]change{size(3)}, []Rule{CountedOnce}},

@@ -119,7 +119,7 @@ func workers(t *testing.T, cluster rig.Cluster, size int) field {
 
 func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 	fill(f.In(t), f.size)
-	p := &play{episode: begin(t, f.Pool, f.apps), campaign: c, dice: dice}
+	p := &play{episode: begin(t, f.Pool, f.apps), campaign: c, dice: dice, afterwards: func() {}}
 	f.play(p)
 	if !p.settles(rig.Patience) {
 		// The rule is that a removal ends once the faults stop.
@@ -129,6 +129,7 @@ func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 		c.truces.Add(-1)
 	}
 	verdict := p.uphold(fmt.Sprint("seed ", c.seed))
+	p.afterwards()
 
 	t.Logf("%d episodes and %d removals so far", c.report.add("episodes", 1), c.report.add("removals accepted", 0))
 	for _, r := range p.record.Removals {

@@ -20,6 +20,8 @@ type play struct {
 	dice     *rand.Rand
 	cues     []cue
 	cancels  sync.WaitGroup
+	// afterwards readies the pool for the next episode, once this one is judged.
+	afterwards func()
 }
 
 type cue struct {
@@ -103,7 +105,7 @@ func (p *play) workers() {
 	case throw < 64:
 		// No rival's drain would get past this budget.
 		p.apps.Budget("solo", "solo", "min 1")
-		p.T.Cleanup(func() { p.apps.DropBudget("solo") })
+		p.afterwards = func() { p.apps.DropBudget("solo") }
 		p.guard("solo", 1)
 		drain = p.pastBudget(p.chance(0.25))
 	}
@@ -144,7 +146,7 @@ func (p *play) etcd() {
 		p.Order(p.T, "stop-vm", dead.Name)
 		// Nobody could act on a death that the cluster does not show yet.
 		time.Sleep(2 * longestLag)
-		p.T.Cleanup(func() { p.deleteMachine(dead) })
+		p.afterwards = func() { p.deleteMachine(dead) }
 	}
 	for _, m := range machines {
 		p.ask(v1.NodeRemovalSpec{Action: p.action(0.25)}, 0.2, m)
