@@ -112,3 +112,15 @@ func (r *Record) naming(vm rig.Entry) *v1.NodeRemoval {
 	}
 	return nil
 }
+
+// doomedUnnamed returns the machines that nodeshed has deleted unasked, and whose VMs have yet to go. Nothing can save them.
+func (r *Record) doomedUnnamed() (doomed []rig.Entry) {
+	for _, w := range r.Writes {
+		vm := rig.Entry{Machine: w.ObjectRef.Name}
+		if w.Ours() && w.deletes("machines") && r.naming(vm) == nil &&
+			!slices.ContainsFunc(r.events("destroyed"), func(e rig.Entry) bool { return e.Machine == vm.Machine }) {
+			doomed = append(doomed, vm)
+		}
+	}
+	return doomed
+}

@@ -53,7 +53,7 @@ func Check(r *Record) Verdict {
 
 func (v *Verdict) onlyNamed(r *Record) {
 	var unclaimed []rig.Entry
-	for _, vm := range r.events("destroyed") {
+	for _, vm := range slices.Concat(r.events("destroyed"), r.doomedUnnamed()) {
 		byUs, byRival := r.DeletedBy(true, vm.Machine), r.DeletedBy(false, vm.Machine)
 		switch removal := r.naming(vm); {
 		case byUs && removal == nil:

@@ -59,6 +59,7 @@ func TestRules(t *testing.T) {
 		"an exact removal":                 {},
 		"a bystander goes":                 {[]change{happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
 		"nodeshed deletes a bystander":     {[]change{deletes("nodeshed", "machines", "old-b"), happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
+		"a hook holds that bystander's VM": {[]change{deletes("nodeshed", "machines", "old-b")}, []Rule{OnlyNamed}},
 		"a cancelled target goes":          {[]change{func(r *Record) { r.Removals[0].Status.Machines[0].State = v1.StateActive }, size(3)}, []Rule{OnlyNamed}},
 		"a drained target goes":            {[]change{func(r *Record) { r.Removals[0].Spec.Action = v1.ActionDrain }, size(3)}, []Rule{OnlyNamed}},
 		"a rival deletes a machine":        {[]change{deletes("test", "machines", "old-b"), happens("destroyed", "old-b"), happens("created", "old-d")}, nil},

@@ -36,9 +36,17 @@ func first(operator *replica, matches func(rig.Request) bool, fault func(rig.Req
 
 func pass(r rig.Request) { r.Answer(r.Send()) }
 
-func loseReply(r rig.Request) {
-	r.Land()
-	r.Drop()
+// loseTheDecrementsReply waits for one that lands, since the first may conflict.
+func loseTheDecrementsReply(operator *replica) {
+	var lost atomic.Bool
+	operator.Inject(func(r rig.Request) bool {
+		if !lowersDeployment(r) || lost.Load() {
+			return false
+		}
+		lost.Store(r.Land())
+		r.Drop()
+		return true
+	})
 }
 
 func (e *episode) await(reached <-chan struct{}) {
@@ -64,28 +72,6 @@ func lateRendering(t *testing.T, c rig.Cluster) *rig.Pool {
 	return p
 }
 
-// halfwayOnDelete has an old machine first, and a new one last.
-func halfwayOnDelete(t *testing.T, c rig.Cluster) *rig.Pool {
-	p := c.NewPool(t, 2, "strategy: OnDelete")
-	p.Change("image: v2")
-	p.AwaitRest()
-	p.DeleteMachine(p.M[1])
-	p.Await("a machine in the new set", func(m rig.Machine) bool { return p.IsNew(m) && m.Node != "" })
-	return p
-}
-
-func removeTheNewMachine(e *episode, operator *replica) {
-	// The deployment gets time to act between the two decrements.
-	first(operator, func(r rig.Request) bool { return lowers(r, "machinedeployments") }, func(r rig.Request) {
-		time.Sleep(ambushLag / 2)
-		pass(r)
-	})
-	e.remove(e.M[slices.IndexFunc(e.M, func(m rig.Machine) bool {
-		_, marked := m.Annotations["cluster.x-k8s.io/delete-machine"]
-		return !marked
-	})])
-}
-
 func stalledRollout(t *testing.T, c rig.Cluster) *rig.Pool {
 	p := c.NewPool(t, 3)
 	p.Change("neverJoins: true")
@@ -103,6 +89,7 @@ func (e *episode) giveUpIfBlocked(name string) {
 	within(rig.Patience, func() bool {
 		return e.ended() || meta.IsStatusConditionTrue(e.get(name).Status.Conditions, v1.ConditionBlocked)
 	})
+	within(ambushLag, e.ended) // a mutant may say that it is blocked, and go on
 	e.cancel(name)
 }
 
@@ -133,7 +120,7 @@ func overtaken(at func(rig.Request) bool) func(*episode, *replica) {
 func lowersDeployment(r rig.Request) bool { return lowers(r, "machinedeployments") }
 
 func decrementsReplyLost(e *episode, operator *replica) {
-	first(operator, lowersDeployment, loseReply)
+	loseTheDecrementsReply(operator)
 	e.remove(last(e))
 }
 
@@ -146,7 +133,7 @@ func onceDeleted(e *episode, operator *replica, act func()) {
 }
 
 func scaledUpAndReplyLost(e *episode, operator *replica) {
-	first(operator, lowersDeployment, loseReply)
+	loseTheDecrementsReply(operator)
 	onceDeleted(e, operator, e.scaleUp)
 }
 

@@ -17,7 +17,7 @@ var barriers = []barrier{
 		without: []edit{{"clusterapi/commit.go", "c.awaitSteady, ", ""}}},
 	{platform: "ClusterAPI", name: "the turn", lagging: "machinedeployments kubeadmcontrolplanes", ambush: overtaken(lowersDeployment),
 		without: []edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}}},
-	{platform: "ClusterAPI", name: "the pause", pool: halfwayOnDelete, ambush: removeTheNewMachine,
+	{platform: "ClusterAPI", name: "the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,
 		without: []edit{{"clusterapi/steps.go", "a[pausedAnnotation] = byCommit", ""}, {"clusterapi/commit.go", "c.awaitPause, ", ""}}},
 	{platform: "ClusterAPI", name: "the wait for the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,
 		without: []edit{{"clusterapi/commit.go", "c.awaitPause, ", ""}}},
