@@ -187,7 +187,13 @@ func (l *lane) trial(t *testing.T, picks func(write) bool) []string {
 		if l.mishap == stall && l.overtake(t, e, wire) && e.get(e.names[0]).Status.Phase == v1.PhaseCancelled {
 			phase, gone = v1.PhaseCancelled, 0
 		}
-		e.settles(rig.Patience)
+		// The rule is that a removal ends once the faults stop, so each mishap restarts the clock.
+		for mishaps := -1; mishaps < len(wire.result()); {
+			mishaps = len(wire.result())
+			if e.settles(rig.Patience) {
+				break
+			}
+		}
 
 		verdict := e.uphold(fmt.Sprint(l.mishap, " after ", wire.result()))
 		status := e.record.Removals[0].Status
