@@ -8,6 +8,7 @@ import (
 	"io"
 	"log"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -102,6 +103,8 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 		return nil, err
 	}
 	upstream := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, ModifyResponse: p.modify, ErrorLog: log.New(io.Discard, "", 0)}
+	// A dialer gives it connections of its own. On shared ones, many operators' watches reach the server's limit of streams.
+	cfg.Dial = (&net.Dialer{}).DialContext
 	if upstream.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(cfg)); err != nil {
 		return nil, err
 	}
