@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 
@@ -26,37 +23,10 @@ import (
 // intercept has the real API server ask a webhook about each eviction in the namespace.
 func intercept(t *testing.T, a *rig.Apps, answer func(abandoned <-chan struct{}) *admissionv1.AdmissionResponse) {
 	t.Helper()
-	var live atomic.Bool
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if json.NewDecoder(r.Body).Decode(&review) != nil {
-			return
-		}
-		if review.Response = (&admissionv1.AdmissionResponse{}); review.Request.Name == "probe" {
-			live.Store(true)
-		} else {
-			review.Response = answer(r.Context().Done())
-		}
-		review.Response.UID = review.Request.UID
-		_ = json.NewEncoder(w).Encode(review)
-	}))
-	t.Cleanup(server.Close)
-	hooks := a.API.AdmissionregistrationV1().ValidatingWebhookConfigurations()
-	rig.Must(hooks.Create(t.Context(), &registrationv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: a.NS},
-		Webhooks: []registrationv1.ValidatingWebhook{{
-			Name: "evictions.test.invalid", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone), TimeoutSeconds: new(int32(30)),
-			ClientConfig:      registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: rig.CertificateOf(server)},
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: a.NS}},
-			Rules: []registrationv1.RuleWithOperations{{Operations: []registrationv1.OperationType{registrationv1.Create},
-				Rule: registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods/eviction"}}}},
-		}},
-	}, metav1.CreateOptions{}))(t)
-	t.Cleanup(func() { _ = hooks.Delete(context.Background(), a.NS, metav1.DeleteOptions{}) })
-	rig.Eventually(t, "the webhook to be called", func() error {
-		err := a.API.PolicyV1().Evictions(a.NS).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: a.NS, Name: "probe"}})
-		return rig.Unless(live.Load(), "a probe got %v", err)
-	})
+	rule := registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods/eviction"}}
+	rig.Admit(t, a.API, a.NS, rule, func(name string) error {
+		return a.API.PolicyV1().Evictions(a.NS).Evict(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: a.NS, Name: name}})
+	}, answer)
 }
 
 func TestTheEvictionAPIsAnswers(t *testing.T) {

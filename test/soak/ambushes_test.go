@@ -3,12 +3,16 @@ package soak
 import (
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/referee"
@@ -98,9 +102,6 @@ func sameMachineByRecipe(e *episode, _ *replica) {
 	e.Annotate(e.T, rig.MachineKind, e.M[0].Name, "cluster.x-k8s.io/delete-machine", nil)
 	e.Patch(e.T, rig.MachineKind, last(e).Name, `{"metadata":{"annotations":{"cluster.x-k8s.io/delete-machine":"yes"}}}`, e.as(referee.Mark))
 	e.scaleDown()
-	rig.Eventually(e.T, "the set to be lowered", func() error {
-		return rig.Unless(e.Object(e.T, rig.SetKind, last(e).Set).GetGeneration() > 1, "it is not")
-	})
 	e.remove(last(e))
 }
 
@@ -139,9 +140,24 @@ func scaledUpAndReplyLost(e *episode, operator *replica) {
 
 func rolloutOnceDeleted(e *episode, operator *replica) { onceDeleted(e, operator, e.rollOut) }
 
-func rolloutJustBefore(e *episode, _ *replica) {
+// rolloutOnItsWay keeps MCM's new set back at admission. Lag would not do, since MCM reads a deployment past its cache.
+func rolloutOnItsWay(e *episode, _ *replica) {
+	set, reached := e.Object(e.T, rig.SetKind, last(e).Set), make(chan struct{})
+	slowly := sync.OnceFunc(func() {
+		close(reached)
+		time.Sleep(ambushLag)
+	})
+	rule := registrationv1.Rule{APIGroups: []string{set.GroupVersionKind().Group}, APIVersions: []string{"*"}, Resources: []string{"machinesets"}}
+	rig.Admit(e.T, e.Clients(e.T, "management"), e.Namespace, rule, func(name string) error {
+		set.SetName(name)
+		set.SetResourceVersion("")
+		return e.Management.Create(e.T.Context(), set, client.DryRunAll)
+	}, func(<-chan struct{}) *admissionv1.AdmissionResponse {
+		slowly()
+		return &admissionv1.AdmissionResponse{Allowed: true}
+	})
 	e.rollOut()
-	time.Sleep(ambushLag / 4)
+	e.await(reached)
 	e.remove(last(e))
 }
 

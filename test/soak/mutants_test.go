@@ -13,9 +13,9 @@ import (
 )
 
 var barriers = []barrier{
-	{platform: "ClusterAPI", name: "the wait for earlier scale-downs", lagging: "machinesets", ambush: sameMachineByRecipe,
+	{platform: "Rancher", name: "the wait for earlier scale-downs", pool: lateRendering, ambush: sameMachineByRecipe,
 		without: []edit{{"clusterapi/commit.go", "c.awaitSteady, ", ""}}},
-	{platform: "ClusterAPI", name: "the turn", lagging: "machinedeployments kubeadmcontrolplanes", ambush: overtaken(lowersDeployment),
+	{platform: "ClusterAPI", name: "the turn", ambush: overtaken(lowersDeployment),
 		without: []edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}}},
 	{platform: "ClusterAPI", name: "the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,
 		without: []edit{{"clusterapi/steps.go", "a[pausedAnnotation] = byCommit", ""}, {"clusterapi/commit.go", "c.awaitPause, ", ""}}},
@@ -56,7 +56,7 @@ var barriers = []barrier{
 		without: []edit{{"gardener/commit.go", "c.awaitSteady, ", ""}}},
 	{platform: "Gardener", name: "the pause", ambush: rolloutOnceDeleted,
 		without: []edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/paused", true))`, ""}}},
-	{platform: "Gardener", name: "the wait for the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: rolloutJustBefore,
+	{platform: "Gardener", name: "the wait for the pause", ambush: rolloutOnItsWay,
 		without: []edit{{"gardener/commit.go", "c.awaitPause, ", ""}}},
 	{platform: "Gardener", name: "the fence", ambush: justRemove,
 		without: []edit{{"gardener/keys.go", "node.machine.sapcloud.io/scale-up-disabled", "example.com/no-fence"}}},
