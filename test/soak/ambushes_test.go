@@ -3,6 +3,7 @@ package soak
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -105,17 +106,32 @@ func sameMachineByRecipe(e *episode, _ *replica) {
 	e.remove(last(e))
 }
 
-// overtaken keeps one removal's write back while a second removal runs.
-func overtaken(at func(rig.Request) bool) func(*episode, *replica) {
-	return func(e *episode, operator *replica) {
-		reached := first(operator, at, func(r rig.Request) {
-			time.Sleep(ambushLag * 3 / 2)
-			pass(r)
-		})
-		e.remove(last(e))
-		e.await(reached)
-		e.remove(e.M[1])
-	}
+// overtakenAtTheDeletion keeps one removal's deletion back while a second removal runs.
+func overtakenAtTheDeletion(e *episode, operator *replica) {
+	reached := first(operator, deletesMachine, func(r rig.Request) {
+		time.Sleep(ambushLag * 3 / 2)
+		pass(r)
+	})
+	e.remove(last(e))
+	e.await(reached)
+	e.remove(e.M[1])
+}
+
+// overtakenAtTheDecrement refuses one removal's decrement until a lagging controller has had time to act on a second removal's.
+func overtakenAtTheDecrement(e *episode, operator *replica) {
+	name, reached := e.remove(last(e)), make(chan struct{})
+	reach := sync.OnceFunc(func() { close(reached) })
+	defer operator.Inject(func(r rig.Request) bool {
+		if !lowersDeployment(r) || !strings.Contains(r.Body, name) {
+			return false
+		}
+		reach()
+		r.Throttle()
+		return true
+	})()
+	e.await(reached)
+	e.remove(e.M[1])
+	time.Sleep(4 * ambushLag)
 }
 
 func lowersDeployment(r rig.Request) bool { return lowers(r, "machinedeployments") }

@@ -15,7 +15,7 @@ import (
 var barriers = []barrier{
 	{platform: "Rancher", name: "the wait for earlier scale-downs", pool: lateRendering, ambush: sameMachineByRecipe,
 		without: []edit{{"clusterapi/commit.go", "c.awaitSteady, ", ""}}},
-	{platform: "ClusterAPI", name: "the turn", ambush: overtaken(lowersDeployment),
+	{platform: "ClusterAPI", name: "the turn", lagging: "machinedeployments kubeadmcontrolplanes", ambush: overtakenAtTheDecrement,
 		without: []edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}}},
 	{platform: "ClusterAPI", name: "the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,
 		without: []edit{{"clusterapi/steps.go", "a[pausedAnnotation] = byCommit", ""}, {"clusterapi/commit.go", "c.awaitPause, ", ""}}},
@@ -50,7 +50,7 @@ var barriers = []barrier{
 	{platform: kubeadm, name: "the finalizer between its two deletions", ambush: downBetweenDeletions,
 		without: []edit{{"clusterapi/controlplane.go", "i < len(c.targets)-1", "false"}}},
 
-	{platform: "Gardener", name: "the turn", ambush: overtaken(deletesMachine),
+	{platform: "Gardener", name: "the turn", ambush: overtakenAtTheDeletion,
 		without: []edit{{"gardener/commit.go", "c.awaitTurn, ", ""}}},
 	{platform: "Gardener", name: "the wait for a steady pool", pool: stalledRollout, ambush: removeAnOldMachineOrGiveUp,
 		without: []edit{{"gardener/commit.go", "c.awaitSteady, ", ""}}},
