@@ -117,19 +117,19 @@ func overtakenAtTheDeletion(e *episode, operator *replica) {
 	e.remove(e.M[1])
 }
 
-// overtakenAtTheDecrement refuses one removal's decrement until a lagging controller has had time to act on a second removal's.
+// overtakenAtTheDecrement refuses one removal's writes to the deployment from its decrement on,
+// until a lagging controller has had time to act on a second removal's.
 func overtakenAtTheDecrement(e *episode, operator *replica) {
-	name, reached := e.remove(last(e)), make(chan struct{})
-	reach := sync.OnceFunc(func() { close(reached) })
-	defer operator.Inject(func(r rig.Request) bool {
-		if !lowersDeployment(r) || !strings.Contains(r.Body, name) {
-			return false
-		}
-		reach()
-		r.Throttle()
-		return true
-	})()
+	reached := first(operator, lowersDeployment, rig.Request.Throttle)
+	name := e.remove(last(e))
 	e.await(reached)
+	defer operator.Inject(func(r rig.Request) bool {
+		refused := resource(r) == "machinedeployments" && strings.Contains(r.Body, name)
+		if refused {
+			r.Throttle()
+		}
+		return refused
+	})()
 	e.remove(e.M[1])
 	time.Sleep(4 * ambushLag)
 }
