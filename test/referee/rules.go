@@ -34,7 +34,7 @@ func (b Breach) String() string { return fmt.Sprintf("rule %d: %s", b.Rule, b.Ho
 // Verdict is what the referee makes of a record.
 type Verdict struct {
 	Breaches []Breach
-	// The destroyed VMs, by what accounts for them. Surplus are new ones that MCM made too many of.
+	// The destroyed VMs, by what accounts for them. Surplus are those that MCM deleted after it made too many.
 	Removed, Replaced, RivalDeleted, ScaledDown, RolledOut, Surplus int
 }
 
@@ -74,7 +74,8 @@ func (v *Verdict) onlyNamed(r *Record) {
 	grew := r.deeds(ScaleUp)+v.Replaced+v.RivalDeleted > 0
 	for _, vm := range unclaimed {
 		switch {
-		case r.Gardener && (grew || r.rolledBy(vm.Time)) && !slices.Contains(r.Machines, vm.Machine):
+		case r.Gardener && (grew || r.rolledBy(vm.Time)) && !slices.Contains(r.Machines, vm.Machine),
+			r.Gardener && r.grewUntouched(vm.Time):
 			v.Surplus++
 		case v.ScaledDown < r.deeds(ScaleDown) && r.scaleDownTakes(vm.Machine):
 			v.ScaledDown++
