@@ -94,7 +94,13 @@ func (w *workload) addNodes(from int) {
 		node := w.node.DeepCopy()
 		renew(node, nodeName(wide, n), nil)
 		node.Labels[corev1.LabelHostname], node.Spec.ProviderID = node.Name, providerID(node.Name)
-		_, err := w.api.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+		node, err := w.api.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+		// Admission taints a new node as not ready, and the controller that would lift that is suspended.
+		node.Spec.Taints = nil
+		_, err = w.api.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 		return err
 	})
 	for app := range podsPerNode {
