@@ -12,6 +12,7 @@ const (
 	GuardCapacity          Guard = "capacity"
 	GuardCountOwner        Guard = "count-owner"
 	GuardUndrained         Guard = "undrained"
+	GuardBystander         Guard = "bystander"
 )
 
 // Guards that nothing waives.
@@ -34,7 +35,7 @@ const (
 
 // WaivableGuards lists what spec.allow takes.
 func WaivableGuards() []Guard {
-	return []Guard{GuardLastWorker, GuardSingleEtcd, GuardPoolMinimum, GuardScaleDownDisabled, GuardCapacity, GuardCountOwner, GuardUndrained}
+	return []Guard{GuardLastWorker, GuardSingleEtcd, GuardPoolMinimum, GuardScaleDownDisabled, GuardCapacity, GuardCountOwner, GuardUndrained, GuardBystander}
 }
 
 // Refusal is one guard's objection.

@@ -109,7 +109,7 @@ type NodeRemovalSpec struct {
 	Drain DrainSettings `json:"drain,omitzero"`
 
 	// Guards to waive.
-	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained
+	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional

@@ -55,6 +55,8 @@ type Caveats struct {
 	AlwaysDrains string
 	// Shrinking says what a pool goes without while its size is lowered.
 	Shrinking string
+	// Overshoots says how a pool that makes a replacement can come to delete another machine.
+	Overshoots string
 }
 
 // NamePool gives a pool the name that its user chose, or one with its kind in it if that is taken.

@@ -33,6 +33,9 @@ func (p *planner) guard() {
 		p.guardPools()
 		p.guardScaleDownDisabled()
 	}
+	if p.Spec.Action == v1.ActionReplace {
+		p.guardBystander()
+	}
 	p.guardCapacity()
 }
 

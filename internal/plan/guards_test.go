@@ -24,6 +24,8 @@ func TestGuards(t *testing.T) {
 		return func(s *scene) { s.machine("w-1").Objections = []fleet.Objection{o} }
 	}
 	counted := func(c fleet.Count) func(*scene) { return func(s *scene) { s.Cluster.Pool("w").Count = c } }
+	overshooting := both(replacing, func(s *scene) { s.Cluster.Caveats.Overshoots = "it overshoots" })
+	preferred := func(s *scene) { s.machine("w-2").Preferred = true }
 	rollingOut := func(s *scene) {
 		s.Cluster.Pool("w").OutdatedSlack = new(int32(1))
 		s.machine("w-1").Outdated, s.machine("w-2").Outdated = true, true
@@ -104,6 +106,18 @@ func TestGuards(t *testing.T) {
 		{name: "outdated machines within the slack", machines: workers, targets: "w-1 w-3", change: rollingOut},
 		{name: "outdated machines beyond the slack", machines: workers, targets: "w-1 w-2", change: rollingOut, guard: "rollout"},
 		{name: "a side effect", machines: workers, targets: "w-1", change: func(s *scene) { s.machine("w-1").Caution = "is the init node" }, warns: "w-1 is the init node"},
+
+		{name: "replacing beside a low priority", machines: workers, targets: "w-1", change: both(overshooting, preferred), guard: "bystander", waivable: true, says: "would pick w-2"},
+		{name: "replacing that machine", machines: workers, targets: "w-2", change: both(overshooting, preferred)},
+		{name: "replacing it with another", machines: workers, targets: "w-1 w-2", change: both(overshooting, preferred), guard: "bystander", waivable: true},
+		{name: "its own removal may be cancelled", machines: workers, targets: "w-1", change: both(both(overshooting, preferred), inFlight(v1.ActionRemove, "w-2")), guard: "bystander", waivable: true},
+		{name: "it is deleting", machines: workers, targets: "w-1", change: both(both(overshooting, preferred), deleting("w-2"))},
+		{name: "it is in another pool", machines: workers + " gpu-1", targets: "gpu-1 w-2", change: both(overshooting, preferred)},
+		{name: "removing beside it", machines: workers, targets: "w-1", change: both(both(overshooting, preferred), acting(v1.ActionRemove))},
+		{name: "a pool that never overshoots", machines: workers + "!", targets: "w-1", change: both(replacing, preferred)},
+		{name: "replacing beside an unhealthy machine", machines: workers + "!", targets: "w-1", change: overshooting, guard: "bystander", waivable: true, says: "the unhealthy w-3"},
+		{name: "replacing that too", machines: workers + "!", targets: "w-1 w-3", change: overshooting},
+		{name: "it has yet to join", machines: workers + "!", targets: "w-1", change: both(overshooting, func(s *scene) { s.machine("w-3").Provisioning = true })},
 
 		{name: "requested twice", machines: workers, targets: "w-1", change: inFlight(v1.ActionRemove, "w-1"), guard: "in-progress", says: "nodeshed status other"},
 		{name: "deleted by someone else", machines: workers, targets: "w-1", change: deleting("w-1"), guard: "in-progress"},

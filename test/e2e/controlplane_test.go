@@ -13,7 +13,7 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-const everyWaiver = "last-worker,single-etcd,pool-minimum,scale-down-disabled,capacity,count-owner,undrained"
+const everyWaiver = "last-worker,single-etcd,pool-minimum,scale-down-disabled,capacity,count-owner,undrained,bystander"
 
 // rancher is a cluster on the Rancher stand-in, with a pool for each role.
 type rancher struct {

@@ -124,6 +124,24 @@ func TestOnGardenerAPauseAndAFenceThatAreNotOursStay(t *testing.T) {
 	a.Expect(rig.Outcome{Gone: a.M[1:], Size: -1, Kept: []string{rig.FenceLabel + "=theirs"}})
 }
 
+func TestOnGardenerNothingIsReplacedBesideALowPriority(t *testing.T) {
+	t.Parallel()
+	a := blocked(t, garden)
+	target, bystander := a.M[0], a.M[1]
+	r := a.Begin("replace", target.Node)
+	r.Blocked(v1.CauseBudget, "never")
+	a.Mark(bystander)
+	a.DropBudget("web")
+	r.End(v1.PhaseRefused, "bystander", "would pick "+bystander.Node, "undid its changes")
+	refused(a.Pool, "replace", a.M[:1], "", "bystander", "would pick "+bystander.Node)
+	a.Expect(rig.Outcome{})
+
+	a.Run("plan", target.Node, "--action", "replace", "--allow", "bystander").Want(t, 0, "bystander is waived")
+	a.Annotate(t, rig.MachineKind, bystander.Name, rig.Priority, "3")
+	a.Run("replace", target.Node, "--yes").Want(t, 0, "replaced")
+	rig.Equal(t, "the bystander is there", slices.ContainsFunc(a.Machines(), func(m rig.Machine) bool { return m.UID == bystander.UID }), true)
+}
+
 func TestOnGardenerAScaleDownDuringTheCommitTakesNoBystander(t *testing.T) {
 	t.Parallel()
 	p := garden.NewPool(t, 2)

@@ -85,20 +85,6 @@ func (r *Record) rolledBy(then time.Time) bool {
 	return slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Deed() == Rollout && !w.Time.After(then) })
 }
 
-// grewUntouched reports whether a rival had made the pool grow by then, while nodeshed had yet to write to it or its machines.
-func (r *Record) grewUntouched(then time.Time) (grew bool) {
-	for _, w := range r.Writes {
-		switch {
-		case w.Time.After(then):
-		case w.Ours() && strings.HasPrefix(w.ObjectRef.Resource, "machine"):
-			return false
-		case w.Deed() == ScaleUp, w.deletes("machines"):
-			grew = true
-		}
-	}
-	return grew
-}
-
 // scaleDownTakes reports whether a rival's scale-down may take this machine.
 func (r *Record) scaleDownTakes(machine string) bool {
 	return r.deeds(Mark) == 0 || slices.ContainsFunc(r.Writes, func(w Write) bool { return w.Deed() == Mark && w.ObjectRef.Name == machine })

@@ -74,8 +74,7 @@ func (v *Verdict) onlyNamed(r *Record) {
 	grew := r.deeds(ScaleUp)+v.Replaced+v.RivalDeleted > 0
 	for _, vm := range unclaimed {
 		switch {
-		case r.Gardener && (grew || r.rolledBy(vm.Time)) && !slices.Contains(r.Machines, vm.Machine),
-			r.Gardener && r.grewUntouched(vm.Time):
+		case r.Gardener && (grew || r.rolledBy(vm.Time)) && !slices.Contains(r.Machines, vm.Machine):
 			v.Surplus++
 		case v.ScaledDown < r.deeds(ScaleDown) && r.scaleDownTakes(vm.Machine):
 			v.ScaledDown++

@@ -49,7 +49,6 @@ func size(n int) change { return func(r *Record) { r.SizeAfter = n } }
 
 func TestRules(t *testing.T) {
 	gardener := func(r *Record) { r.Gardener = true }
-	later := func(r *Record) { r.Writes[0].Time, r.Ledger[0].Time = time.Now(), time.Now() }
 	underPods := func(r *Record) { r.Ledger[0].Pods = []string{"web"} }
 	withVolume := func(r *Record) { r.Ledger[0].Volumes = []string{"data"} }
 	tooFewPods := func(r *Record) { r.Budgets[0].Fewest = 0 }
@@ -72,8 +71,6 @@ func TestRules(t *testing.T) {
 		"a replacement comes and goes":     {[]change{gardener, happens("created", "old-d"), happens("destroyed", "old-d")}, []Rule{OnlyNamed, CountedOnce}},
 		"MCM overshoots a scale-up":        {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-e"), size(3)}, nil},
 		"the surplus costs a bystander":    {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-b"), size(3)}, []Rule{OnlyNamed, CountedOnce}},
-		"it does so before nodeshed acts":  {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-b"), size(3), later}, nil},
-		"one goes first, with no growth":   {[]change{gardener, happens("destroyed", "old-b"), later}, []Rule{OnlyNamed}},
 		"MCM overshoots twice over":        {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("created", "old-f"), happens("destroyed", "old-e"), happens("destroyed", "old-f"), size(3)}, nil},
 		"a machine goes before a rollout":  {[]change{happens("destroyed", "old-b"), rival(Rollout), func(r *Record) { r.Writes[1].Time = time.Now() }}, []Rule{OnlyNamed}},
 		"a removal only says so":           {[]change{func(r *Record) { r.Ledger, r.Writes = nil, nil }, size(3)}, []Rule{CountedOnce}},

@@ -177,6 +177,15 @@ func rolloutOnItsWay(e *episode, _ *replica) {
 	e.remove(last(e))
 }
 
+// replaceWhileTheSetChanges has others write to the set, each of which makes MCM count its machines again.
+func replaceWhileTheSetChanges(e *episode, _ *replica) {
+	e.request(v1.NodeRemovalSpec{Action: v1.ActionReplace}, last(e))
+	within(rig.Patience, func() bool {
+		return e.ended() || len(e.Machines()) > len(e.M) || slices.ContainsFunc(e.Machines(), e.IsNew)
+	})
+	e.Annotate(e.T, rig.SetKind, last(e).Set, "example.com/touched", "true")
+}
+
 func threeToOne(e *episode, _ *replica) { e.remove(e.M[1:]...) }
 
 // downUntilAVMIsGone freezes the operator, and kills it once the controllers have had time to act on that.

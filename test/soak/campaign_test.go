@@ -119,7 +119,7 @@ func workers(t *testing.T, cluster rig.Cluster, size int) field {
 
 func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 	fill(f.In(t), f.size)
-	p := &play{episode: begin(t, f.Pool, f.apps), campaign: c, dice: dice, afterwards: func() {}}
+	p := &play{episode: begin(t, f.Pool, f.apps), campaign: c, dice: dice}
 	f.play(p)
 	if !p.settles(rig.Patience) {
 		// The rule is that a removal ends once the faults stop.
@@ -129,13 +129,18 @@ func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 		c.truces.Add(-1)
 	}
 	verdict := p.uphold(fmt.Sprint("seed ", c.seed))
-	p.afterwards()
+	for _, do := range p.afterwards {
+		do()
+	}
 
 	t.Logf("%d episodes and %d removals so far", c.report.add("episodes", 1), c.report.add("removals accepted", 0))
 	for _, r := range p.record.Removals {
 		if len(r.Status.Machines) == 0 {
 			c.begun.Add(-1)
 			c.report.add("removals that ended before they were accepted", 1)
+			if plan := r.Status.Plan; plan != nil && len(plan.Refusals) > 0 {
+				c.report.add("removals refused outright by "+string(plan.Refusals[0].Guard), 1)
+			}
 			continue
 		}
 		c.report.add("removals accepted", 1)

@@ -66,6 +66,8 @@ var barriers = []barrier{
 		without: []edit{{"gardener/commit.go", "c.awaitGone, ", ""}}},
 	{platform: "Gardener", name: "the wait for the set", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove,
 		without: []edit{{"gardener/commit.go", "c.awaitFollowed, ", ""}}},
+	{platform: "Gardener", name: "the bystander guard", lagging: "machines", ambush: replaceWhileTheSetChanges,
+		without: []edit{{"../plan/guards.go", "p.guardBystander()", ""}}},
 	{platform: "Gardener", name: "the marker in the decrement's write", ambush: scaledUpAndReplyLost,
 		without: []edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/replicas", d.Spec.Replicas-due))`,
 			"if err := crd.Patch(ctx, c.api, d, crd.Set(\"/spec/replicas\", d.Spec.Replicas-due)); err != nil {\nreturn proceed, err\n}"}}},

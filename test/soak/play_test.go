@@ -21,7 +21,7 @@ type play struct {
 	cues     []cue
 	cancels  sync.WaitGroup
 	// afterwards readies the pool for the next episode, once this one is judged.
-	afterwards func()
+	afterwards []func()
 }
 
 type cue struct {
@@ -30,6 +30,8 @@ type cue struct {
 }
 
 func (p *play) at(at time.Duration, do func()) { p.cues = append(p.cues, cue{at, do}) }
+
+func (p *play) then(do func()) { p.afterwards = append(p.afterwards, do) }
 
 func (p *play) chance(share float64) bool { return p.dice.Float64() < share }
 
@@ -88,26 +90,30 @@ func (p *play) workers() {
 	})
 	p.guard("web", 2)
 	machines, drain := p.shuffled(), func() (d v1.DrainSettings) { return d }
-	if p.chance(0.5) {
-		// The usual recipe's trap.
-		p.Mark(machines[0])
+	marks, at, other := p.chance(0.5), between(p.dice, 0, 20*time.Second), p.M[p.dice.IntN(len(p.M))]
+	grows := func(rival func()) {
+		p.at(at, rival)
+		// A rival who makes a lagging MCM grow can lose a marked machine, with or without nodeshed.
+		marks = marks && !p.Gardener()
 	}
-	at, other := between(p.dice, 0, 20*time.Second), p.M[p.dice.IntN(len(p.M))]
 	switch throw := p.dice.IntN(100); {
 	case throw < 12:
-		p.at(at, p.scaleUp)
+		grows(p.scaleUp)
 	case throw < 24:
 		p.at(at, p.scaleDown)
 	case throw < 36:
-		p.at(at, func() { p.deleteMachine(other) })
+		grows(func() { p.deleteMachine(other) })
 	case throw < 44:
-		p.at(at, p.rollOut)
+		grows(p.rollOut)
 	case throw < 64:
 		// No rival's drain would get past this budget.
 		p.apps.Budget("solo", "solo", "min 1")
-		p.afterwards = func() { p.apps.DropBudget("solo") }
+		p.then(func() { p.apps.DropBudget("solo") })
 		p.guard("solo", 1)
 		drain = p.pastBudget(p.chance(0.25))
+	}
+	if marks {
+		p.layTrap(machines[0])
 	}
 	for machines = machines[2:]; len(machines) > 0; {
 		n := 1
@@ -122,6 +128,18 @@ func (p *play) workers() {
 		machines = machines[n:]
 	}
 	p.perform()
+}
+
+// layTrap marks a bystander, which the usual recipe would lose. On Gardener the mark goes before the pool is filled again.
+func (p *play) layTrap(m rig.Machine) {
+	if p.Mark(m); !p.Gardener() {
+		return
+	}
+	p.then(func() {
+		if slices.ContainsFunc(p.Machines(), func(left rig.Machine) bool { return left.UID == m.UID }) {
+			p.Annotate(p.T, rig.MachineKind, m.Name, rig.Priority, "3")
+		}
+	})
 }
 
 // pastBudget gives each request a way to end at a budget that allows nothing. Only some episodes override it.
@@ -146,7 +164,7 @@ func (p *play) etcd() {
 		p.Order(p.T, "stop-vm", dead.Name)
 		// Nobody could act on a death that the cluster does not show yet.
 		time.Sleep(2 * longestLag)
-		p.afterwards = func() { p.deleteMachine(dead) }
+		p.then(func() { p.deleteMachine(dead) })
 	}
 	for _, m := range machines {
 		p.ask(v1.NodeRemovalSpec{Action: p.action(0.25)}, 0.2, m)

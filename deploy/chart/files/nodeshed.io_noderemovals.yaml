@@ -110,6 +110,7 @@ spec:
                   - capacity
                   - count-owner
                   - undrained
+                  - bystander
                   type: string
                 maxItems: 32
                 type: array
