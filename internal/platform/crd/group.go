@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -106,6 +107,7 @@ func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList,
 	g.mu.Lock()
 	api, cache, absent := g.api, g.cache, g.watched && g.api == nil
 	g.mu.Unlock()
+	unfiltered := len(opts) == 0
 	opts = append(opts, client.InNamespace(q.Namespace))
 	switch {
 	case q.Cached && absent:
@@ -118,6 +120,12 @@ func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList,
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if unfiltered {
+		// Only the usual client tries again when a connection breaks.
+		if err := g.stream(ctx, api.version, api.resourceOf(list), q.Namespace, list); !utilnet.IsConnectionReset(err) && !utilnet.IsProbableEOF(err) && !utilnet.IsHTTP2ConnectionLost(err) {
+			return err
+		}
 	}
 	return api.List(ctx, list, opts...)
 }
@@ -143,8 +151,15 @@ func (g *Group) ListNamed(ctx context.Context, q fleet.Query, list client.Object
 	return g.List(ctx, q, list, client.MatchingFields{"metadata.name": q.Cluster})
 }
 
-func (a *API) serves(list client.ObjectList) bool {
-	return slices.ContainsFunc(a.kinds, func(k Kind) bool { return reflect.TypeOf(k.List) == reflect.TypeOf(list) })
+func (a *API) serves(list client.ObjectList) bool { return a.resourceOf(list) != "" }
+
+func (a *API) resourceOf(list client.ObjectList) string {
+	for _, k := range a.kinds {
+		if reflect.TypeOf(k.List) == reflect.TypeOf(list) {
+			return k.Resource
+		}
+	}
+	return ""
 }
 
 func (g *Group) discover(ctx context.Context) (*API, error) {
