@@ -17,8 +17,8 @@ import (
 
 // accept runs the guards on fresh state and pins the targets. Until it has, nothing is touched.
 func (p *pass) accept(ctx context.Context) error {
-	adopt := p.Spec.Action == v1.ActionAdopt
-	recording, recorded := p.recordingOf(client.ObjectKeyFromObject(p.NodeRemoval))
+	key, adopt := client.ObjectKeyFromObject(p.NodeRemoval), p.Spec.Action == v1.ActionAdopt
+	recording, recorded := p.recordingOf(key)
 	switch within := p.Spec.AcceptWithin; {
 	case p.Spec.Cancel, p.DeletionTimestamp != nil:
 		return p.end(ctx, v1.PhaseCancelled, reasonCancelled, "cancelled before it started; nothing was changed")
@@ -36,8 +36,11 @@ func (p *pass) accept(ctx context.Context) error {
 		// Answer before queueing for the cluster's lock, or a client takes a busy operator for an absent one.
 		p.wakeAt = p.now
 		return p.pend("checking the guards")
+	case !p.lines.join(p.cluster.Key, key):
+		return errInLine
 	}
 
+	defer p.lines.leave(key)
 	defer p.lockCluster(p.cluster.Key)()
 	// What this process has just recorded was planned on these caches, with its size read past them. Reading
 	// every machine for each of an autoscaler's requests would slow its next; permit does so before the deletion.

@@ -62,6 +62,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if ours {
 		wakeAt, err = r.work(ctx, req.NamespacedName)
 	}
+	if errors.Is(err, errInLine) {
+		err = nil
+	} else {
+		// One that was cancelled, or failed before its guards, must not hold up those behind it.
+		r.lines.leave(req.NamespacedName)
+	}
 	switch {
 	case apierrors.IsConflict(err):
 		// Routine: every write is conditional. Look again.
@@ -106,7 +112,7 @@ func (p *pass) run(ctx context.Context) error {
 			}
 		}
 	}
-	if p.unsaved || apierrors.IsConflict(err) {
+	if p.unsaved || apierrors.IsConflict(err) || errors.Is(err, errInLine) {
 		return err
 	}
 	return errors.Join(err, p.report(ctx, err))

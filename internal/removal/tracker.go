@@ -22,6 +22,7 @@ import (
 // loses nothing: it only saves requests and routes wake-ups.
 type tracker struct {
 	queue atomic.Pointer[queue]
+	lines lines
 
 	mu         sync.Mutex
 	running    map[types.NamespacedName]*memory
@@ -42,8 +43,10 @@ type memory struct {
 }
 
 func newTracker() *tracker {
-	return &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{},
+	t := &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{},
 		recordings: map[types.NamespacedName]recording{}, others: map[types.NamespacedName]fleet.Key{}}
+	t.lines = lines{wake: t.wake, of: map[fleet.Key][]types.NamespacedName{}}
+	return t
 }
 
 func (t *tracker) wake(key types.NamespacedName) {
