@@ -55,7 +55,7 @@ type Caveats struct {
 	AlwaysDrains string
 	// Shrinking says what a pool goes without while its size is lowered.
 	Shrinking string
-	// Overshoots says how a pool that makes a replacement can come to delete another machine.
+	// Overshoots says how a pool that grows can come to delete another machine.
 	Overshoots string
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -8,29 +9,38 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// guardBystander lets a pool that can overshoot make a replacement only while a surplus would cost a new machine.
-func (p *planner) guardBystander() {
+// bystanders says which of a pool's machines a surplus would cost before a new one, if the pool can overshoot as it grows.
+func (p *planner) bystanders(pool string) (risks []string) {
 	overshoots := p.Cluster.Caveats.Overshoots
 	if overshoots == "" {
-		return
+		return nil
 	}
-	for _, planned := range p.plan.Pools {
-		var preferred, unhealthy []string
-		for _, m := range p.Cluster.MachinesOf(planned.Name) {
-			switch {
-			case m.Deleting:
-			// Even a target: it could go before its own drain is done, or after a cancel.
-			case m.Preferred && slices.ContainsFunc(p.Targets, func(t *fleet.Machine) bool { return t != m && t.Pool == m.Pool }):
-				preferred = append(preferred, fleet.Label(m.MachineRef))
-			case !m.Healthy && !m.Provisioning && !p.going(m):
-				unhealthy = append(unhealthy, fleet.Label(m.MachineRef))
-			}
+	var preferred, unhealthy []string
+	for _, m := range p.Cluster.MachinesOf(pool) {
+		// Even a target, unless it is the only one: it could go before its own drain is done, or after a cancel.
+		alone := p.isTarget(m) && !slices.ContainsFunc(p.Targets, func(t *fleet.Machine) bool { return t != m && t.Pool == m.Pool })
+		switch {
+		case m.Deleting:
+		case m.Preferred && !alone:
+			preferred = append(preferred, fleet.Label(m.MachineRef))
+		case !m.Healthy && !m.Provisioning && !p.going(m):
+			unhealthy = append(unhealthy, fleet.Label(m.MachineRef))
 		}
-		if len(preferred) > 0 {
-			p.refuse(v1.GuardBystander, "%s, and would pick %s for a low priority; reset that first (`nodeshed doctor --fix` clears a stale mark)", overshoots, text.List(preferred))
-		}
-		if len(unhealthy) > 0 {
-			p.refuse(v1.GuardBystander, "%s, and could pick the unhealthy %s; mend that first, or replace it too", overshoots, text.List(unhealthy))
+	}
+	if len(preferred) > 0 {
+		risks = append(risks, fmt.Sprintf("%s, and would pick %s for a low priority; reset that first (`nodeshed doctor --fix` clears a stale mark)", overshoots, text.List(preferred)))
+	}
+	if len(unhealthy) > 0 {
+		risks = append(risks, fmt.Sprintf("%s, and could pick the unhealthy %s; mend that first, or replace it too", overshoots, text.List(unhealthy)))
+	}
+	return risks
+}
+
+// guardBystander lets a pool make a replacement only while a surplus would cost a new machine.
+func (p *planner) guardBystander() {
+	for _, pool := range p.plan.Pools {
+		for _, risk := range p.bystanders(pool.Name) {
+			p.refuse(v1.GuardBystander, "%s", risk)
 		}
 	}
 }

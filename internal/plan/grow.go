@@ -21,5 +21,7 @@ func Grow(in Input, pool *fleet.Pool, by int32) *v1.Plan {
 		p.refuse(v1.GuardQuorum, "pool %s would go from %d to %d, and %s takes only odd sizes with stacked etcd", pool.Name, pool.Desired, after, pool.Object.Kind)
 	}
 	p.guardCountOwner(pool, after)
+	// No refusal: a pool must be able to grow when it is in trouble.
+	p.plan.Warnings = append(p.plan.Warnings, p.bystanders(pool.Name)...)
 	return p.plan
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -198,6 +199,29 @@ func TestUnsafeNext(t *testing.T) {
 			s := newScene(c.machines, "", nil, nil)
 			if got := UnsafeNext(s.Cluster, s.World, s.machine(c.next).UID); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestGrowingWarnsOfABystander(t *testing.T) {
+	for name, c := range map[string]struct {
+		machines, overshoots, warns string
+		preferred                   bool
+	}{
+		"a quiet pool":         {machines: "w-1 w-2", overshoots: "it overshoots"},
+		"a low priority":       {machines: "w-1 w-2", overshoots: "it overshoots", preferred: true, warns: "would pick w-2"},
+		"an unhealthy machine": {machines: "w-1 w-2!", overshoots: "it overshoots", warns: "could pick the unhealthy w-2"},
+		"no overshoot":         {machines: "w-1 w-2!", preferred: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(c.machines, "", nil, func(s *scene) {
+				s.Cluster.Caveats.Overshoots, s.machine("w-2").Preferred = c.overshoots, c.preferred
+			})
+			p := Grow(s.Input, s.Cluster.Pool("w"), 1)
+			expectRefusal(t, p, "", "")
+			if got := strings.Join(p.Warnings, "\n"); !strings.Contains(got, c.warns) || (got == "") != (c.warns == "") {
+				t.Errorf("the warnings are %q, want %q", got, c.warns)
 			}
 		})
 	}

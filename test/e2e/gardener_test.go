@@ -134,6 +134,7 @@ func TestOnGardenerNothingIsReplacedBesideALowPriority(t *testing.T) {
 	a.DropBudget("web")
 	r.End(v1.PhaseRefused, "bystander", "would pick "+bystander.Node, "undid its changes")
 	refused(a.Pool, "replace", a.M[:1], "", "bystander", "would pick "+bystander.Node)
+	a.Run("scale", a.Name, "--by", "1", "--dry-run").Want(t, 0, "would pick "+bystander.Node)
 	a.Expect(rig.Outcome{})
 
 	a.Run("plan", target.Node, "--action", "replace", "--allow", "bystander").Want(t, 0, "bystander is waived")

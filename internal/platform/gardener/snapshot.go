@@ -24,7 +24,7 @@ var caveats = fleet.Caveats{
 	NoHooks:      "MCM has no hooks, so it drains the machines that rollouts and others delete, by its own settings",
 	AlwaysDrains: "MCM cannot skip its drain: it is told to delete the pods that are left, past their budgets, and destroys the VM within about a minute",
 	Shrinking:    "a pool can neither grow nor heal while MCM deletes its VMs",
-	Overshoots:   "when its watch lags, MCM makes too many replacements and deletes the surplus",
+	Overshoots:   "when its watch lags, MCM makes too many new machines and deletes the surplus",
 }
 
 // builder turns one namespace's objects into the model.
