@@ -36,11 +36,11 @@ func (p *pass) accept(ctx context.Context) error {
 		// Answer before queueing for the cluster's lock, or a client takes a busy operator for an absent one.
 		p.wakeAt = p.now
 		return p.pend("checking the guards")
-	case !p.lines.join(p.cluster.Key, key):
+	case !p.guarding.join(p.cluster.Key, key):
 		return errInLine
 	}
 
-	defer p.lines.leave(key)
+	defer p.guarding.leave(key)
 	defer p.lockCluster(p.cluster.Key)()
 	// What this process has just recorded was planned on these caches, with its size read past them. Reading
 	// every machine for each of an autoscaler's requests would slow its next; permit does so before the deletion.

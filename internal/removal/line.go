@@ -10,40 +10,46 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
-// errInLine ends the pass of a request that others are ahead of. It is woken when it is first.
-var errInLine = errors.New("earlier requests for the cluster are being checked")
+// errInLine ends the pass of a removal that others are ahead of. It is woken when it reaches the front.
+var errInLine = errors.New("other removals of the cluster come first")
 
-// lines has each cluster's requests in the order in which they came for their guards. Only the
-// first waits for the cluster's lock, so a crowd cannot take every worker from the other clusters.
+// lines has a line of removals for each cluster, in the order in which they came. Those that
+// wait hold no worker, so a crowd cannot take every worker from the other clusters.
 type lines struct {
-	wake func(types.NamespacedName)
+	// front is how many of a line go at once.
+	front int
+	wake  func(types.NamespacedName)
 
 	mu sync.Mutex
 	of map[fleet.Key][]types.NamespacedName
 }
 
-// join puts a request in line, unless it is there, and reports whether it is first.
-func (l *lines) join(cluster fleet.Key, request types.NamespacedName) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !slices.Contains(l.of[cluster], request) {
-		l.of[cluster] = append(l.of[cluster], request)
-	}
-	return l.of[cluster][0] == request
+func newLines(front int, wake func(types.NamespacedName)) *lines {
+	return &lines{front: front, wake: wake, of: map[fleet.Key][]types.NamespacedName{}}
 }
 
-// leave takes a request out of any line, and wakes the one that this makes first.
-func (l *lines) leave(request types.NamespacedName) {
+// join puts a removal in line, unless it is there, and reports whether it is at the front.
+func (l *lines) join(cluster fleet.Key, removal types.NamespacedName) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Contains(l.of[cluster], removal) {
+		l.of[cluster] = append(l.of[cluster], removal)
+	}
+	return slices.Index(l.of[cluster], removal) < l.front
+}
+
+// leave takes a removal out of any line, and wakes the one that this brings to the front.
+func (l *lines) leave(removal types.NamespacedName) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for cluster, line := range l.of {
-		switch place := slices.Index(line, request); {
+		switch place := slices.Index(line, removal); {
 		case place < 0:
 		case len(line) == 1:
 			delete(l.of, cluster)
 		default:
-			if place == 0 {
-				l.wake(line[1])
+			if place < l.front && len(line) > l.front {
+				l.wake(line[l.front])
 			}
 			l.of[cluster] = slices.Delete(line, place, place+1)
 		}

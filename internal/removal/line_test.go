@@ -11,10 +11,11 @@ import (
 	"github.com/nodeshed/nodeshed/internal/testobjects"
 )
 
-func TestTheFirstInLineAlwaysKnowsIt(t *testing.T) {
+func TestThoseAtTheFrontOfALineAlwaysKnowIt(t *testing.T) {
 	testobjects.Check(t, 200, func(t *rapid.T) {
 		knows := map[types.NamespacedName]bool{}
-		l := lines{wake: func(request types.NamespacedName) { knows[request] = true }, of: map[fleet.Key][]types.NamespacedName{}}
+		front := rapid.IntRange(1, 3).Draw(t, "front")
+		l := newLines(front, func(request types.NamespacedName) { knows[request] = true })
 		var arrived []types.NamespacedName
 		for range 40 {
 			request := types.NamespacedName{Namespace: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "cluster"), Name: rapid.SampledFrom([]string{"1", "2", "3", "4"}).Draw(t, "request")}
@@ -28,12 +29,12 @@ func TestTheFirstInLineAlwaysKnowsIt(t *testing.T) {
 				delete(knows, request)
 				arrived = slices.DeleteFunc(arrived, func(r types.NamespacedName) bool { return r == request })
 			}
-			seen := map[string]bool{}
+			seen := map[string]int{}
 			for _, r := range arrived {
-				if knows[r] == seen[r.Namespace] {
-					t.Fatalf("%v takes itself for first: %v, in %v", r, knows[r], arrived)
+				if knows[r] != (seen[r.Namespace] < front) {
+					t.Fatalf("%v takes itself to be at the front: %v, in %v", r, knows[r], arrived)
 				}
-				seen[r.Namespace] = true
+				seen[r.Namespace]++
 			}
 			if len(l.of) != len(seen) {
 				t.Fatalf("%d lines for %v", len(l.of), arrived)

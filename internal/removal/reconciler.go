@@ -23,6 +23,9 @@ const (
 	finalizer = "nodeshed.io/removal"
 	// passTimeout keeps a request that never returns from holding a worker.
 	passTimeout = time.Minute
+
+	workers           = 32
+	workersPerCluster = 16
 )
 
 // Reconciler runs the removals of every cluster.
@@ -66,7 +69,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		err = nil
 	} else {
 		// One that was cancelled, or failed before its guards, must not hold up those behind it.
-		r.lines.leave(req.NamespacedName)
+		r.guarding.leave(req.NamespacedName)
+		r.passing.leave(req.NamespacedName)
 	}
 	switch {
 	case apierrors.IsConflict(err):
@@ -88,6 +92,11 @@ func (r *Reconciler) work(ctx context.Context, key types.NamespacedName) (wakeAt
 	}
 	// A claim may be newer than the cache that takeUp read.
 	if !removal.Status.Phase.Finished() && r.share.Holds(removal) {
+		// A new request takes no lock, and its client waits for an answer.
+		if removal.Status.Phase != "" && !r.passing.join(clusterOf(removal), key) {
+			return wakeAt, errInLine
+		}
+		defer r.passing.leave(key)
 		p := r.newPass(removal)
 		err = p.run(ctx)
 		removal, wakeAt = p.saved, p.wakeAt

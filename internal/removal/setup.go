@@ -46,7 +46,7 @@ func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms f
 			return nil
 		})).
 		WithOptions(controller.Options{
-			MaxConcurrentReconciles: 32,
+			MaxConcurrentReconciles: workers,
 			// A pool may be paused meanwhile, so a failure is never left for long.
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 5*time.Second),
 		}).

@@ -22,7 +22,8 @@ import (
 // loses nothing: it only saves requests and routes wake-ups.
 type tracker struct {
 	queue atomic.Pointer[queue]
-	lines lines
+	// guarding lets one request of a cluster wait for its lock, and passing bounds the workers that a cluster holds.
+	guarding, passing *lines
 
 	mu         sync.Mutex
 	running    map[types.NamespacedName]*memory
@@ -45,7 +46,7 @@ type memory struct {
 func newTracker() *tracker {
 	t := &tracker{running: map[types.NamespacedName]*memory{}, turns: map[fleet.Key]*sync.Mutex{},
 		recordings: map[types.NamespacedName]recording{}, others: map[types.NamespacedName]fleet.Key{}}
-	t.lines = lines{wake: t.wake, of: map[fleet.Key][]types.NamespacedName{}}
+	t.guarding, t.passing = newLines(1, t.wake), newLines(workersPerCluster, t.wake)
 	return t
 }
 

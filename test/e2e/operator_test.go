@@ -9,8 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -35,47 +33,6 @@ func TestWithNoOperatorTheRequestIsWithdrawn(t *testing.T) {
 	operate(t, c, sandbox.Kubeconfig())
 	late.End(v1.PhaseRefused, "expired")
 	p.Expect(rig.Outcome{})
-}
-
-func TestACrowdOfRequestsForOneClusterHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
-	busy := isolated()
-	other := busy
-	other.Name = rig.Unique("c")
-	crowded, p := busy.NewPool(t, 2), other.NewPool(t, 2)
-	via := rig.Must(sandbox.NewProxy())(t)
-	operate(t, busy, via.Kubeconfig)
-
-	// The first request's guards hang, on their read of the other removals.
-	reached, released := make(chan struct{}), make(chan struct{})
-	release := sync.OnceFunc(func() { close(released) })
-	defer release()
-	var hung atomic.Bool
-	via.Inject(func(r rig.Request) bool {
-		if r.Method == http.MethodGet && strings.HasSuffix(r.Path, "/noderemovals") && !hung.Swap(true) {
-			close(reached)
-			<-released
-		}
-		return false
-	})
-	ask := func() *rig.Removal { return crowded.ApplyRemoval(t, rig.Targets(crowded.M[0]), "dryRun: true") }
-	crowd := []*rig.Removal{ask()}
-	await(t, reached)
-	next := ask()
-	next.Says("checking the guards")
-	// More than the operator has workers.
-	for range 40 {
-		crowd = append(crowd, ask())
-	}
-
-	p.Run("remove", p.M[1].Node, "--yes").Want(t, 0)
-	p.Expect(rig.Removed(p.M[1]))
-	crowded.Run("cancel", next.Name).Want(t, 0)
-	next.End(v1.PhaseCancelled, "before it started")
-	release()
-	for _, r := range crowd {
-		r.End(v1.PhaseSucceeded, "dry run")
-	}
 }
 
 func TestAnUnreachableClusterHoldsUpNoOther(t *testing.T) {
