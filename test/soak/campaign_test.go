@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
@@ -145,7 +147,11 @@ func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 		}
 		c.report.add("removals accepted", 1)
 		c.report.add("removals accepted on "+f.Kind, 1)
-		c.report.add("removals accepted, and "+string(r.Status.Phase)+": "+reasonOf(r), 1)
+		end := endOf(r)
+		c.report.add("removals accepted, and "+string(r.Status.Phase)+": "+end.Reason, 1)
+		if r.Status.Phase == v1.PhaseFailed {
+			t.Logf("%s failed on %s: %s", r.Name, f.Kind, end.Message)
+		}
 	}
 	for what, n := range map[string]int{"removed by nodeshed": verdict.Removed, "replaced by nodeshed": verdict.Replaced, "deleted by a rival": verdict.RivalDeleted,
 		"scaled down by a rival": verdict.ScaledDown, "rolled out": verdict.RolledOut, "of MCM's own surplus": verdict.Surplus} {
@@ -153,13 +159,13 @@ func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 	}
 }
 
-func reasonOf(r v1.NodeRemoval) string {
+func endOf(r v1.NodeRemoval) metav1.Condition {
 	for _, condition := range r.Status.Conditions {
 		if condition.Type == v1.ConditionFinished {
-			return condition.Reason
+			return condition
 		}
 	}
-	return ""
+	return metav1.Condition{}
 }
 
 // dice gives each part of the campaign its own throws, so that they do not depend on timing.
