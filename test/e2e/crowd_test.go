@@ -1,10 +1,10 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -14,19 +14,20 @@ import (
 // crowdSize is more than the operator has workers.
 const crowdSize = 34
 
-// neighbours are two clusters under an operator of their own.
+// neighbours are two clusters, each in its namespace, under an operator of their own.
 type neighbours struct {
 	crowded, other *rig.Pool
 	via            *rig.Proxy
+	operator       *rig.Operator
 }
 
 func newNeighbours(t *testing.T, crowdedSize int) neighbours {
 	t.Helper()
-	crowded := isolated()
-	other := crowded
-	other.Name = rig.Unique("c")
-	n := neighbours{crowded.NewPool(t, crowdedSize), other.NewPool(t, 2), rig.Must(sandbox.NewProxy())(t)}
-	operate(t, crowded, n.via.Kubeconfig)
+	n := neighbours{crowded: isolated().NewPool(t, crowdedSize), other: isolated().NewPool(t, 2), via: rig.Must(sandbox.NewProxy())(t)}
+	n.operator = rig.Must(sandbox.StartOperator(n.via.Kubeconfig, "-n", n.crowded.Namespace+","+n.other.Namespace,
+		"--leader-elect=false", "--metrics-listen", "127.0.0.1:0"))(t)
+	t.Cleanup(n.operator.Kill)
+	n.operator.AwaitLog(t, "Starting workers")
 	return n
 }
 
@@ -36,15 +37,16 @@ func (n neighbours) ask(t *testing.T) *rig.Removal {
 }
 
 // hang makes a request whose guards hang on their read of the other removals, with the cluster's lock held.
+// The operator gives up on a read after a minute, so every later one hangs too.
 func (n neighbours) hang(t *testing.T) (r *rig.Removal, release func()) {
 	t.Helper()
 	reached, released := make(chan struct{}), make(chan struct{})
+	reach := sync.OnceFunc(func() { close(reached) })
 	release = sync.OnceFunc(func() { close(released) })
 	t.Cleanup(release)
-	var hung atomic.Bool
 	n.via.Inject(func(r rig.Request) bool {
-		if r.Method == http.MethodGet && strings.HasSuffix(r.Path, "/noderemovals") && !hung.Swap(true) {
-			close(reached)
+		if r.Method == http.MethodGet && !r.Watch && strings.HasSuffix(r.Path, "/"+n.crowded.Namespace+"/noderemovals") {
+			reach()
 			<-released
 		}
 		return false
@@ -52,6 +54,13 @@ func (n neighbours) hang(t *testing.T) (r *rig.Removal, release func()) {
 	r = n.ask(t)
 	await(t, reached)
 	return r, release
+}
+
+// holds counts the busy workers. The other cluster's progress alone would prove little: each timeout frees some.
+func (n neighbours) holds(t *testing.T, want float64) error {
+	t.Helper()
+	busy, _ := n.operator.Scrape(t).Sum("controller_runtime_active_workers", "controller=removal")
+	return rig.Unless(busy == want, "it holds %g, want %g", busy, want)
 }
 
 func (n neighbours) removeFromOther(t *testing.T) {
@@ -64,16 +73,19 @@ func TestACrowdOfRequestsForOneClusterHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	n := newNeighbours(t, 2)
 	first, release := n.hang(t)
-	next := n.ask(t)
-	next.Says("checking the guards")
 	crowd := []*rig.Removal{first}
 	for range crowdSize {
 		crowd = append(crowd, n.ask(t))
 	}
+	last := n.ask(t)
+	for _, r := range append(crowd[1:], last) {
+		r.Says("checking the guards")
+	}
+	rig.Eventually(t, "the crowd to hold one worker", func() error { return n.holds(t, 1) })
 
 	n.removeFromOther(t)
-	n.crowded.Run("cancel", next.Name).Want(t, 0)
-	next.End(v1.PhaseCancelled, "before it started")
+	n.crowded.Run("cancel", last.Name).Want(t, 0)
+	last.End(v1.PhaseCancelled, "before it started")
 	release()
 	for _, r := range crowd {
 		r.End(v1.PhaseSucceeded, "dry run")
@@ -92,13 +104,18 @@ func TestACrowdOfRunningRemovalsHoldsUpNoOtherCluster(t *testing.T) {
 		r.Reach(machines[i], v1.StateCordoned)
 	}
 	first, release := n.hang(t)
-	// A new policy has each of them ask again whether it may drain, for which it needs the lock.
-	n.crowded.Run("policy", n.crowded.Name, "--load-balancer-wait", "1h").Want(t, 0)
+	minutes := 60
+	rig.Eventually(t, "the crowd to hold half of the workers", func() error {
+		err := n.holds(t, 16)
+		if err != nil {
+			// A changed policy has each of them ask again whether it may drain, for which it needs the lock.
+			minutes++
+			n.crowded.Run("policy", n.crowded.Name, "--load-balancer-wait", fmt.Sprint(minutes, "m")).Want(t, 0)
+		}
+		return err
+	})
 
 	n.removeFromOther(t)
-	if phase := first.Get().Status.Phase; phase != v1.PhasePending {
-		t.Errorf("the other cluster was served only once the hanging request was %s", phase)
-	}
 	release()
 	first.End(v1.PhaseSucceeded, "dry run")
 	for _, r := range crowd {

@@ -39,6 +39,8 @@ type Request struct {
 	Method, Path, Body string
 	// Workload is set if it is for a workload cluster.
 	Workload bool
+	// Watch tells a watch from a list, whose path is the same.
+	Watch bool
 
 	w       http.ResponseWriter
 	forward func(context.Context, http.ResponseWriter)
@@ -115,10 +117,11 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 		}
 		r.URL.Scheme, r.URL.Host, r.Host = target.Scheme, target.Host, ""
 		workload := p.route(r)
-		request := Request{Method: r.Method, Path: r.URL.Path, Body: string(body), Workload: workload, w: w, forward: func(ctx context.Context, w http.ResponseWriter) {
+		request := Request{Method: r.Method, Path: r.URL.Path, Body: string(body), Workload: workload, Watch: watches(r), w: w}
+		request.forward = func(ctx context.Context, w http.ResponseWriter) {
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			upstream.ServeHTTP(w, r.WithContext(ctx))
-		}}
+		}
 		for fault := range p.faults.Range {
 			if (*fault.(*Fault))(request) {
 				return
@@ -144,10 +147,12 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 	return p, clientcmd.WriteToFile(*file, p.Kubeconfig)
 }
 
+func watches(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }
+
 func (p *Proxy) modify(resp *http.Response) error {
 	switch {
 	case p.workloads == nil || resp.StatusCode != http.StatusOK:
-	case resp.Request.URL.Query().Get("watch") == "true":
+	case watches(resp.Request):
 		resp.Body = p.late(resp.Request, resp.Body)
 	case readsSecrets(resp.Request):
 		return p.redirect(resp)
