@@ -3,6 +3,7 @@
 package referee
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ type Record struct {
 	// SizeBefore and SizeAfter are read at the size's owner. A pool that is gone has -1.
 	SizeBefore, SizeAfter int
 	Ledger                []rig.Entry
-	// Writes are those of the audit logs that concern the pool, its nodes and its pods, and that succeeded.
+	// Writes are those of the audit logs that concern the pool, its nodes and its pods, and that count.
 	Writes   []Write
 	Removals []v1.NodeRemoval
 	Budgets  []Budget
@@ -67,6 +68,16 @@ func (w Write) Deed() Deed {
 	return Deed(deed)
 }
 
+// Counts reports whether the line is a write that succeeded, or a deletion of nodeshed's that may have.
+func (w Write) Counts() bool {
+	return w.inDoubt() || w.ResponseStatus.Code < http.StatusMultipleChoices && !slices.Contains([]string{"get", "list", "watch"}, w.Verb)
+}
+
+// An API server logs a timeout when its client is killed, and may still carry the request out.
+func (w Write) inDoubt() bool {
+	return w.Ours() && w.Verb == "delete" && w.ResponseStatus.Code == http.StatusGatewayTimeout
+}
+
 func (w Write) deletes(resource string) bool {
 	return w.Verb == "delete" && w.ObjectRef.Resource == resource
 }
@@ -91,8 +102,11 @@ func (r *Record) scaleDownTakes(machine string) bool {
 }
 
 // DeletedBy reports whether nodeshed, or else someone other than a controller, deleted a machine.
+// A deletion that is in doubt yields to a rival's.
 func (r *Record) DeletedBy(ours bool, machine string) bool {
-	return slices.ContainsFunc(r.Writes, func(w Write) bool { return w.deletes("machines") && w.ObjectRef.Name == machine && w.Ours() == ours })
+	return slices.ContainsFunc(r.Writes, func(w Write) bool {
+		return w.deletes("machines") && w.ObjectRef.Name == machine && w.Ours() == ours && (!w.inDoubt() || !r.DeletedBy(false, machine))
+	})
 }
 
 func (r *Record) events(event string) []rig.Entry {
@@ -117,7 +131,7 @@ func (r *Record) naming(vm rig.Entry) *v1.NodeRemoval {
 func (r *Record) doomedUnnamed() (doomed []rig.Entry) {
 	for _, w := range r.Writes {
 		vm := rig.Entry{Machine: w.ObjectRef.Name}
-		if w.Ours() && w.deletes("machines") && r.naming(vm) == nil &&
+		if w.Ours() && w.deletes("machines") && !w.inDoubt() && r.naming(vm) == nil &&
 			!slices.ContainsFunc(r.events("destroyed"), func(e rig.Entry) bool { return e.Machine == vm.Machine }) {
 			doomed = append(doomed, vm)
 		}

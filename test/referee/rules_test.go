@@ -2,6 +2,7 @@ package referee
 
 import (
 	"errors"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -35,6 +36,14 @@ func deletes(agent, resource, name string) change {
 	}
 }
 
+// answered gives the last write a status, and drops it if it then does not count.
+func answered(code int) change {
+	return func(r *Record) {
+		r.Writes[len(r.Writes)-1].ResponseStatus.Code = code
+		r.Writes = slices.DeleteFunc(r.Writes, func(w Write) bool { return !w.Counts() })
+	}
+}
+
 func happens(event, machine string) change {
 	return func(r *Record) { r.Ledger = append(r.Ledger, rig.Entry{Event: event, Machine: machine}) }
 }
@@ -51,48 +60,54 @@ func TestRules(t *testing.T) {
 	gardener := func(r *Record) { r.Gardener = true }
 	underPods := func(r *Record) { r.Ledger[0].Pods = []string{"web"} }
 	withVolume := func(r *Record) { r.Ledger[0].Volumes = []string{"data"} }
+	timedOut := answered(http.StatusGatewayTimeout)
 	tooFewPods := func(r *Record) { r.Budgets[0].Fewest = 0 }
 	for name, c := range map[string]struct {
 		changes []change
 		want    []Rule
 	}{
-		"an exact removal":                 {},
-		"a bystander goes":                 {[]change{happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
-		"nodeshed deletes a bystander":     {[]change{deletes("nodeshed", "machines", "old-b"), happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
-		"a hook holds that bystander's VM": {[]change{deletes("nodeshed", "machines", "old-b")}, []Rule{OnlyNamed}},
-		"a cancelled target goes":          {[]change{func(r *Record) { r.Removals[0].Status.Machines[0].State = v1.StateActive }, size(3)}, []Rule{OnlyNamed}},
-		"a drained target goes":            {[]change{func(r *Record) { r.Removals[0].Spec.Action = v1.ActionDrain }, size(3)}, []Rule{OnlyNamed}},
-		"a rival deletes a machine":        {[]change{deletes("test", "machines", "old-b"), happens("destroyed", "old-b"), happens("created", "old-d")}, nil},
-		"a scale-down takes one":           {[]change{rival(ScaleDown), happens("destroyed", "old-b"), size(1)}, nil},
-		"a scale-down takes two":           {[]change{rival(ScaleDown), happens("destroyed", "old-b"), happens("destroyed", "old-c"), size(1)}, []Rule{OnlyNamed}},
-		"a scale-down for another machine": {[]change{rival(Mark), rival(ScaleDown), happens("destroyed", "old-b"), size(1)}, []Rule{OnlyNamed}},
-		"a rollout takes an old machine":   {[]change{rival(Rollout), happens("created", "new-a"), happens("destroyed", "old-b")}, nil},
-		"a rollout takes a new machine":    {[]change{rival(Rollout), happens("created", "new-a"), happens("destroyed", "new-a")}, []Rule{OnlyNamed, CountedOnce}},
-		"a replacement comes and goes":     {[]change{gardener, happens("created", "old-d"), happens("destroyed", "old-d")}, []Rule{OnlyNamed, CountedOnce}},
-		"MCM overshoots a scale-up":        {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-e"), size(3)}, nil},
-		"the surplus costs a bystander":    {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-b"), size(3)}, []Rule{OnlyNamed, CountedOnce}},
-		"MCM overshoots twice over":        {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("created", "old-f"), happens("destroyed", "old-e"), happens("destroyed", "old-f"), size(3)}, nil},
-		"a machine goes before a rollout":  {[]change{happens("destroyed", "old-b"), rival(Rollout), func(r *Record) { r.Writes[1].Time = time.Now() }}, []Rule{OnlyNamed}},
-		"a removal only says so":           {[]change{func(r *Record) { r.Ledger, r.Writes = nil, nil }, size(3)}, []Rule{CountedOnce}},
-		"the size stays":                   {[]change{size(3)}, []Rule{CountedOnce}},
-		"the size drops twice":             {[]change{size(1)}, []Rule{CountedOnce}},
-		"the pool vanishes":                {[]change{size(-1)}, []Rule{CountedOnce}},
-		"a scale-up is lost":               {[]change{rival(ScaleUp)}, []Rule{CountedOnce}},
-		"a scale-down is lost":             {[]change{rival(ScaleDown)}, []Rule{CountedOnce}},
-		"MCM's scale-down stands in":       {[]change{gardener, rival(ScaleDown)}, nil},
-		"quorum is lost":                   {[]change{happens("quorum-lost", "old-a")}, []Rule{QuorumAndBudgets}},
-		"a pod is deleted":                 {[]change{deletes("nodeshed", "pods", "web")}, []Rule{QuorumAndBudgets}},
-		"a budget is breached":             {[]change{tooFewPods}, []Rule{QuorumAndBudgets}},
-		"a budget is breached as asked":    {[]change{tooFewPods, deletes("nodeshed", "pods", "web"), func(r *Record) { r.Removals[0].Spec.Drain.DisableEviction = new(true) }}, nil},
-		"pods go down with the VM":         {[]change{underPods}, []Rule{QuorumAndBudgets}},
-		"pods go down as asked":            {[]change{underPods, withVolume, func(r *Record) { r.Removals[0].Spec.Drain.OnTimeout = v1.OnTimeoutProceed }}, nil},
-		"a volume is attached":             {[]change{withVolume}, []Rule{InOrder}},
-		"a volume outlasts its timeout":    {[]change{withVolume, func(r *Record) { r.Removals[0].Spec.Drain.VolumeTimeout = &metav1.Duration{Duration: 1} }}, nil},
-		"the node goes first":              {[]change{func(r *Record) { r.Ledger[0].NodeWentFirst = true }}, []Rule{InOrder}},
-		"the removal runs on":              {[]change{func(r *Record) { r.Removals[0].Status.Phase = v1.PhaseRunning }}, []Rule{NothingLeft}},
-		"the removal keeps its finalizer":  {[]change{func(r *Record) { r.Removals[0].Finalizers = []string{"x"} }}, []Rule{NothingLeft}},
-		"the pool never rests":             {[]change{func(r *Record) { r.Unrest = errors.New("deleting") }}, []Rule{NothingLeft}},
-		"a pause is left":                  {[]change{func(r *Record) { r.Leftovers = []string{"paused"} }}, []Rule{NothingLeft}},
+		"an exact removal":                  {},
+		"a bystander goes":                  {[]change{happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
+		"nodeshed deletes a bystander":      {[]change{deletes("nodeshed", "machines", "old-b"), happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
+		"a hook holds that bystander's VM":  {[]change{deletes("nodeshed", "machines", "old-b")}, []Rule{OnlyNamed}},
+		"a deletion times out and lands":    {[]change{timedOut}, nil},
+		"a deletion is turned down":         {[]change{answered(http.StatusConflict)}, []Rule{OnlyNamed, CountedOnce}},
+		"one times out for a bystander":     {[]change{deletes("nodeshed", "machines", "old-b"), timedOut, happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
+		"one times out and does nothing":    {[]change{deletes("nodeshed", "machines", "old-b"), timedOut}, nil},
+		"one times out and a rival's lands": {[]change{timedOut, deletes("test", "machines", "old-a"), happens("created", "old-d"), size(3)}, nil},
+		"a cancelled target goes":           {[]change{func(r *Record) { r.Removals[0].Status.Machines[0].State = v1.StateActive }, size(3)}, []Rule{OnlyNamed}},
+		"a drained target goes":             {[]change{func(r *Record) { r.Removals[0].Spec.Action = v1.ActionDrain }, size(3)}, []Rule{OnlyNamed}},
+		"a rival deletes a machine":         {[]change{deletes("test", "machines", "old-b"), happens("destroyed", "old-b"), happens("created", "old-d")}, nil},
+		"a scale-down takes one":            {[]change{rival(ScaleDown), happens("destroyed", "old-b"), size(1)}, nil},
+		"a scale-down takes two":            {[]change{rival(ScaleDown), happens("destroyed", "old-b"), happens("destroyed", "old-c"), size(1)}, []Rule{OnlyNamed}},
+		"a scale-down for another machine":  {[]change{rival(Mark), rival(ScaleDown), happens("destroyed", "old-b"), size(1)}, []Rule{OnlyNamed}},
+		"a rollout takes an old machine":    {[]change{rival(Rollout), happens("created", "new-a"), happens("destroyed", "old-b")}, nil},
+		"a rollout takes a new machine":     {[]change{rival(Rollout), happens("created", "new-a"), happens("destroyed", "new-a")}, []Rule{OnlyNamed, CountedOnce}},
+		"a replacement comes and goes":      {[]change{gardener, happens("created", "old-d"), happens("destroyed", "old-d")}, []Rule{OnlyNamed, CountedOnce}},
+		"MCM overshoots a scale-up":         {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-e"), size(3)}, nil},
+		"the surplus costs a bystander":     {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("destroyed", "old-b"), size(3)}, []Rule{OnlyNamed, CountedOnce}},
+		"MCM overshoots twice over":         {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("created", "old-f"), happens("destroyed", "old-e"), happens("destroyed", "old-f"), size(3)}, nil},
+		"a machine goes before a rollout":   {[]change{happens("destroyed", "old-b"), rival(Rollout), func(r *Record) { r.Writes[1].Time = time.Now() }}, []Rule{OnlyNamed}},
+		"a removal only says so":            {[]change{func(r *Record) { r.Ledger, r.Writes = nil, nil }, size(3)}, []Rule{CountedOnce}},
+		"the size stays":                    {[]change{size(3)}, []Rule{CountedOnce}},
+		"the size drops twice":              {[]change{size(1)}, []Rule{CountedOnce}},
+		"the pool vanishes":                 {[]change{size(-1)}, []Rule{CountedOnce}},
+		"a scale-up is lost":                {[]change{rival(ScaleUp)}, []Rule{CountedOnce}},
+		"a scale-down is lost":              {[]change{rival(ScaleDown)}, []Rule{CountedOnce}},
+		"MCM's scale-down stands in":        {[]change{gardener, rival(ScaleDown)}, nil},
+		"quorum is lost":                    {[]change{happens("quorum-lost", "old-a")}, []Rule{QuorumAndBudgets}},
+		"a pod is deleted":                  {[]change{deletes("nodeshed", "pods", "web")}, []Rule{QuorumAndBudgets}},
+		"a budget is breached":              {[]change{tooFewPods}, []Rule{QuorumAndBudgets}},
+		"a budget is breached as asked":     {[]change{tooFewPods, deletes("nodeshed", "pods", "web"), func(r *Record) { r.Removals[0].Spec.Drain.DisableEviction = new(true) }}, nil},
+		"pods go down with the VM":          {[]change{underPods}, []Rule{QuorumAndBudgets}},
+		"pods go down as asked":             {[]change{underPods, withVolume, func(r *Record) { r.Removals[0].Spec.Drain.OnTimeout = v1.OnTimeoutProceed }}, nil},
+		"a volume is attached":              {[]change{withVolume}, []Rule{InOrder}},
+		"a volume outlasts its timeout":     {[]change{withVolume, func(r *Record) { r.Removals[0].Spec.Drain.VolumeTimeout = &metav1.Duration{Duration: 1} }}, nil},
+		"the node goes first":               {[]change{func(r *Record) { r.Ledger[0].NodeWentFirst = true }}, []Rule{InOrder}},
+		"the removal runs on":               {[]change{func(r *Record) { r.Removals[0].Status.Phase = v1.PhaseRunning }}, []Rule{NothingLeft}},
+		"the removal keeps its finalizer":   {[]change{func(r *Record) { r.Removals[0].Finalizers = []string{"x"} }}, []Rule{NothingLeft}},
+		"the pool never rests":              {[]change{func(r *Record) { r.Unrest = errors.New("deleting") }}, []Rule{NothingLeft}},
+		"a pause is left":                   {[]change{func(r *Record) { r.Leftovers = []string{"paused"} }}, []Rule{NothingLeft}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := exact()

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"encoding/json"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +25,7 @@ type auditLogs struct {
 	writes []referee.Write
 }
 
-// since returns the writes that succeeded after a time, and whose address has one of some names.
+// since returns the writes that count after a time, and whose address has one of some names.
 func (a *auditLogs) since(t testing.TB, from time.Time, names ...string) (found []referee.Write) {
 	t.Helper()
 	a.mu.Lock()
@@ -61,7 +60,7 @@ func (a *auditLogs) follow(name string) error {
 		if err := json.Unmarshal(line, &w); err != nil {
 			return err
 		}
-		if w.ResponseStatus.Code < http.StatusMultipleChoices && !slices.Contains([]string{"get", "list", "watch"}, w.Verb) {
+		if w.Counts() {
 			a.writes = append(a.writes, w)
 		}
 	}
