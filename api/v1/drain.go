@@ -45,18 +45,31 @@ type DrainSettings struct {
 	// +optional
 	VolumeTimeout *metav1.Duration `json:"volumeTimeout,omitempty"`
 
-	// Where a Deployment's budget can never allow an eviction, add replicas until
-	// it does, evict, and restore the count.
+	// Where a Deployment would go down, or its budget can never allow an eviction,
+	// add replicas first, evict, and restore the count.
 	// +optional
 	Surge *bool `json:"surge,omitempty"`
 
-	// How long to give load balancers between the cordon and the first eviction.
+	// How long to give load balancers to drop the node before the first eviction.
 	// The default is 0s.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$') && duration(self) <= duration('8760h')",message="must be a duration with a unit, such as 90s, 5m or 1h30m, and at most 8760h"
 	// +optional
 	LoadBalancerWait *metav1.Duration `json:"loadBalancerWait,omitempty"`
+
+	// Take each node out of external load balancers when its turn comes. The default is true.
+	// +optional
+	ExcludeFromLoadBalancers *bool `json:"excludeFromLoadBalancers,omitempty"`
+
+	// Let the pods of Jobs finish, up to the timeout, in place of evicting them.
+	// +optional
+	WaitForJobs *bool `json:"waitForJobs,omitempty"`
+
+	// Wait, up to the timeout, for pods that are marked karpenter.sh/do-not-disrupt
+	// or safe-to-evict=false to finish or to lose the mark.
+	// +optional
+	WaitForDoNotDisrupt *bool `json:"waitForDoNotDisrupt,omitempty"`
 }
 
 // OnTimeout is what follows a drain's timeout.

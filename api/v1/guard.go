@@ -13,6 +13,8 @@ const (
 	GuardCountOwner        Guard = "count-owner"
 	GuardUndrained         Guard = "undrained"
 	GuardBystander         Guard = "bystander"
+	GuardDowntime          Guard = "downtime"
+	GuardLocalData         Guard = "local-data"
 )
 
 // Guards that nothing waives.
@@ -35,7 +37,27 @@ const (
 
 // WaivableGuards lists what spec.allow takes.
 func WaivableGuards() []Guard {
-	return []Guard{GuardLastWorker, GuardSingleEtcd, GuardPoolMinimum, GuardScaleDownDisabled, GuardCapacity, GuardCountOwner, GuardUndrained, GuardBystander}
+	return []Guard{GuardLastWorker, GuardSingleEtcd, GuardPoolMinimum, GuardScaleDownDisabled, GuardCapacity, GuardCountOwner, GuardUndrained, GuardBystander,
+		GuardDowntime, GuardLocalData}
+}
+
+// Protection turns a warning of the plan into a refusal.
+//
+// +kubebuilder:validation:Enum=Downtime;LocalData
+type Protection string
+
+// The protections. Each turns on the guard of the same name.
+const (
+	ProtectDowntime  Protection = "Downtime"
+	ProtectLocalData Protection = "LocalData"
+)
+
+// Guard returns the guard that the protection turns on.
+func (p Protection) Guard() Guard {
+	if p == ProtectLocalData {
+		return GuardLocalData
+	}
+	return GuardDowntime
 }
 
 // Refusal is one guard's objection.

@@ -26,7 +26,7 @@ type NodeRemoval struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// What to do. Only drain, allow, cancel and expireAfter can be changed later.
+	// What to do. Only drain, allow, protect, cancel and expireAfter can be changed later.
 	Spec NodeRemovalSpec `json:"spec"`
 	// How far it has come, and what it waits for.
 	// +optional
@@ -109,11 +109,18 @@ type NodeRemovalSpec struct {
 	Drain DrainSettings `json:"drain,omitzero"`
 
 	// Guards to waive.
-	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander
+	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander;downtime;local-data
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional
 	Allow []Guard `json:"allow,omitempty"`
+
+	// What to refuse, beside what the pools' policies do. Downtime: a workload would
+	// have no ready replica. LocalData: a local volume or emptyDir data would be lost.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=atomic
+	// +optional
+	Protect []Protection `json:"protect,omitempty"`
 
 	// Stop, and undo what was done to each machine that is not yet being deleted.
 	// +kubebuilder:default=false

@@ -29,6 +29,23 @@ type Plan struct {
 	// How many entries were left off workloads to keep a status small.
 	// +optional
 	MoreWorkloads int32 `json:"moreWorkloads,omitempty"`
+	// The workloads that will have no ready replica for a while, as "Kind namespace/name".
+	// +listType=atomic
+	// +optional
+	Downtime []string `json:"downtime,omitempty"`
+	// How many entries were left off downtime to keep a status small.
+	// +optional
+	MoreDowntime int32 `json:"moreDowntime,omitempty"`
+	// The persistent volumes that are destroyed with the machines, whether or not a pod uses them.
+	// +listType=atomic
+	// +optional
+	LostVolumes []PlannedVolume `json:"lostVolumes,omitempty"`
+	// How many entries were left off lostVolumes to keep a status small.
+	// +optional
+	MoreLostVolumes int32 `json:"moreLostVolumes,omitempty"`
+	// How many pods lose the data in an emptyDir or another volume that lives as long as the pod.
+	// +optional
+	PodsLosingData int32 `json:"podsLosingData,omitempty"`
 	// Whether the drain is expected to block.
 	// +optional
 	Blocked bool `json:"blocked"`
@@ -56,10 +73,24 @@ type PlannedMachine struct {
 	// Pods that have to leave its node.
 	// +optional
 	Pods int32 `json:"pods"`
+	// Whether it has joined the cluster and its Node is gone, so that its pods cannot be seen.
+	// +optional
+	NodeMissing bool `json:"nodeMissing,omitempty"`
 	// The drain settings that apply to it, defaults left out.
 	// +listType=atomic
 	// +optional
 	Settings []Setting `json:"settings,omitempty"`
+}
+
+// PlannedVolume is a persistent volume that only the machines of a plan can reach.
+type PlannedVolume struct {
+	// The PersistentVolume's name.
+	Name string `json:"name"`
+	// Its claim, as namespace/name.
+	// +optional
+	Claim string `json:"claim,omitempty"`
+	// The node that holds it.
+	Node string `json:"node"`
 }
 
 // Role is a job that a machine does in its cluster.
@@ -114,6 +145,10 @@ type PlannedWorkload struct {
 	Name string `json:"name"`
 	// What happens to these pods.
 	Verdict Verdict `json:"verdict"`
+	// Whether the workload will have no ready replica for a while. It is also set
+	// where a graver verdict stands in place of GoesDown.
+	// +optional
+	Down bool `json:"down,omitempty"`
 	// How many they are.
 	Count int32 `json:"count"`
 	// Their names; in a status, only the first few.
@@ -149,4 +184,14 @@ const (
 	VerdictBlocked Verdict = "Blocked"
 	// VerdictNever means that no amount of waiting lets the pod be evicted.
 	VerdictNever Verdict = "Never"
+	// VerdictGoesDown means that the pod's workload has no ready replica for a while.
+	VerdictGoesDown Verdict = "GoesDown"
+	// VerdictUnschedulable means that no node can take the pod's replacement.
+	VerdictUnschedulable Verdict = "Unschedulable"
+	// VerdictOperatorMoves means that the pod's own operator moves it, or lets it go, once the drain asks.
+	VerdictOperatorMoves Verdict = "OperatorMoves"
+	// VerdictForced means that the pod is deleted past its budget, or dies with the machine.
+	VerdictForced Verdict = "Forced"
+	// VerdictUnknown means that the pod is evicted, and the plan cannot tell whether it starts again.
+	VerdictUnknown Verdict = "Unknown"
 )

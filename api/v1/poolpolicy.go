@@ -63,7 +63,14 @@ type PoolPolicySpec struct {
 	// own scale-down. It needs drain.enabled to be true here, and is then the default.
 	// +optional
 	Adopt *bool `json:"adopt,omitempty"`
-	// How many machines of a pool may drain at once, across all removals. Unset, no limit.
+	// What no removal in the pools may cause, unless it waives the guard. Downtime: a workload
+	// would have no ready replica. LocalData: a local volume or emptyDir data would be lost.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=atomic
+	// +optional
+	Protect []Protection `json:"protect,omitempty"`
+	// How many machines of a pool may drain at once, across all removals. A machine
+	// that is replaced counts until its replacement is healthy. Unset, no limit.
 	// +kubebuilder:validation:Minimum=1
 	// +optional
 	MaxParallel *int32 `json:"maxParallel,omitempty"`

@@ -45,9 +45,23 @@ type NodeRemovalStatus struct {
 	// +listType=atomic
 	// +optional
 	HealthyPeers []types.UID `json:"healthyPeers,omitempty"`
+	// The pods that it has evicted or deleted, which a cancel does not bring back.
+	// +optional
+	Evicted EvictedPods `json:"evicted,omitzero"`
 	// When it ended.
 	// +optional
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
+}
+
+// EvictedPods counts the pods that a removal has made leave. A crash of the operator can lose the last few.
+type EvictedPods struct {
+	// How many they are.
+	// +optional
+	Count int32 `json:"count,omitempty"`
+	// The first few, as namespace/name.
+	// +listType=atomic
+	// +optional
+	Pods []string `json:"pods,omitempty"`
 }
 
 // Phase is where a removal stands as a whole.
@@ -110,6 +124,9 @@ type MachineStatus struct {
 	// +listType=atomic
 	// +optional
 	History []Transition `json:"history,omitempty"`
+	// Whether its turn has come, under maxParallel and among control-plane machines.
+	// +optional
+	Admitted bool `json:"admitted,omitempty"`
 	// What it is waiting for, when that is routine.
 	// +optional
 	Message string `json:"message,omitempty"`
@@ -199,6 +216,10 @@ const (
 	CauseHook            Cause = "Hook"
 	CauseControlPlane    Cause = "ControlPlane"
 	CauseError           Cause = "Error"
+	CausePodStopping     Cause = "PodStopping"
+	CauseOperator        Cause = "Operator"
+	CauseDowntime        Cause = "Downtime"
+	CauseReplacement     Cause = "Replacement"
 )
 
 // PoolStatus is the bookkeeping for one pool.
