@@ -1,10 +1,7 @@
 package cloud
 
 import (
-	"strings"
-
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -42,24 +39,9 @@ func AddToScheme(s *runtime.Scheme) error {
 func CRDs() []*apiextensionsv1.CustomResourceDefinition {
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for kind := range kinds {
-		plural := strings.ToLower(kind.Kind) + "s"
-		crds = append(crds, &apiextensionsv1.CustomResourceDefinition{
-			ObjectMeta: metav1.ObjectMeta{
-				Name:   plural + "." + kind.Group,
-				Labels: map[string]string{clusterv1.GroupVersion.String(): kind.Version},
-			},
-			Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-				Group: kind.Group,
-				Scope: apiextensionsv1.NamespaceScoped,
-				Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind.Kind, Plural: plural},
-				Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-					Name: kind.Version, Served: true, Storage: true,
-					Schema: &apiextensionsv1.CustomResourceValidation{
-						OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
-					},
-				}},
-			},
-		})
+		crd := kube.SchemalessCRD(kind)
+		crd.Labels = map[string]string{clusterv1.GroupVersion.String(): kind.Version}
+		crds = append(crds, crd)
 	}
 	return crds
 }

@@ -39,7 +39,7 @@ type ControlPlane struct {
 
 const (
 	managementControllers = "garbagecollector,namespace,serviceaccount,clusterrole-aggregation"
-	workloadControllers   = managementControllers + ",deployment,replicaset,statefulset,daemonset,job,disruption," +
+	workloadControllers   = managementControllers + ",deployment,replicaset,statefulset,daemonset,job,disruption,horizontalpodautoscaling," +
 		"nodelifecycle,taint-eviction-controller,podgc,attachdetach,persistentvolume-binder,pvc-protection,pv-protection"
 )
 
@@ -63,6 +63,8 @@ func (h *Host) Start(ctx context.Context, name string, hostsPods bool) (*Control
 		"--controllers="+controllers,
 		// Nodes send no heartbeats: the cloud reports a stopped VM itself.
 		"--node-monitor-grace-period=8760h", "--node-startup-grace-period=8760h",
+		// A changed HPA waits for the next sync. A cluster with no HPA pays nothing for a short period.
+		"--horizontal-pod-autoscaler-sync-period=2s",
 	)...)
 }
 

@@ -9,12 +9,14 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
 	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/keda"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubelet"
@@ -147,7 +149,7 @@ func (s *Site) startServer(name string) (*server, error) {
 		return nil, err
 	}
 	srv := &server{address: cp.Address, config: cp.Config}
-	if srv.client, err = client.New(cp.Config, client.Options{}); err != nil {
+	if srv.client, err = client.New(cp.Config, client.Options{Scheme: s.client.Scheme()}); err != nil {
 		return nil, err
 	}
 	if srv.clients, err = kubernetes.NewForConfig(cp.Config); err != nil {
@@ -156,7 +158,12 @@ func (s *Site) startServer(name string) (*server, error) {
 	if err := kubelet.Start(s.life, cp.Config, s.log); err != nil {
 		return nil, fmt.Errorf("starting the kubelets of %s: %w", name, err)
 	}
-	return srv, s.runControllers(cp.Config, cloud.AddVolumes)
+	if err := keda.Install(s.life, srv.client); err != nil {
+		return nil, err
+	}
+	return srv, s.runControllers(cp.Config, func(mgr ctrl.Manager) error {
+		return errors.Join(cloud.AddVolumes(mgr), keda.AddStandIn(mgr))
+	})
 }
 
 // writeKubeconfig replaces the file whole, since others may be reading it.

@@ -23,6 +23,7 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
+	"github.com/nodeshed/nodeshed/sandbox/internal/keda"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/process"
@@ -121,6 +122,7 @@ func (s *Site) startManagement() (err error) {
 	scheme := capi.Scheme()
 	rancher.AddToScheme(scheme)
 	gardener.AddToScheme(scheme)
+	keda.AddToScheme(scheme)
 	s.client, err = client.New(s.management.Config, client.Options{Scheme: scheme})
 	return err
 }
