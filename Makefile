@@ -8,7 +8,7 @@ MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 GENERATOR := go tool -modfile=$(CURDIR)/tools/generators.mod
 
-.PHONY: build sandbox demo test unit soak race fuzz bench generate lint clean
+.PHONY: build sandbox demo test unit forecast soak race fuzz bench generate lint clean
 
 build:
 	go build -o bin/nodeshed ./cmd/nodeshed
@@ -37,6 +37,7 @@ demo: sandbox build
 test: sandbox build unit
 	cd test/e2e && go test -count=1 -timeout=45m -parallel=14 $(ARGS)
 	go test -count=1 -timeout=45m ./test/soak $(ARGS)
+	go test -count=1 -timeout=45m ./test/forecast $(ARGS)
 
 unit:
 	go test ./api/... ./internal/... ./hack/... ./test/referee
@@ -49,6 +50,10 @@ REMOVALS := 1000
 soak: sandbox build
 	cd test/soak && for part in $(PARTS); do \
 		go test -count=1 -timeout=6h -v -run "^Test$$part$$" -full -seed=$(SEED) -removals=$(REMOVALS) $(ARGS) || exit; done
+
+DRAINS := 500
+forecast: sandbox build
+	cd test/forecast && go test -count=1 -timeout=3h -v -run '^TestThePlanComesTrue$$' -seed=$(SEED) -drains=$(DRAINS) $(ARGS)
 
 FUZZTIME := 10s
 fuzz:
