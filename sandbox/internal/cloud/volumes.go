@@ -46,22 +46,28 @@ func AddVolumes(mgr ctrl.Manager) error {
 type provisioner disks
 
 func (p provisioner) Reconcile(ctx context.Context, claim *corev1.PersistentVolumeClaim) (ctrl.Result, error) {
-	if class := claim.Spec.StorageClassName; class == nil || *class != StorageClass || claim.Spec.VolumeName != "" {
+	if claim.Spec.StorageClassName == nil || claim.Spec.VolumeName != "" {
 		return ctrl.Result{}, nil
 	}
-	name := "pvc-" + string(claim.UID)
-	return ctrl.Result{}, client.IgnoreAlreadyExists(p.client.Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
+	class, node := *claim.Spec.StorageClassName, claim.Annotations[selectedNodeAnnotation]
+	volume := &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID)},
 		Spec: corev1.PersistentVolumeSpec{
-			StorageClassName: StorageClass,
+			StorageClassName: class,
 			Capacity:         claim.Spec.Resources.Requests,
 			AccessModes:      claim.Spec.AccessModes,
 			ClaimRef:         &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{
-				CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: name},
-			},
 		},
-	}))
+	}
+	switch {
+	case class == StorageClass:
+		volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: volume.Name}
+	case class == LocalStorageClass && node != "":
+		makeLocal(volume, node)
+	default:
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{}, client.IgnoreAlreadyExists(p.client.Create(ctx, volume))
 }
 
 type attacher disks

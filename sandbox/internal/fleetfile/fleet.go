@@ -56,14 +56,11 @@ const (
 	Worker       = "worker"
 )
 
-// The kinds of pool and of workload.
+// The kinds of pool.
 const (
 	MachineDeployment = "MachineDeployment"
 	MachineSet        = "MachineSet"
 	MachinePool       = "MachinePool"
-	Deployment        = "Deployment"
-	StatefulSet       = "StatefulSet"
-	DaemonSet         = "DaemonSet"
 )
 
 // Pool is a group of like machines. Applying it again with another VM starts a rollout.
@@ -101,20 +98,3 @@ type VM struct {
 
 // Joins reports whether such VMs become Nodes.
 func (v VM) Joins() bool { return !v.NeverJoins && !v.OutOfStock }
-
-// Workload is a set of pods, with a disruption budget if either bound is given.
-type Workload struct {
-	Name           string        `yaml:"name"`
-	Namespace      string        `yaml:"namespace"`
-	Kind           string        `yaml:"kind"`
-	Replicas       int32         `yaml:"replicas"`
-	Pool           string        `yaml:"pool"`
-	CPU            string        `yaml:"cpu"`
-	Memory         string        `yaml:"memory"`
-	MinAvailable   string        `yaml:"minAvailable"`
-	MaxUnavailable string        `yaml:"maxUnavailable"`
-	Volumes        int           `yaml:"volumes"`
-	EmptyDir       bool          `yaml:"emptyDir"`
-	StartTime      time.Duration `yaml:"startTime"`
-	StopTime       time.Duration `yaml:"stopTime"`
-}

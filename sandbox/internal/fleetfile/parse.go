@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -99,13 +98,7 @@ func (c *checker) fleet(file place, f *Fleet) {
 				c.once(at, pools, cl.Namespace+"/"+cl.Name+"/"+p.Name)
 			}
 		}
-		workloads := sets.New[string]()
-		for j := range cl.Workloads {
-			w := &cl.Workloads[j]
-			at := at.item("workloads", j, fmt.Sprintf("%s, workload %q", at.label, w.Name))
-			c.workload(at, w)
-			c.once(at, workloads, w.Namespace+"/"+w.Name)
-		}
+		c.workloads(at, cl.Workloads)
 	}
 }
 
@@ -124,30 +117,6 @@ func (c *checker) pool(at place, p *Pool) {
 	c.quantity(at, "memory", &p.VM.Memory, "32Gi")
 	c.notNegative(at, "bootTime", p.VM.BootTime < 0)
 	c.notNegative(at, "shutdownTime", p.VM.ShutdownTime < 0)
-}
-
-var countOrPercent = regexp.MustCompile(`^(\d{1,6}%?)?$`)
-
-func (c *checker) workload(at place, w *Workload) {
-	w.Namespace = cmp.Or(w.Namespace, "default")
-	c.name(at, "name", w.Name)
-	c.name(at, "namespace", w.Namespace)
-	c.choice(at, "kind", &w.Kind, Deployment, StatefulSet, DaemonSet)
-	c.replicas(at, w.Replicas)
-	c.quantity(at, "cpu", &w.CPU, "100m")
-	c.quantity(at, "memory", &w.Memory, "128Mi")
-	if w.MinAvailable != "" && w.MaxUnavailable != "" {
-		c.fail(at.field("maxUnavailable"), "give minAvailable or maxUnavailable, not both")
-	}
-	if !countOrPercent.MatchString(w.MinAvailable) || !countOrPercent.MatchString(w.MaxUnavailable) {
-		c.fail(at.field("minAvailable", "maxUnavailable"), "minAvailable and maxUnavailable take a count or a percentage")
-	}
-	if w.Volumes != 0 && w.Kind != StatefulSet {
-		c.fail(at.field("volumes"), "only a StatefulSet has volumes")
-	}
-	c.notNegative(at, "startTime", w.StartTime < 0)
-	c.notNegative(at, "stopTime", w.StopTime < 0)
-	c.notNegative(at, "volumes", w.Volumes < 0)
 }
 
 func (c *checker) notNegative(at place, field string, negative bool) {

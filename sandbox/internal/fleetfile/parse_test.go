@@ -76,7 +76,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"name: prod", "name: management", "management cluster"},
 		{"name: prod", "name: ../x", "lower-case letters"},
 		{"replicas: 2", "minAvailable: 1", "not both"},
-		{"replicas: 2", "volumes: 1", "only a StatefulSet"},
+		{"replicas: 2", "volumes: 1", "a Deployment has no volumes"},
 		{"clusters:\n", "clusters:\n- name: prod\n", "listed twice"},
 	} {
 		_, err := Parse([]byte(strings.Replace(sample, tc.from, tc.to, 1)))
@@ -93,6 +93,7 @@ func fromPowerShell(text string) string {
 
 func FuzzParse(f *testing.F) {
 	f.Add(sample)
+	f.Add(sample + "  - {name: a, replicas: 1, autoscaler: {maxReplicas: 2}, podAffinity: {}, annotations: {a: 1}}\n  - {name: b, kind: job}\n")
 	f.Add("clusters:\n- name: a\n  kind: rancher\n  renderDelay: 1s\n  pools:\n  - &p {name: p, roles: [etcd], minSize: 1, maxSize: 3}\n  - {<<: *p, name: q}\n")
 	f.Add("clusters:\n- name: A\n  pools:\n  - replicas: 2.5\n  -\n---\na: b\n")
 	located := regexp.MustCompile(`^line (\d+): `)

@@ -38,6 +38,12 @@ func (c *checker) shape(at place, t reflect.Type) {
 		}
 	case t.Kind() == reflect.Slice:
 		c.fail(at, "give a list, as in [a, b]")
+	case t.Kind() == reflect.Map && n.Kind == yaml.MappingNode:
+		for _, keyOrValue := range n.Content {
+			c.shape(place{at.label, keyOrValue}, t.Elem())
+		}
+	case t.Kind() == reflect.Map:
+		c.fail(at, "give entries, as in {key: value}")
 	case n.Kind != yaml.ScalarNode:
 		c.fail(at, "give a single value")
 	default:

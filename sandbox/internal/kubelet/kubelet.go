@@ -23,6 +23,8 @@ const (
 	PowerLabel = "sandbox.nodeshed.io/power"
 	// StartAnnotation gives the seconds from a pod's scheduling to its readiness.
 	StartAnnotation = "sandbox.nodeshed.io/start-seconds"
+	// RunAnnotation gives the seconds from a pod's readiness to its success. Without it, the pod runs for ever.
+	RunAnnotation = "sandbox.nodeshed.io/run-seconds"
 	// StopAnnotation gives the seconds that a pod takes to end, within its grace period.
 	StopAnnotation = "sandbox.nodeshed.io/stop-seconds"
 
@@ -31,6 +33,9 @@ const (
 
 //go:embed crash-loop.yaml
 var crashLoopStage string
+
+//go:embed complete.yaml
+var completeStage string
 
 // Start runs the kubelets of one cluster until ctx ends.
 func Start(ctx context.Context, cfg *rest.Config, log io.Writer) error {
@@ -69,6 +74,7 @@ func loadStages() (map[kwokapi.StageResourceRef][]*kwokapi.Stage, error) {
 		{text: nodestages.DefaultNodeInit},
 		{text: crashLoopStage, when: crashLoops + ` != null`},
 		{text: podstages.DefaultPodReady, when: crashLoops + ` == null`, seconds: seconds(StartAnnotation)},
+		{text: completeStage, seconds: seconds(RunAnnotation)},
 		// KWOK deletes by name. Acting on the echo of its own deletion could
 		// hit a StatefulSet's next pod.
 		{text: podstages.DefaultPodDelete, when: `.metadata.deletionGracePeriodSeconds > 0`,

@@ -15,7 +15,6 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
 	"github.com/nodeshed/nodeshed/sandbox/internal/topology"
-	"github.com/nodeshed/nodeshed/sandbox/internal/workloads"
 )
 
 // platform turns one kind of cluster into objects of the management cluster.
@@ -65,14 +64,14 @@ func (s *Site) Apply(ctx context.Context, f *fleetfile.Fleet) error {
 			return fmt.Errorf("cluster %q: %w", c.Name, err)
 		}
 		for _, w := range c.Workloads {
-			if err := kube.Apply(ctx, running[i].client, workloads.Objects(w)...); err != nil {
-				return err
+			if err := running[i].workloads.Apply(ctx, w); err != nil {
+				return fmt.Errorf("cluster %q, workload %q: %w", c.Name, w.Name, err)
 			}
 		}
 	}
 	for i, c := range f.Clusters {
 		for _, w := range c.Workloads {
-			if err := kube.Await(ctx, "workload "+w.Name, func(ctx context.Context) error { return workloads.Ready(ctx, running[i].client, w) }); err != nil {
+			if err := kube.Await(ctx, "workload "+w.Name, func(ctx context.Context) error { return running[i].workloads.Ready(ctx, w) }); err != nil {
 				return err
 			}
 		}

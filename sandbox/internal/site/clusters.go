@@ -21,6 +21,8 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubelet"
 	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
+	"github.com/nodeshed/nodeshed/sandbox/internal/standin"
+	"github.com/nodeshed/nodeshed/sandbox/internal/workloads"
 )
 
 // cluster is a workload cluster. Several may share one server.
@@ -39,10 +41,11 @@ type cluster struct {
 }
 
 type server struct {
-	address string
-	config  *rest.Config
-	client  client.Client
-	clients kubernetes.Interface
+	address   string
+	config    *rest.Config
+	client    client.Client
+	clients   kubernetes.Interface
+	workloads workloads.Cluster
 }
 
 // SetCut breaks or mends the path to a cluster that its kubeconfig Secret names.
@@ -155,6 +158,9 @@ func (s *Site) startServer(name string) (*server, error) {
 	if srv.clients, err = kubernetes.NewForConfig(cp.Config); err != nil {
 		return nil, err
 	}
+	srv.workloads = workloads.Cluster{Client: srv.client, StandIns: &standin.Host{
+		Life: s.life, Fail: s.end, Config: cp.Config, Client: srv.client, Credentials: s.host.Credentials,
+	}}
 	if err := kubelet.Start(s.life, cp.Config, s.log); err != nil {
 		return nil, fmt.Errorf("starting the kubelets of %s: %w", name, err)
 	}

@@ -23,11 +23,11 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
-	"github.com/nodeshed/nodeshed/sandbox/internal/keda"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/process"
 	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
+	"github.com/nodeshed/nodeshed/sandbox/internal/workloads"
 )
 
 // Site is a running sandbox. A process holds one, since its in-process parts end with the process.
@@ -122,7 +122,7 @@ func (s *Site) startManagement() (err error) {
 	scheme := capi.Scheme()
 	rancher.AddToScheme(scheme)
 	gardener.AddToScheme(scheme)
-	keda.AddToScheme(scheme)
+	workloads.AddToScheme(scheme)
 	s.client, err = client.New(s.management.Config, client.Options{Scheme: scheme})
 	return err
 }

@@ -4,113 +4,117 @@ package workloads
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
+	"github.com/nodeshed/nodeshed/sandbox/internal/keda"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
-	"github.com/nodeshed/nodeshed/sandbox/internal/kubelet"
+	"github.com/nodeshed/nodeshed/sandbox/internal/standin"
 )
 
-// Objects returns a workload's namespace, controller and budget.
-func Objects(w fleetfile.Workload) []client.Object {
-	meta := metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}
-	selector := &metav1.LabelSelector{MatchLabels: labels(w)}
-	objects := []client.Object{kube.Namespace(w.Namespace)}
-	switch w.Kind {
-	case fleetfile.DaemonSet:
-		objects = append(objects, &appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template(w)}})
-	case fleetfile.StatefulSet:
-		set := &appsv1.StatefulSet{ObjectMeta: meta, Spec: appsv1.StatefulSetSpec{
-			Replicas: &w.Replicas, Selector: selector, Template: template(w), PodManagementPolicy: appsv1.ParallelPodManagement,
-		}}
-		addVolumes(set, w.Volumes)
-		objects = append(objects, set)
-	default:
-		objects = append(objects, &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
-			Replicas: &w.Replicas, Selector: selector, Template: template(w),
-		}})
-	}
-	if bound := cmp.Or(w.MinAvailable, w.MaxUnavailable); bound != "" {
-		budget := &policyv1.PodDisruptionBudget{ObjectMeta: meta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector}}
-		if w.MinAvailable != "" {
-			budget.Spec.MinAvailable = new(intstr.Parse(bound))
-		} else {
-			budget.Spec.MaxUnavailable = new(intstr.Parse(bound))
-		}
-		objects = append(objects, budget)
-	}
-	return objects
+// Cluster is the API server that takes the workloads.
+type Cluster struct {
+	Client   client.Client
+	StandIns *standin.Host
 }
 
-// Ready returns nil once the workload has its replicas ready.
-func Ready(ctx context.Context, api client.Client, w fleetfile.Workload) error {
-	var pods corev1.PodList
-	if err := api.List(ctx, &pods, client.InNamespace(w.Namespace), client.MatchingLabels(labels(w))); err != nil {
+// Apply creates or updates a workload, with its namespace, budget, autoscaler and Service.
+func (c Cluster) Apply(ctx context.Context, w fleetfile.Workload) error {
+	needed := []client.Object{kube.Namespace(w.Namespace)}
+	if w.LocalVolumes {
+		needed = append(needed, cloud.LocalClass())
+	}
+	if err := kube.Ensure(ctx, c.Client, needed...); err != nil {
 		return err
 	}
-	var ready int32
-	for i := range pods.Items {
-		if podutil.IsPodReady(&pods.Items[i]) {
-			ready++
-		}
+	if err := c.applyPods(ctx, w); err != nil {
+		return err
 	}
-	if w.Kind != fleetfile.DaemonSet && ready < w.Replicas {
-		return fmt.Errorf("%d of %d pods are ready", ready, w.Replicas)
+	var objects []client.Object
+	if w.MinAvailable != "" || w.MaxUnavailable != "" {
+		objects = append(objects, budget(w))
 	}
-	return nil
+	if w.Autoscaler != nil {
+		objects = append(objects, autoscaler(w))
+	}
+	if w.LoadBalancer != "" {
+		objects = append(objects, loadBalancer(w))
+	}
+	return kube.Apply(ctx, c.Client, objects...)
 }
 
-func labels(w fleetfile.Workload) map[string]string { return map[string]string{"app": w.Name} }
-
-func template(w fleetfile.Workload) corev1.PodTemplateSpec {
-	t := corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: labels(w), Annotations: map[string]string{
-			kubelet.StartAnnotation: strconv.FormatFloat(w.StartTime.Seconds(), 'f', -1, 64),
-			kubelet.StopAnnotation:  strconv.FormatFloat(w.StopTime.Seconds(), 'f', -1, 64),
-		}},
-		Spec: corev1.PodSpec{Containers: []corev1.Container{{
-			Name: w.Name, Image: "sandbox.invalid/" + w.Name,
-			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-				corev1.ResourceCPU: resource.MustParse(w.CPU), corev1.ResourceMemory: resource.MustParse(w.Memory),
-			}},
-		}}},
+func (c Cluster) applyPods(ctx context.Context, w fleetfile.Workload) error {
+	pod := template(w)
+	switch w.Kind {
+	case fleetfile.Deployment:
+		return kube.Apply(ctx, c.Client, &appsv1.Deployment{ObjectMeta: meta(w), Spec: appsv1.DeploymentSpec{
+			Replicas: &w.Replicas, Selector: selector(w.Name), Template: pod,
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.DeploymentStrategyType(w.Strategy)},
+		}})
+	case fleetfile.StatefulSet:
+		return kube.Apply(ctx, c.Client, &appsv1.StatefulSet{ObjectMeta: meta(w), Spec: appsv1.StatefulSetSpec{
+			Replicas: &w.Replicas, Selector: selector(w.Name), Template: pod, VolumeClaimTemplates: claims(w),
+			PodManagementPolicy: appsv1.ParallelPodManagement,
+		}})
+	case fleetfile.DaemonSet:
+		return kube.Apply(ctx, c.Client, &appsv1.DaemonSet{ObjectMeta: meta(w), Spec: appsv1.DaemonSetSpec{Selector: selector(w.Name), Template: pod}})
+	// A Job's template and a Pod's spec are immutable, so one that exists is left alone.
+	case fleetfile.Job:
+		return kube.Ensure(ctx, c.Client, &batchv1.Job{ObjectMeta: meta(w), Spec: batchv1.JobSpec{
+			Parallelism: &w.Replicas, Completions: &w.Replicas, BackoffLimit: w.BackoffLimit, Template: pod,
+		}})
+	case fleetfile.Pod:
+		pod.Namespace, pod.Name = w.Namespace, w.Name
+		return kube.Ensure(ctx, c.Client, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
 	}
-	if w.Pool != "" {
-		t.Spec.NodeSelector = map[string]string{cloud.PoolLabel: w.Pool}
-		// Naming an etcd or control-plane pool must be enough to run there.
-		for _, key := range []string{cloud.EtcdRole, cloud.ControlPlaneRole} {
-			t.Spec.Tolerations = append(t.Spec.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
-		}
-	}
-	if w.EmptyDir {
-		t.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-	}
-	return t
+	return c.StandIns.Apply(ctx, operators[w.Kind], w, standin.Settings{
+		Template: pod, Claims: claims(w), MoveTime: metav1.Duration{Duration: w.MoveTime}, Legacy: w.Legacy,
+	})
 }
 
-func addVolumes(set *appsv1.StatefulSet, count int) {
-	container := &set.Spec.Template.Spec.Containers[0]
-	for i := range count {
-		name := fmt.Sprintf("data%d", i)
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name})
-		set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, corev1.PersistentVolumeClaim{
-			ObjectMeta: metav1.ObjectMeta{Name: name},
-			Spec: corev1.PersistentVolumeClaimSpec{
-				StorageClassName: new(cloud.StorageClass),
-				AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-				Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("10Gi")}},
-			},
-		})
+func meta(w fleetfile.Workload) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}
+}
+
+func podLabels(workload string) map[string]string { return map[string]string{"app": workload} }
+
+func selector(workload string) *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchLabels: podLabels(workload)}
+}
+
+func budget(w fleetfile.Workload) *policyv1.PodDisruptionBudget {
+	pdb := &policyv1.PodDisruptionBudget{ObjectMeta: meta(w), Spec: policyv1.PodDisruptionBudgetSpec{Selector: selector(w.Name)}}
+	bound := new(intstr.Parse(cmp.Or(w.MinAvailable, w.MaxUnavailable)))
+	if w.MinAvailable != "" {
+		pdb.Spec.MinAvailable = bound
+	} else {
+		pdb.Spec.MaxUnavailable = bound
 	}
+	return pdb
+}
+
+func autoscaler(w fleetfile.Workload) client.Object {
+	a, target := w.Autoscaler, autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: w.Kind, Name: w.Name}
+	if a.Kind == fleetfile.KEDA {
+		return &keda.ScaledObject{ObjectMeta: meta(w), Spec: keda.Spec{ScaleTargetRef: target, MinReplicaCount: a.MinReplicas, MaxReplicaCount: &a.MaxReplicas}}
+	}
+	return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: meta(w), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+		ScaleTargetRef: target, MinReplicas: a.MinReplicas, MaxReplicas: a.MaxReplicas,
+	}}
+}
+
+func loadBalancer(w fleetfile.Workload) *corev1.Service {
+	return &corev1.Service{ObjectMeta: meta(w), Spec: corev1.ServiceSpec{
+		Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicy(w.LoadBalancer),
+		Selector: podLabels(w.Name), Ports: []corev1.ServicePort{{Port: 80}},
+	}}
 }
