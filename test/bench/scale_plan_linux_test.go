@@ -27,6 +27,7 @@ const (
 func BenchmarkScalePlan(b *testing.B) {
 	c, nodes := newCopier(b), 0
 	w := c.readWorkload()
+	var kubectl cost
 	tenth, full := atBothSizes(b, func(tenths int) cost {
 		for ; nodes < tenths*nodesPerTenth; nodes += nodesPerTenth {
 			c.addCluster(wide, nodes, nodes+nodesPerTenth)
@@ -36,7 +37,8 @@ func BenchmarkScalePlan(b *testing.B) {
 		for n := range tenths {
 			args = append(args, nodeName(wide, n*nodesPerTenth))
 		}
-		var costs []cost
+		c.timePodListing(nodes * podsPerNode) // fills kubectl's discovery cache
+		var costs, peer []cost
 		for range runs {
 			took, result := timeCommand(b, c.Cluster, "nodeshed", args...)
 			var plan v1.Plan
@@ -48,14 +50,22 @@ func BenchmarkScalePlan(b *testing.B) {
 				}
 			}
 			rig.Equal(b, "pods that move under a budget", moving, tenths*podsPerNode)
-			costs = append(costs, took)
+			costs, peer = append(costs, took), append(peer, c.timePodListing(nodes*podsPerNode))
 		}
-		b.Logf("%d of %d nodes, with %d pods: %v", tenths, nodes, nodes*podsPerNode, medianCost(costs))
+		kubectl = medianCost(peer)
+		b.Logf("%d of %d nodes, with %d pods: plan %v; kubectl %v", tenths, nodes, nodes*podsPerNode, medianCost(costs), kubectl)
 		return medianCost(costs)
 	})
 	b.Logf("a copied pod has %d bytes", sizeOf(b, rig.Must(w.api.CoreV1().Pods(w.pod.Namespace).Get(b.Context(), "app-0-0", metav1.GetOptions{}))(b)))
-	atMost(b, "seconds", full.time.Seconds(), 2)
+	atMost(b, "x-kubectl", ratio(full.time, kubectl.time), 1)
 	growsWithTheWork(b, "plan", tenth, full)
+}
+
+// timePodListing times the peer: what it takes to look at every pod at all.
+func (c *copier) timePodListing(copies int) cost {
+	took, result := timeCommand(c.b, c.Cluster, "kubectl", "--context", c.Server, "get", "pods", "-A", "-o", "json")
+	rig.Equal(c.b, "the copied pods that kubectl lists", strings.Count(result.Stdout, `"nodeName": "`+wide+"-"), copies)
+	return took
 }
 
 // workload is the originals in the workload cluster.
