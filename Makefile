@@ -53,7 +53,7 @@ soak: sandbox build
 
 DRAINS := 500
 forecast: sandbox build
-	cd test/forecast && go test -count=1 -timeout=3h -v -run '^TestThePlanComesTrue$$' -seed=$(SEED) -drains=$(DRAINS) $(ARGS)
+	cd test/forecast && go test -count=1 -timeout=3h -v -run '^TestThePlanComesTrue$$' -seed=$(SEED) -drains=$(DRAINS) -lanes=4 $(ARGS)
 
 FUZZTIME := 10s
 fuzz:

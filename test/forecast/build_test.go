@@ -12,8 +12,8 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-// build makes the scenario's cluster, lets the scheduler fill it, and returns it at rest.
-func (l *lane) build(s *scenario) *view {
+// build makes the scenario's cluster, and lets the scheduler fill it.
+func (l *lane) build(s *scenario) {
 	l.prepareNodes(s)
 	if s.MaxParallel > 0 {
 		l.Run("policy", l.Name, "--max-parallel", fmt.Sprint(s.MaxParallel)).Want(l.T, 0)
@@ -37,7 +37,6 @@ func (l *lane) build(s *scenario) *view {
 			l.setNode(l.nodes[i], n)
 		}
 	}
-	return l.awaitRest(s, briefly)
 }
 
 func (l *lane) prepareNodes(s *scenario) {

@@ -12,18 +12,31 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-// clear readies the lane for its next case. Deleting the namespace would cost more than the case did.
-func (l *lane) clear(s *scenario, removal string) {
-	// That cancels it, if it still runs.
+// dismiss deletes a removal, which cancels it if it still runs.
+func (l *lane) dismiss(removal string) {
 	rig.Check(l.T, l.Management.Delete(l.T.Context(), &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: removal}}))
 	l.await("the removal to go", func() error { return rig.Unless(l.removal(removal).Name == "", "it is still there") })
-	if s.MaxParallel > 0 {
+}
+
+// reopen puts the targets of a drain back as they were.
+func (l *lane) reopen(tr *trial) {
+	l.dismiss(tr.removal.Name)
+	for _, i := range tr.Targets {
+		l.setNode(l.nodes[i], tr.Nodes[i])
+	}
+}
+
+// clear readies the lane for its next case. Deleting the namespace would cost more than the case did.
+func (l *lane) clear(last *trial) {
+	l.dismiss(last.removal.Name)
+	if last.MaxParallel > 0 {
 		l.Run("policy", l.Name, "--delete").Want(l.T, 0)
 	}
 	if missing := l.size - l.Size(); missing > 0 {
@@ -31,7 +44,7 @@ func (l *lane) clear(s *scenario, removal string) {
 	}
 
 	inLane, ofLane := client.InNamespace(l.NS), client.MatchingLabels{rig.PoolLabel: l.Name}
-	rig.Eventually(l.T, "the workloads to go", func() error {
+	l.await("the workloads to go", func() error {
 		return cmp.Or(
 			l.deleteAll(&autoscalingv2.HorizontalPodAutoscaler{}, &autoscalingv2.HorizontalPodAutoscalerList{}, inLane),
 			l.deleteAll(&policyv1.PodDisruptionBudget{}, &policyv1.PodDisruptionBudgetList{}, inLane),
@@ -50,14 +63,14 @@ func (l *lane) clear(s *scenario, removal string) {
 			return slices.ContainsFunc(nodes, func(n corev1.Node) bool { return n.Name == a.Spec.NodeName })
 		}), "some are attached")
 	})
-	rig.Eventually(l.T, "the volumes to go", func() error {
+	l.await("the volumes to go", func() error {
 		return cmp.Or(
 			l.deleteAll(&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolumeClaimList{}, inLane),
 			l.deleteAll(&corev1.PersistentVolume{}, &corev1.PersistentVolumeList{}, ofLane),
 			l.deleteAll(&storagev1.CSINode{}, &storagev1.CSINodeList{}, ofLane),
 		)
 	})
-	if s.Action != "drain" {
+	if last.Action != "drain" {
 		l.awaitMachines()
 	}
 }
@@ -69,12 +82,12 @@ type scope interface {
 
 // deleteAll returns nil once there is nothing left to delete.
 func (l *lane) deleteAll(kind client.Object, list client.ObjectList, in scope) error {
-	left := meta.LenList(listed(l, list, in))
-	if left == 0 {
-		return nil
+	left := rig.Must(meta.ExtractList(listed(l, list, in)))(l.T)
+	var err error
+	if slices.ContainsFunc(left, func(obj runtime.Object) bool { return obj.(client.Object).GetDeletionTimestamp() == nil }) {
+		err = l.api.DeleteAllOf(l.T.Context(), kind, in, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))
 	}
-	err := l.api.DeleteAllOf(l.T.Context(), kind, in, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground))
-	return cmp.Or(err, rig.Unless(false, "%d of %T are left", left, kind))
+	return cmp.Or(err, rig.Unless(len(left) == 0, "%d of %T are left", len(left), kind))
 }
 
 func (l *lane) awaitMachines() {

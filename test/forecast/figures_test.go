@@ -16,7 +16,7 @@ import (
 var verdicts = []v1.Verdict{v1.VerdictMoves, v1.VerdictWaits, v1.VerdictGoesDown, v1.VerdictUnschedulable, v1.VerdictUnknown,
 	v1.VerdictLost, v1.VerdictBlocked, v1.VerdictNever, v1.VerdictForced, v1.VerdictStays}
 
-// figures add up the cases. Their pods are those that had to leave a target, so none is a DaemonSet's.
+// figures add up the drains. Their pods are those that had to leave a target, so none is a DaemonSet's.
 type figures struct {
 	drains, pods int
 	called       map[v1.Verdict]int

@@ -15,11 +15,11 @@ import (
 )
 
 var (
-	drains  = flag.Int("drains", 9, "how many random clusters to drain")
+	drains  = flag.Int("drains", 12, "how many drains to run; each case is a random cluster, and has two")
 	seed    = flag.Uint64("seed", 1, "fixes the clusters; 0 takes one from the clock")
 	only    = flag.Int("case", -1, "run only the case with this number")
-	lanes   = flag.Int("lanes", 5, "how many cases of each pool size run side by side")
-	verbose = flag.Bool("show", false, "print every case, and not only those that fail")
+	lanes   = flag.Int("lanes", 2, "how many cases of each pool size run side by side")
+	verbose = flag.Bool("show", false, "print every drain, and not only those that fail")
 )
 
 // largeRun is the fewest drains that can carry a percentage, and in which every trait is sure to occur.
@@ -78,7 +78,7 @@ func startSite(t *testing.T) *site {
 
 // queues sorts the cases by the size of pool that they need.
 func queues() map[int]chan *scenario {
-	first, end := 0, *drains
+	first, end := 0, (*drains+1)/2
 	if *only >= 0 {
 		first, end = *only, *only+1
 	}
@@ -100,19 +100,24 @@ func (l *lane) work(queue chan *scenario, record func(*trial)) {
 			l.T.Logf("case %d of seed %d did not end: %s %s", current.Number, *seed, compact(current), compact(current.Workloads))
 		}
 	}()
-	for current = range queue {
-		began := time.Now()
-		tr := l.try(current)
+	try := func(r request) *trial {
+		tr := l.try(current, r)
 		record(tr)
 		if broken := tr.mismatches(); len(broken) > 0 {
-			l.T.Errorf("case %d:\n%s\n%s", tr.Number, strings.Join(broken, "\n"), tr)
+			l.T.Errorf("case %d fails:\n%s\n%s", tr.Number, strings.Join(broken, "\n"), tr)
 		} else if *verbose || *only >= 0 {
-			l.T.Logf("case %d holds, after %v\n%s", tr.Number, time.Since(began).Round(time.Second), tr)
+			l.T.Logf("case %d holds:\n%s", tr.Number, tr)
 		}
+		return tr
+	}
+	for current = range queue {
+		l.build(current)
+		l.reopen(try(current.Requests[0]))
+		last := try(current.Requests[1])
 		if len(queue) == 0 {
 			break
 		}
-		l.clear(current, tr.removal.Name)
+		l.clear(last)
 	}
 	current = nil
 }

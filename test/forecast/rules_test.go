@@ -17,7 +17,7 @@ const (
 	evictionGap = 5 * time.Second
 )
 
-// mismatches are the rules that this case breaks by itself.
+// mismatches are the rules that this drain breaks by itself.
 func (tr *trial) mismatches() (broken []string) {
 	report := func(format string, args ...any) { broken = append(broken, fmt.Sprintf(format, args...)) }
 	for _, f := range tr.fates {
@@ -67,7 +67,8 @@ func (tr *trial) refusals(evictions []rig.Write) map[string][]time.Time {
 	}
 	refused := map[string][]time.Time{}
 	for _, w := range evictions {
-		if code := w.ResponseStatus.Code; w.Ours() && strings.HasPrefix(w.ObjectRef.Name, tr.prefix()) && w.Time.After(began) && (code == 429 || code == 500) {
+		if code := w.ResponseStatus.Code; w.Ours() && strings.HasPrefix(w.ObjectRef.Name, tr.prefix()) &&
+			w.Time.After(began) && w.Time.Before(tr.ended) && (code == 429 || code == 500) {
 			refused[w.ObjectRef.Name] = append(refused[w.ObjectRef.Name], w.Time)
 		}
 	}

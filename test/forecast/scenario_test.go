@@ -35,12 +35,12 @@ var (
 // scenario is one random cluster and what is asked of it. The seed and its number fix it,
 // but not where the scheduler puts its pods. Nodes are given by their index.
 type scenario struct {
-	Number          int
-	Action          string
-	Targets         []int
-	Surge           bool `json:",omitempty"`
-	DisableEviction bool `json:",omitempty"`
-	MaxParallel     int  `json:",omitempty"`
+	Number int
+	// Requests come one after the other, since a cluster costs more to build than to drain. The first leaves its nodes in place.
+	Requests        [2]request `json:"-"`
+	Surge           bool       `json:",omitempty"`
+	DisableEviction bool       `json:",omitempty"`
+	MaxParallel     int        `json:",omitempty"`
 	// Load is the share of the pool that the pods request, in percent.
 	Load        int
 	VolumeLimit int32 `json:",omitempty"`
@@ -50,6 +50,11 @@ type scenario struct {
 	SharedBudget string      `json:",omitempty"`
 	Nodes        []node      `json:"-"`
 	Workloads    []*workload `json:"-"`
+}
+
+type request struct {
+	Action  string
+	Targets []int
 }
 
 type node struct {
@@ -110,21 +115,22 @@ func poolSizeOf(number int) int { return poolSizes[number%len(poolSizes)] }
 
 func draw(seed uint64, number int) *scenario {
 	d, size := dice{rand.New(rand.NewPCG(seed, uint64(number)))}, poolSizeOf(number)
-	s := &scenario{Number: number, Action: "drain", Targets: d.Perm(size)[:1+d.IntN(2)],
-		Surge: d.chance(25), KeepPending: d.chance(15), Load: oneOf(d, 20, 30, 40, 50, 60, 70) + d.IntN(10)}
+	s := &scenario{Number: number, Surge: d.chance(25), KeepPending: d.chance(15), Load: 20 + d.IntN(60)}
 	s.DisableEviction = !s.Surge && d.chance(5)
+	order := d.Perm(size)
+	s.Requests = [2]request{{"drain", order[:1+d.IntN(2)]}, {"drain", order[2 : 3+d.IntN(2)]}}
 	switch n := d.IntN(100); {
-	case n < 14:
-		s.Action = "remove"
 	case n < 22:
-		s.Action, s.MaxParallel, s.Targets = "replace", 1, d.Perm(size)[:2]
+		s.Requests[1].Action = "remove"
+	case n < 34:
+		s.Requests[1], s.MaxParallel = request{"replace", order[2:4]}, 1
 	}
 	// A replacement has only what its pool gives it: any of the pool's zones, no CSINode, and no label of the lane's.
 	zoneCount := len(zones)
-	if s.Action != "replace" {
+	if !s.replaces() {
 		zoneCount -= d.IntN(2)
-		if d.chance(20) {
-			s.VolumeLimit = 2 + d.Int32N(2)
+		if d.chance(16) {
+			s.VolumeLimit = 1 + d.Int32N(2)
 		}
 	}
 	for i := range size {
@@ -132,10 +138,10 @@ func draw(seed uint64, number int) *scenario {
 		n.Early = (n.Cordoned || n.Tainted) && d.chance(40)
 		s.Nodes = append(s.Nodes, n)
 	}
-	if d.chance(35) {
+	if d.chance(25) {
 		s.add(daemonSet, int32(size)).Tolerates = d.chance(70)
 	}
-	for range 4 + d.IntN(4) {
+	for range 4 + d.IntN(3) {
 		s.drawWorkload(d)
 	}
 	s.drawSharedBudget(d)
@@ -152,6 +158,8 @@ func (s *scenario) add(kind string, replicas int32) *workload {
 
 func (s *scenario) prefix() string { return fmt.Sprintf("case%d-", s.Number) }
 
+func (s *scenario) replaces() bool { return s.Requests[1].Action == "replace" }
+
 func (w *workload) serves() bool { return w.Kind == deployment || w.Kind == statefulSet }
 
 func (s *scenario) drawWorkload(d dice) {
@@ -167,7 +175,7 @@ func (s *scenario) drawWorkload(d dice) {
 		w.OrderedReady = d.chance(40)
 	default:
 		w = s.add(deployment, oneOf[int32](d, 1, 1, 2, 2, 3, 3, 4, 5, 6))
-		w.TwoRevisions = w.Replicas > 1 && d.chance(12)
+		w.TwoRevisions = w.Replicas > 1 && d.chance(16)
 		w.HPA = s.Surge && d.chance(35)
 	}
 	w.StartSeconds, w.EmptyDir, w.Tolerates = oneOf(d, 0.3, 0.5, 1), d.chance(8), d.chance(25)
@@ -180,10 +188,10 @@ func (s *scenario) drawWorkload(d dice) {
 			w.Budget = oneOf(d, "max 0", "min 100%", fmt.Sprint("min ", w.Replicas))
 		}
 	}
-	if w.Kind == statefulSet && (s.VolumeLimit > 0 || d.chance(65)) || w.Kind == deployment && w.Replicas == 1 && d.chance(15) {
+	if w.Kind == statefulSet && (s.VolumeLimit > 0 || d.chance(55)) || w.Kind == deployment && w.Replicas == 1 && d.chance(15) {
 		w.Volume, w.Claims, w.FirstVolumeAt = oneOf(d, anywhere, anywhere, zonal, zonal, local), 1, d.IntN(len(s.Nodes))
 		if s.VolumeLimit > 0 {
-			w.Claims += d.IntN(2)
+			w.Claims += d.IntN(int(s.VolumeLimit))
 		}
 	}
 	s.drawPlacement(d, w)
@@ -191,7 +199,7 @@ func (s *scenario) drawWorkload(d dice) {
 
 func (s *scenario) drawPlacement(d dice, w *workload) {
 	if d.chance(15) {
-		w.Prefers = &s.Targets[0]
+		w.Prefers = &oneOf(d, s.Requests[:]...).Targets[0]
 	}
 	if d.chance(10) {
 		w.AvoidsZone = oneOf(d, s.Nodes...).Zone
@@ -230,7 +238,7 @@ func (s *scenario) drawSpread(d dice, w *workload, by string) spread {
 	if d.chance(40) {
 		c.NodeTaintsPolicy = corev1.NodeInclusionPolicyHonor
 	}
-	if s.Action != "replace" && (d.chance(15) || w.AvoidsZone != "" && d.chance(50)) {
+	if !s.replaces() && (d.chance(15) || w.AvoidsZone != "" && d.chance(50)) {
 		c.NodeAffinityPolicy = corev1.NodeInclusionPolicyIgnore
 	}
 	return c

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// traits says of everything that the clusters are meant to use whether this case did.
+// traits says of everything that the clusters are meant to use whether this drain did.
 // A workload's traits count only if it had a pod on a target.
 func (tr *trial) traits() map[string]bool {
 	has := map[string]bool{

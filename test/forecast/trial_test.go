@@ -12,23 +12,25 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-// trial is one case: what the plan said, and what came of it.
+// trial is one drain: what the plan said, and what came of it.
 type trial struct {
 	*scenario
+	request
 	nodes, targets []string
 	plan           v1.Plan
 	before, after  *view
 	removal        *v1.NodeRemoval
 	fates          []fate
+	ended          time.Time
 	// stalled is a drain that came to rest with pods on its targets.
 	stalled bool
 	// emptiedByKubectl are the targets that kubectl drain then emptied.
 	emptiedByKubectl []string
 }
 
-func (l *lane) try(s *scenario) *trial {
-	tr := &trial{scenario: s, before: l.build(s), nodes: l.nodes}
-	for _, i := range s.Targets {
+func (l *lane) try(s *scenario, r request) *trial {
+	tr := &trial{scenario: s, request: r, before: l.awaitRest(s, briefly), nodes: l.nodes}
+	for _, i := range r.Targets {
 		tr.targets = append(tr.targets, l.nodes[i])
 	}
 	for _, w := range s.Workloads {
@@ -41,13 +43,13 @@ func (l *lane) try(s *scenario) *trial {
 	if s.DisableEviction {
 		args = append(args, "--disable-eviction")
 	}
-	planned := l.Run(slices.Concat([]string{"plan", "--action", s.Action, "-o", "json"}, args)...)
+	planned := l.Run(slices.Concat([]string{"plan", "--action", r.Action, "-o", "json"}, args)...)
 	if planned.Code != 4 {
 		planned.Want(l.T, 0)
 	}
 	rig.Check(l.T, json.Unmarshal([]byte(planned.Stdout), &tr.plan))
 
-	name := l.Begin(append([]string{s.Action}, args...)...).Name
+	name := l.Begin(append([]string{r.Action}, args...)...).Name
 	l.observe(tr, name, briefly)
 	if len(tr.mismatches()) > 0 {
 		// The scheduler or the operator may only have been slow.
@@ -56,6 +58,7 @@ func (l *lane) try(s *scenario) *trial {
 	if tr.stalled {
 		l.askKubectl(tr)
 	}
+	tr.ended = time.Now()
 	return tr
 }
 
