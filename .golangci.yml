@@ -42,11 +42,17 @@ linters:
           allow: [*text, *again, *version, *fleet,
             &workload github.com/nodeshed/nodeshed/internal/workload]
           deny: *layout
+        placement:
+          list-mode: lax
+          files: ["**/internal/placement/**", "!$test"]
+          allow: [*text, *again, *version, *fleet, *workload,
+            &verdict github.com/nodeshed/nodeshed/internal/verdict]
+          deny: *layout
         plan-drain:
           list-mode: lax
           files: ["**/internal/{plan,drain}/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload,
-            &verdict github.com/nodeshed/nodeshed/internal/verdict,
+          allow: [*text, *again, *version, *fleet, *workload, *verdict,
+            github.com/nodeshed/nodeshed/internal/placement,
             &policy github.com/nodeshed/nodeshed/internal/policy]
           deny: *layout
         platforms:

@@ -114,7 +114,7 @@ func draft(s *sized, machines []*fleet.Machine, reason string) (*v1.NodeRemoval,
 	}
 	in := s.Input
 	in.Spec, in.Targets = &removal.Spec, machines
-	return removal, refusal(plan.Make(in))
+	return removal, refusal(plan.Refusals(in))
 }
 
 func (p *Provider) record(ctx context.Context, removal *v1.NodeRemoval) error {

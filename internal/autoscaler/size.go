@@ -100,7 +100,7 @@ func (p *Provider) NodeGroupIncreaseSize(ctx context.Context, c *wire.SizeChange
 		return nil, status.Errorf(codes.InvalidArgument, "an increase takes a delta from 1 to %d, not %d", largestDelta, c.GetDelta())
 	}
 	return p.change(ctx, c.GetId(), func(s *sized) error {
-		if err := refusal(plan.Grow(s.Input, s.pool, c.GetDelta())); err != nil {
+		if err := refusal(plan.Grow(s.Input, s.pool, c.GetDelta()).Refusals); err != nil {
 			return err
 		}
 		p.log.Info("Growing a pool for the autoscaler", "pool", s.pool.Name, "from", s.target, "by", c.GetDelta())
@@ -142,9 +142,9 @@ func (p *Provider) NodeGroupDecreaseTargetSize(ctx context.Context, c *wire.Size
 	})
 }
 
-func refusal(made *v1.Plan) error {
-	if len(made.Refusals) == 0 {
+func refusal(refusals []v1.Refusal) error {
+	if len(refusals) == 0 {
 		return nil
 	}
-	return status.Errorf(codes.FailedPrecondition, "refused by %s: %s", made.Refusals[0].Guard, made.Refusals[0].Message)
+	return status.Errorf(codes.FailedPrecondition, "refused by %s: %s", refusals[0].Guard, refusals[0].Message)
 }

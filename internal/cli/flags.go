@@ -60,7 +60,10 @@ func drainFlags(flags *pflag.FlagSet, d *v1.DrainSettings) {
 	durationFlag(flags, &d.GracePeriod, "grace-period", "The time that pods get to stop, in place of their own")
 	boolFlag(flags, &d.WaitForVolumes, "wait-for-volumes", "Wait for volumes to detach (the default)")
 	durationFlag(flags, &d.VolumeTimeout, "volume-timeout", "How long to wait for volumes; 0s for no limit")
-	boolFlag(flags, &d.Surge, "surge", "Add a replica where a Deployment's budget can never allow an eviction")
+	boolFlag(flags, &d.Surge, "surge", "Add a replica first where a Deployment would go down, or its budget can never allow an eviction")
+	boolFlag(flags, &d.WaitForJobs, "wait-for-jobs", "Let the pods of Jobs finish, up to the drain timeout")
+	boolFlag(flags, &d.WaitForDoNotDisrupt, "wait-for-do-not-disrupt", "Wait for pods marked do-not-disrupt or safe-to-evict=false, up to the drain timeout")
+	boolFlag(flags, &d.ExcludeFromLoadBalancers, "exclude-from-load-balancers", "Take each node out of external load balancers at its turn (the default)")
 	durationFlag(flags, &d.LoadBalancerWait, "load-balancer-wait", "How long to give load balancers before the first eviction")
 }
 
@@ -69,4 +72,11 @@ func allowFlag(flags *pflag.FlagSet, into *[]v1.Guard) {
 		*into, err = request.Waive(*into, strings.Split(s, ",")...)
 		return err
 	}}, "allow", "Waive a guard: "+text.Join(v1.WaivableGuards()))
+}
+
+func protectFlag(flags *pflag.FlagSet, into *[]v1.Protection) {
+	flags.Var(parsed{"guard", func(s string) (err error) {
+		*into, err = request.Protect(*into, strings.Split(s, ",")...)
+		return err
+	}}, "protect", "Refuse what would otherwise be a warning: downtime, local-data")
 }

@@ -26,7 +26,7 @@ func changePolicy(spec *v1.PoolPolicySpec, args ...string) error {
 }
 
 func TestUnsetTakesOutOneSetting(t *testing.T) {
-	values := map[string]string{"bool": "false", "duration": "5m", "int": "3", "string": "proceed"}
+	values := map[string]string{"bool": "false", "duration": "5m", "int": "3", "string": "proceed", "guard": "downtime"}
 	var all []string
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	new(policyChange).bind(flags)

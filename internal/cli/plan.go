@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -37,6 +38,7 @@ func (a *app) planCommand() *cobra.Command {
 	output.bind(cmd, formatJSON, formatYAML)
 	drainFlags(cmd.Flags(), &spec.Drain)
 	allowFlag(cmd.Flags(), &spec.Allow)
+	protectFlag(cmd.Flags(), &spec.Protect)
 	cmd.Flags().Var(choiceFlag(&spec.Action, v1.ActionRemove, v1.ActionReplace, v1.ActionDrain), "action", "What to plan: remove (the default), replace or drain")
 	return cmd
 }
@@ -45,6 +47,10 @@ func (a *app) planCommand() *cobra.Command {
 func (a *app) showPlan(d *request.Draft, output format, why map[string]string) error {
 	if !output.structured() {
 		a.out.Plan(d.Plan, why)
+		if render.Cost(d.Plan) != "" {
+			a.out.Say("")
+			a.out.Cost(d.Plan)
+		}
 	} else if err := encode(a, output, d.Plan); err != nil {
 		return err
 	}

@@ -86,6 +86,9 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 	a.out.Say("Policy:        %s", cmp.Or(item.Policy, "none"))
 	a.out.Say("Drain:         %s", render.Settings(item.Settings))
 	a.out.Say("Adopt:         %s", adopt)
+	if len(item.Protect) > 0 {
+		a.out.Say("Protect:       %s", render.Protections(item.Protect))
+	}
 	a.out.Say("Max parallel:  %s", number(item.MaxParallel, "no limit"))
 	a.out.Say("Size:          %d (min %s, max %s)", item.Desired, number(item.Min, "none"), number(item.Max, "none"))
 	a.out.Say("Autoscale:     %s", map[bool]string{true: "yes", false: "no"}[item.Autoscale])

@@ -16,20 +16,24 @@ import (
 
 // unsetters clear a policy's settings, by the names of their flags.
 var unsetters = map[string]func(*v1.PoolPolicySpec){
-	"drain":              func(s *v1.PoolPolicySpec) { s.Drain.Enabled = nil },
-	"drain-timeout":      func(s *v1.PoolPolicySpec) { s.Drain.Timeout = nil },
-	"on-timeout":         func(s *v1.PoolPolicySpec) { s.Drain.OnTimeout = "" },
-	"disable-eviction":   func(s *v1.PoolPolicySpec) { s.Drain.DisableEviction = nil },
-	"grace-period":       func(s *v1.PoolPolicySpec) { s.Drain.GracePeriod = nil },
-	"wait-for-volumes":   func(s *v1.PoolPolicySpec) { s.Drain.WaitForVolumes = nil },
-	"volume-timeout":     func(s *v1.PoolPolicySpec) { s.Drain.VolumeTimeout = nil },
-	"surge":              func(s *v1.PoolPolicySpec) { s.Drain.Surge = nil },
-	"load-balancer-wait": func(s *v1.PoolPolicySpec) { s.Drain.LoadBalancerWait = nil },
-	"adopt":              func(s *v1.PoolPolicySpec) { s.Adopt = nil },
-	"min":                func(s *v1.PoolPolicySpec) { s.MinSize = nil },
-	"max":                func(s *v1.PoolPolicySpec) { s.MaxSize = nil },
-	"max-parallel":       func(s *v1.PoolPolicySpec) { s.MaxParallel = nil },
-	"autoscale":          func(s *v1.PoolPolicySpec) { s.Autoscale = nil },
+	"drain":                       func(s *v1.PoolPolicySpec) { s.Drain.Enabled = nil },
+	"drain-timeout":               func(s *v1.PoolPolicySpec) { s.Drain.Timeout = nil },
+	"on-timeout":                  func(s *v1.PoolPolicySpec) { s.Drain.OnTimeout = "" },
+	"disable-eviction":            func(s *v1.PoolPolicySpec) { s.Drain.DisableEviction = nil },
+	"grace-period":                func(s *v1.PoolPolicySpec) { s.Drain.GracePeriod = nil },
+	"wait-for-volumes":            func(s *v1.PoolPolicySpec) { s.Drain.WaitForVolumes = nil },
+	"volume-timeout":              func(s *v1.PoolPolicySpec) { s.Drain.VolumeTimeout = nil },
+	"surge":                       func(s *v1.PoolPolicySpec) { s.Drain.Surge = nil },
+	"load-balancer-wait":          func(s *v1.PoolPolicySpec) { s.Drain.LoadBalancerWait = nil },
+	"exclude-from-load-balancers": func(s *v1.PoolPolicySpec) { s.Drain.ExcludeFromLoadBalancers = nil },
+	"wait-for-jobs":               func(s *v1.PoolPolicySpec) { s.Drain.WaitForJobs = nil },
+	"wait-for-do-not-disrupt":     func(s *v1.PoolPolicySpec) { s.Drain.WaitForDoNotDisrupt = nil },
+	"protect":                     func(s *v1.PoolPolicySpec) { s.Protect = nil },
+	"adopt":                       func(s *v1.PoolPolicySpec) { s.Adopt = nil },
+	"min":                         func(s *v1.PoolPolicySpec) { s.MinSize = nil },
+	"max":                         func(s *v1.PoolPolicySpec) { s.MaxSize = nil },
+	"max-parallel":                func(s *v1.PoolPolicySpec) { s.MaxParallel = nil },
+	"autoscale":                   func(s *v1.PoolPolicySpec) { s.Autoscale = nil },
 }
 
 // policyChange is the flags with which policy sets and unsets.
@@ -40,10 +44,11 @@ type policyChange struct {
 
 func (c *policyChange) bind(flags *pflag.FlagSet) {
 	drainFlags(flags, &c.set.Drain)
+	protectFlag(flags, &c.set.Protect)
 	boolFlag(flags, &c.set.Adopt, "adopt", "With --drain, also drain machines that others delete (the default)")
 	countFlag(flags, &c.set.MinSize, 0, "min", "The size below which removals are refused")
 	countFlag(flags, &c.set.MaxSize, 0, "max", "The size above which the pool is not grown")
-	countFlag(flags, &c.set.MaxParallel, 1, "max-parallel", "How many of its machines may drain at once")
+	countFlag(flags, &c.set.MaxParallel, 1, "max-parallel", "How many of its machines may drain, or await a replacement, at once")
 	boolFlag(flags, &c.set.Autoscale, "autoscale", "Offer the pool to the cluster-autoscaler; it needs a maximum size")
 	flags.Var(parsed{"setting", func(s string) error {
 		for word := range strings.SplitSeq(s, ",") {
@@ -69,6 +74,9 @@ func (c *policyChange) apply(spec *v1.PoolPolicySpec, pool *fleet.Pool) error {
 	spec.Drain, spec.Adopt = policy.Overlay(spec.Drain, c.set.Drain), cmp.Or(c.set.Adopt, spec.Adopt)
 	spec.MinSize, spec.MaxSize = cmp.Or(c.set.MinSize, spec.MinSize), cmp.Or(c.set.MaxSize, spec.MaxSize)
 	spec.MaxParallel, spec.Autoscale = cmp.Or(c.set.MaxParallel, spec.MaxParallel), cmp.Or(c.set.Autoscale, spec.Autoscale)
+	if c.set.Protect != nil {
+		spec.Protect = c.set.Protect
+	}
 	for _, name := range c.unset {
 		unsetters[name](spec)
 	}

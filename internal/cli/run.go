@@ -51,6 +51,7 @@ func (r *runFlags) bind(cmd *cobra.Command) {
 	flags.StringVar(&r.spec.Reason, "reason", "", "Why, for the record")
 	drainFlags(flags, &r.spec.Drain)
 	allowFlag(flags, &r.spec.Allow)
+	protectFlag(flags, &r.spec.Protect)
 }
 
 // run shows a draft's plan, asks, records the removal and follows it.
@@ -72,6 +73,7 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 	if d.Plan.Blocked {
 		a.err.Say("The drain is expected to block; the plan gives the way out.")
 	}
+	screen.Cost(d.Plan)
 	if err := a.confirm(ctx, flags.yes, question(d.Plan), request.NameToType(d.Plan)); err != nil {
 		return err
 	}

@@ -18,7 +18,8 @@ func (a *app) scaleCommand() *cobra.Command {
 		Use:   "scale POOL --to N | --by N",
 		Short: "Grow a pool, or shrink it by its cheapest machines",
 		Long: "Grow a pool, or shrink it by its cheapest machines, which are shown first: those without a node,\n" +
-			"then unhealthy, then outdated, then from the fullest zone with the fewest pods and no blockers.",
+			"then unhealthy, then outdated, then from the fullest zone with the fewest pods. Those whose pods would\n" +
+			"go down, block or find no room come later, and those that hold a local volume last.",
 		Example: "  nodeshed scale workers --to 5\n  nodeshed scale workers --by -2",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

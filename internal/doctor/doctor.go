@@ -145,7 +145,9 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 			Remedy: fmt.Sprintf("mend the connection or %s; or give --workload-context %s=CONTEXT", c.Kubeconfig, c.Name)})
 	}
 	e.stuckMachines()
-	e.budgets()
+	e.failedMachines()
+	e.budgets(ctx)
+	surged := e.listSurged(ctx)
 
 	// Read last, so that whatever wrote to the cluster before is among them.
 	s.Cluster = ""
@@ -169,7 +171,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	e.leftOnPools()
 	e.leftByPolicies()
 	e.leftOnNodes()
-	e.leftOnDeployments()
+	e.leftSurged(surged)
 	return e.findings, nil
 }
 

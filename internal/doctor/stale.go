@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -169,20 +168,29 @@ func (e *exam) leftOnNodes() {
 	}
 }
 
-func (e *exam) leftOnDeployments() {
+func (e *exam) listSurged(ctx context.Context) []drain.Surged {
 	if e.World == nil {
-		return
+		return nil
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(e.World.Deployments), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
-		d := e.World.Deployments[key]
-		by, from := drain.SurgedBy(d)
-		if by == "" || e.owned(by) {
+	surged, err := drain.ListSurged(ctx, e.api)
+	if err != nil {
+		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + e.Cluster.Name, Message: err.Error() + "; its surges were not checked", Remedy: "run it again"})
+	}
+	return surged
+}
+
+func (e *exam) leftSurged(surged []drain.Surged) {
+	for _, s := range surged {
+		if e.owned(s.By) {
 			continue
 		}
-		f := Finding{Check: CheckLeftover, Object: "Deployment " + key.String(), Message: "is surged by " + ownerless(fleet.Owner{UID: by})}
+		f := Finding{Check: CheckLeftover, Object: s.String(), Message: "is surged by " + ownerless(fleet.Owner{UID: s.By})}
 		if e.everywhere {
-			f.Repair = "set it back to " + from + " replicas, unless someone has scaled it since, and take the labels off"
-			f.repair = patiently(func(ctx context.Context) error { return drain.EndSurge(ctx, e.api, key, by) })
+			f.Repair = "take the labels off"
+			if s.From != "" {
+				f.Repair = fmt.Sprintf("set its %s back to %s, unless someone has scaled it since, and take the labels off", s.Field(), s.From)
+			}
+			f.repair = patiently(func(ctx context.Context) error { return drain.EndSurge(ctx, e.api, s.Scalable, s.By) })
 		} else {
 			f.Note, f.Message = true, "is surged by no removal of this namespace, and you may not list those of others"
 		}

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,8 +10,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/verdict"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 func (e *exam) stuckMachines() {
@@ -50,29 +53,30 @@ func (e *exam) stuckRemovals() {
 	}
 }
 
-// budgets finds those that would block the drain of any of the cluster's machines for good.
-func (e *exam) budgets() {
+func (e *exam) failedMachines() {
+	for _, m := range e.Cluster.Machines {
+		if m.Failure != nil && !m.Deleting {
+			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Message: "cannot be provisioned: " + text.Clip(m.Failure.Reason(), 500),
+				Remedy: "mend what the provider reports; or to try a new machine, nodeshed replace " + m.Name})
+		}
+	}
+}
+
+// budgets finds what would block the drain of any of the cluster's machines for good, by the plan's own verdicts.
+func (e *exam) budgets(ctx context.Context) {
 	if e.World == nil {
 		return
 	}
+	in := e.Input
+	in.Rehearsals = drain.Rehearse(ctx, e.api, e.World, e.Cluster.Machines)
 	found := map[string]Finding{}
-	for _, m := range e.Cluster.Machines {
-		node := e.World.NodeOf(m.MachineRef)
-		if node == nil {
-			continue
+	for _, pod := range plan.NeverEvicted(in) {
+		object := "budget " + strings.Join(pod.Budgets, ", ")
+		if len(pod.Budgets) == 0 {
+			object = pod.Owner.String()
 		}
-		for _, pod := range verdict.PodsOf(e.World, m, node) {
-			if pod.Handling != verdict.Evict {
-				continue
-			}
-			ruling, budgets := verdict.NewTally(e.World).Ask(pod), "budget "+strings.Join(pod.BudgetNames(), ", ")
-			if _, known := found[budgets]; ruling.Answer == verdict.Never && !known {
-				if verdict.SurgeFor(e.World, pod).Declined == "" {
-					ruling.Fix += "; or drain with --surge"
-				}
-				found[budgets] = Finding{Check: CheckBudget, Object: budgets, Remedy: ruling.Fix,
-					Message: fmt.Sprintf("pod %s on %s cannot be evicted: %s", pod.ID(), node.Name, ruling.Why)}
-			}
+		if _, known := found[object]; !known {
+			found[object] = Finding{Check: CheckBudget, Object: object, Remedy: pod.Fix, Message: fmt.Sprintf("pod %s on %s cannot be evicted: %s", pod.ID, pod.Node, pod.Why)}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(found)) {

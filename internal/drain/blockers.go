@@ -1,10 +1,11 @@
 package drain
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -13,9 +14,25 @@ import (
 
 const (
 	podsPerBlocker = 5
-	// stuckAfter is how long past its grace period a pod may linger before that is worth a word.
-	stuckAfter = 10 * time.Second
+	// operatorPatience is how long into a drain an operator may be at work on its pod before that is a blocker.
+	operatorPatience = 2 * time.Minute
+	// unansweredAfter is how long a request may go without an answer before that is a blocker.
+	unansweredAfter = 10 * time.Second
 )
+
+// The routine waits, from the least worth a word to the most.
+const (
+	rankSpared = iota + 1
+	rankStopping
+	rankOperator
+)
+
+// note keeps the first of the highest rank.
+func (t *Target) note(rank int, progress string) {
+	if rank > t.progressRank {
+		t.progressRank, t.Progress = rank, progress
+	}
+}
 
 // block files a pod under a blocker, one for each cause and object.
 func (t *Target) block(pod verdict.Pod, b v1.Blocker) {
@@ -28,49 +45,105 @@ func (t *Target) block(pod verdict.Pod, b v1.Blocker) {
 	}
 }
 
-func (p *Pass) budgeted(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
-	remedy := p.WayOut
-	if ruling.Fix != "" {
-		remedy = ruling.Fix + "; or " + remedy
-	}
-	if ruling.Answer == verdict.Never {
-		switch surge := verdict.SurgeFor(p.World, pod); {
-		case surge.Declined == "":
-			remedy = "to move it with no downtime, " + p.OfferSurge + "; or " + p.WayOut
-		case t.Settings.Surge:
-			ruling.Why += "; no surge: " + surge.Declined
-		}
-	}
-	t.block(pod, v1.Blocker{Cause: v1.CauseBudget, Object: strings.Join(pod.BudgetNames(), ","), Message: ruling.Why, Remedy: remedy})
+// ways joins the ways out that there are, the safest first.
+func ways(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(way string) bool { return way == "" }), "; or ")
 }
 
-func (p *Pass) refused(t *Target, pod verdict.Pod, err error) {
-	kind, name := p.World.OwnerOf(pod.Pod)
-	t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: fmt.Sprintf("%s %s/%s", kind, pod.Namespace, name),
-		Message: "the API server refused: " + text.Clip(err.Error(), 300), Remedy: "it is asked again; or " + p.WayOut})
-}
+func (p *Pass) override() string { return p.Edit("--disable-eviction") }
 
-func (p *Pass) terminating(t *Target, pod verdict.Pod) {
-	// The kubelet sets the grace period to zero once the containers have stopped.
-	stopped := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
-	overdue := pod.DeletionTimestamp.Add(stuckAfter)
-	switch {
-	case len(pod.Finalizers) > 0 && (stopped || p.Now.After(overdue)):
-		finalizer := pod.Finalizers[0]
-		t.block(pod, v1.Blocker{Cause: v1.CauseFinalizer, Object: finalizer, Message: "held by finalizer " + finalizer,
-			Remedy: fmt.Sprintf(`mend its controller; or in the workload cluster, kubectl patch pod %s -n %s --type=json -p '[{"op":"remove","path":"/metadata/finalizers/0"}]'%s`,
-				pod.Name, pod.Namespace, or(p.Abandon))})
-	case p.Now.After(overdue):
-		t.block(pod, v1.Blocker{Cause: v1.CausePodStuck, Object: t.Name, Message: "still terminating after its grace period",
-			Remedy: "look at the kubelet of " + t.Name + or(p.Abandon)})
-	default:
-		p.wakeAt(overdue)
-	}
-}
-
-func or(command string) string {
-	if command == "" {
+func (p *Pass) abandon() string {
+	if !p.MayAbandon {
 		return ""
 	}
-	return "; or " + command
+	return p.Edit("--drain-timeout 1s --on-timeout proceed")
+}
+
+func (p *Pass) stays(node *corev1.Node) bool {
+	return !p.Leaving.Has(node.Name) && !node.Spec.Unschedulable
+}
+
+func (p *Pass) operatorOf(pod verdict.Pod, ruling verdict.Ruling, a attempt) verdict.Operator {
+	return verdict.OperatorOf(p.World, pod, ruling, verdict.Rehearsals{p.World.OwnerOf(pod.Pod): verdict.DenialOf(a.refusal)}, p.stays)
+}
+
+// explain says why a pod that is to be evicted is still there, if there is more to it than a request on its way.
+func (p *Pass) explain(t *Target, pod verdict.Pod, ruling verdict.Ruling, a attempt) {
+	if a.forced || a.accepted {
+		p.explainAttempt(t, pod, a)
+		return
+	}
+	if ruling.Answer > verdict.Charged && pod.Replaced() {
+		p.ahead.Insert(pod.Budgets[0].UID)
+	}
+	operator := p.operatorOf(pod, ruling, a)
+	switch {
+	case operator.Part == verdict.Moves:
+		p.operated(t, pod, operator)
+	case verdict.DenialOf(a.refusal) != nil:
+		p.refused(t, pod, "the API server refused: "+operator.Why, operator.Fix)
+	case operator.Part == verdict.Cannot:
+		p.budgeted(t, pod, verdict.Ruling{Why: ruling.Why + "; " + operator.Why, Fix: operator.Fix})
+	case ruling.Answer > verdict.Charged:
+		p.budgeted(t, pod, ruling)
+	default:
+		p.explainAttempt(t, pod, a)
+	}
+}
+
+func (p *Pass) explainAttempt(t *Target, pod verdict.Pod, a attempt) {
+	switch deadline := a.sentAt.Add(unansweredAfter); {
+	case a.refusal != nil && a.forced:
+		t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.World.OwnerOf(pod.Pod).String(),
+			Message: "the API server refused to delete it: " + text.Clip(a.refusal.Error(), 300), Remedy: ways("mend what the message names", p.abandon())})
+	case a.refusal != nil:
+		p.refused(t, pod, "the API server refused: "+text.Clip(a.refusal.Error(), 300), "it is asked again")
+	case a.ignored:
+		p.refused(t, pod, "its eviction was accepted, and the pod is still there", "look for a webhook or a proxy that swallows evictions")
+	case a.busy && p.Now.After(deadline):
+		p.refused(t, pod, "the API server has not answered its eviction", "look for a webhook that hangs")
+	case a.busy:
+		p.wakeAt(deadline.Add(time.Millisecond))
+	}
+}
+
+func (p *Pass) budgeted(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
+	fix := ruling.Fix
+	switch surge := verdict.SurgeFor(p.World, pod); {
+	case ruling.Answer == verdict.Later:
+		fix = "wait for the pod before it to be replaced"
+	case ruling.Answer != verdict.Never:
+	case surge.Declined == "":
+		fix = "to move it with no downtime, " + p.Edit("--surge")
+	case t.Settings.Surge:
+		ruling.Why += "; no surge: " + surge.Declined
+	}
+	t.block(pod, v1.Blocker{Cause: v1.CauseBudget, Object: strings.Join(pod.BudgetNames(), ","), Message: ruling.Why, Remedy: ways(fix, p.override())})
+}
+
+func (p *Pass) refused(t *Target, pod verdict.Pod, message, fix string) {
+	t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.World.OwnerOf(pod.Pod).String(), Message: message, Remedy: ways(fix, p.override())})
+}
+
+// operated shows an operator's work as progress, until it has lasted.
+func (p *Pass) operated(t *Target, pod verdict.Pod, operator verdict.Operator) {
+	if deadline := t.Since.Add(operatorPatience); p.Now.Before(deadline) {
+		p.wakeAt(deadline)
+		t.note(rankOperator, "its operator is moving pod "+pod.ID()+": "+operator.Why)
+		return
+	}
+	t.block(pod, v1.Blocker{Cause: v1.CauseOperator, Object: p.World.OwnerOf(pod.Pod).String(), Message: "its operator has yet to move it: " + operator.Why,
+		Remedy: ways("wait, or look at that operator's status and log", "to kill the pod in the middle of whatever its operator is doing, "+p.override())})
+}
+
+func (p *Pass) awaited(t *Target, pod verdict.Pod) {
+	b := v1.Blocker{Cause: v1.CausePodRunning, Object: pod.Setting, Message: "still running, and " + pod.Why}
+	if pod.Setting == "" {
+		b.Remedy = ways("wait for it", "to delete every pod that is left, past its budget, "+p.Edit("--drain-timeout 1s --on-timeout delete-pods"))
+	} else {
+		b.Remedy = ways("wait for it", "to evict it, "+p.Edit(pod.Setting+"=false"))
+		// A mark may expire, which no watch reports.
+		p.wakeAt(p.Now.Add(slowRetry))
+	}
+	t.block(pod, b)
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -32,6 +33,8 @@ type changes struct {
 	UID          types.UID `json:"uid"`
 	Cordon       bool      `json:"cordon,omitempty"`
 	LoadBalancer bool      `json:"loadBalancer,omitempty"`
+	// ExcludedAt is when the node was taken out of load balancers.
+	ExcludedAt metav1.MicroTime `json:"excludedAt,omitzero"`
 }
 
 func changesOf(node *corev1.Node) (c changes) {
@@ -47,18 +50,34 @@ func CordonedBy(node *corev1.Node) (removal fleet.Owner, changed bool) {
 	return fleet.Owner{Name: made.Removal, UID: made.UID}, made.UID != "" || slices.ContainsFunc(node.Spec.Taints, ourTaint)
 }
 
-// Cordon makes a node unschedulable, taints it and takes it out of load
-// balancers. Called again, it puts back whatever has been stripped.
-// still is asked before any write, and after the node was read.
-func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, removal fleet.Owner, still func() error) error {
+// ExcludedAt returns when nodeshed took a node out of load balancers, if it did, and whether the node is out of them.
+func ExcludedAt(node *corev1.Node) (at time.Time, excluded bool) {
+	return changesOf(node).ExcludedAt.Time, metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
+}
+
+// Closure is how a node is to be closed.
+type Closure struct {
+	Removal fleet.Owner
+	// Exclude takes it out of load balancers too.
+	Exclude bool
+	Now     time.Time
+}
+
+// Cordon makes a node unschedulable and taints it. Called again, it puts back
+// whatever has been stripped. still is asked before any write, and after the node was read.
+func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, c Closure, still func() error) error {
 	want, made := node.DeepCopy(), changesOf(node)
-	made.Removal, made.UID = removal.Name, removal.UID
+	made.Removal, made.UID = c.Removal.Name, c.Removal.UID
 	if !want.Spec.Unschedulable {
 		want.Spec.Unschedulable, made.Cordon = true, true
 	}
-	if !metav1.HasLabel(want.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+	switch {
+	case c.Exclude && !metav1.HasLabel(want.ObjectMeta, corev1.LabelNodeExcludeBalancers):
 		metav1.SetMetaDataLabel(&want.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-		made.LoadBalancer = true
+		made.LoadBalancer, made.ExcludedAt = true, metav1.NewMicroTime(c.Now)
+	case !c.Exclude && made.LoadBalancer:
+		delete(want.Labels, corev1.LabelNodeExcludeBalancers)
+		made.LoadBalancer, made.ExcludedAt = false, metav1.MicroTime{}
 	}
 	if !slices.ContainsFunc(want.Spec.Taints, ourTaint) {
 		want.Spec.Taints = append(want.Spec.Taints, corev1.Taint{Key: verdict.TaintKey, Effect: corev1.TaintEffectNoSchedule})

@@ -10,6 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodeshed/nodeshed/internal/verdict"
 )
 
 // Outcome is what came of asking a pod to leave.
@@ -28,10 +31,7 @@ const (
 
 // Evict asks the Eviction API to remove this very pod, once.
 func Evict(ctx context.Context, api kubernetes.Interface, pod *corev1.Pod, grace *time.Duration) (Outcome, error) {
-	err := api.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: new(deleteOptions(pod, grace))}).
-		// client-go would sleep on Retry-After, ten times over.
-		MaxRetries(0).Do(ctx).Error()
+	err := eviction(api, pod, deleteOptions(pod, grace)).Do(ctx).Error()
 	switch {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		// Such a namespace takes no evictions, and all its pods are going anyway.
@@ -42,6 +42,13 @@ func Evict(ctx context.Context, api kubernetes.Interface, pod *corev1.Pod, grace
 	return outcomeOf(err)
 }
 
+func eviction(api kubernetes.Interface, pod *corev1.Pod, opts metav1.DeleteOptions) *rest.Request {
+	return api.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &opts}).
+		// client-go would sleep on Retry-After, ten times over.
+		MaxRetries(0)
+}
+
 // Delete removes this very pod, past its budgets.
 func Delete(ctx context.Context, api kubernetes.Interface, pod *corev1.Pod, grace *time.Duration) (Outcome, error) {
 	return outcomeOf(api.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, deleteOptions(pod, grace)))
@@ -49,6 +56,9 @@ func Delete(ctx context.Context, api kubernetes.Interface, pod *corev1.Pod, grac
 
 func outcomeOf(err error) (Outcome, error) {
 	switch {
+	case verdict.DenialOf(err) != nil:
+		// A webhook may deny with any code, 404 too.
+		return Failed, err
 	case err == nil, apierrors.IsNotFound(err):
 		return Accepted, nil
 	case apierrors.IsConflict(err):

@@ -2,42 +2,57 @@ package drain
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodeshed/nodeshed/internal/verdict"
+	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
 const (
 	parallelRequests = 16
 	requestTimeout   = time.Minute
-	firstRetry       = 500 * time.Millisecond
-	slowestRetry     = 10 * time.Second
+	// quickRetry follows one failure that may be a passing one. After that, a pod is asked for once in slowRetry, as kubectl does.
+	quickRetry = 500 * time.Millisecond
+	slowRetry  = 5 * time.Second
+	// slowestRetry bounds a Retry-After, and how long a cached budget is taken to be out of date.
+	slowestRetry = 10 * time.Second
 )
 
 // Evictor sends one removal's requests in the background, so that a slow
 // answer delays no deadline. What it remembers only saves requests: after a
 // restart, the cluster's state is enough.
 type Evictor struct {
-	ctx   context.Context
-	stop  context.CancelFunc
-	wake  func()
-	slots chan struct{}
+	ctx  context.Context
+	stop context.CancelFunc
+	wake func()
+	// Probes have slots of their own, so that they never delay an eviction that its budget allows.
+	slots, probeSlots chan struct{}
 
 	mu       sync.Mutex
 	attempts map[types.UID]*attempt
 	lanes    map[types.UID]*lane
+	departed []string
 }
 
+// attempt is what has come of the requests for one pod.
 type attempt struct {
-	busy, accepted, forced bool
-	failures               int
-	retryAt                time.Time
-	refusal                error
+	busy, forced bool
+	sentAt       time.Time
+	// accepted is set if the last request was, and ignored once the pod has been found running after that.
+	accepted, ignored bool
+	counted           bool
+	failures          int
+	// No request follows before retryAt, and no probe before probeAt.
+	retryAt, probeAt time.Time
+	refusal          error
 }
 
 // lane sends one budget's evictions one after another: side by side they
@@ -49,17 +64,26 @@ type lane struct {
 	// spentAt is the version of the budget whose allowance has been used.
 	spentAt string
 	retryAt time.Time
+	// quietUntil puts off probes while the budget is closed by our own last eviction.
+	quietUntil time.Time
 }
 
 // NewEvictor returns an Evictor that calls wake when an answer needs another look.
 func NewEvictor(life context.Context, wake func()) *Evictor {
 	ctx, stop := context.WithCancel(life)
-	return &Evictor{ctx: ctx, stop: stop, wake: wake, slots: make(chan struct{}, parallelRequests),
+	return &Evictor{ctx: ctx, stop: stop, wake: wake, slots: make(chan struct{}, parallelRequests), probeSlots: make(chan struct{}, parallelRequests),
 		attempts: map[types.UID]*attempt{}, lanes: map[types.UID]*lane{}}
 }
 
 // Stop drops every request that has not been answered.
 func (e *Evictor) Stop() { e.stop() }
+
+// Departed names the running pods that the Evictor has made leave, in order.
+func (e *Evictor) Departed() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clip(e.departed)
+}
 
 func (e *Evictor) attempt(pod verdict.Pod) attempt {
 	e.mu.Lock()
@@ -79,15 +103,27 @@ func (e *Evictor) spent(pod verdict.Pod, now time.Time) (bool, time.Time) {
 	if l == nil {
 		return false, time.Time{}
 	}
-	return l.busy > 0 || l.spentAt == budget.ResourceVersion && now.Before(l.retryAt), l.retryAt
+	return l.busy > 0 || (l.spentAt == budget.ResourceVersion && now.Before(l.retryAt)), l.retryAt
+}
+
+// nextProbe returns when a pod behind a closed budget is to be asked for.
+func (e *Evictor) nextProbe(pod verdict.Pod) time.Time {
+	at := e.attempt(pod).probeAt
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if l := e.lanes[pod.Budgets[0].UID]; l != nil && l.quietUntil.After(at) {
+		return l.quietUntil
+	}
+	return at
 }
 
 // request is one pod to ask to leave.
 type request struct {
 	pod   verdict.Pod
 	grace *time.Duration
-	// force deletes the pod; charged means that evicting it draws on its budget.
-	force, charged bool
+	// force deletes the pod. charged means that evicting it draws on its budget,
+	// and probe that the budget is expected to refuse, but a webhook may be listening.
+	force, charged, probe bool
 }
 
 func (e *Evictor) send(api kubernetes.Interface, r request) {
@@ -98,7 +134,8 @@ func (e *Evictor) send(api kubernetes.Interface, r request) {
 		a = &attempt{}
 		e.attempts[r.pod.UID] = a
 	}
-	a.busy, a.forced = true, r.force
+	repeat := a.accepted && !r.force
+	a.busy, a.forced, a.sentAt = true, r.force, time.Now()
 	l := &lane{}
 	if r.charged {
 		budget := r.pod.Budgets[0]
@@ -106,51 +143,96 @@ func (e *Evictor) send(api kubernetes.Interface, r request) {
 			e.lanes[budget.UID] = l
 		}
 		l = e.lanes[budget.UID]
-		l.spentAt, l.retryAt = budget.ResourceVersion, time.Now().Add(slowestRetry)
+		l.spentAt, l.retryAt, l.quietUntil = budget.ResourceVersion, a.sentAt.Add(slowestRetry), a.sentAt.Add(slowRetry)
 	}
 	l.busy++
 	go func() {
 		l.turn.Lock()
-		outcome, err := e.ask(api, r)
+		answer := e.ask(api, r, repeat)
 		l.turn.Unlock()
-		e.record(a, l, outcome, err)
+		e.record(r, a, l, answer, time.Now())
 		e.wake()
 	}()
 }
 
-func (e *Evictor) ask(api kubernetes.Interface, r request) (Outcome, error) {
+// answer is what came of a request. stillThere is set if the pod had outlived an earlier one that was accepted.
+type answer struct {
+	outcome    Outcome
+	err        error
+	stillThere bool
+}
+
+func (e *Evictor) ask(api kubernetes.Interface, r request, repeat bool) (a answer) {
 	ctx, cancel := context.WithTimeout(e.ctx, requestTimeout)
 	defer cancel()
 	if r.force {
 		// Not behind evictions, which may be what has hung.
-		return Delete(ctx, api, r.pod.Pod, r.grace)
+		a.outcome, a.err = Delete(ctx, api, r.pod.Pod, r.grace)
+		return a
 	}
-	e.slots <- struct{}{}
-	defer func() { <-e.slots }()
-	return Evict(ctx, api, r.pod.Pod, r.grace)
+	slots := e.slots
+	if r.probe {
+		slots = e.probeSlots
+	}
+	slots <- struct{}{}
+	defer func() { <-slots }()
+	if repeat {
+		// Only the cache may be behind. Evicting a StatefulSet's next pod would charge its budget before the UID is compared.
+		now, err := api.CoreV1().Pods(r.pod.Namespace).Get(ctx, r.pod.Name, metav1.GetOptions{})
+		if err != nil || now.UID != r.pod.UID || now.DeletionTimestamp != nil {
+			a.outcome, a.err = outcomeOf(err)
+			return a
+		}
+	}
+	a.outcome, a.err = Evict(ctx, api, r.pod.Pod, r.grace)
+	a.stillThere = repeat
+	return a
 }
 
-func (e *Evictor) record(a *attempt, l *lane, outcome Outcome, err error) {
+func (e *Evictor) record(r request, a *attempt, l *lane, got answer, now time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	l.busy--
-	a.busy, a.refusal = false, nil
-	switch outcome {
+	a.busy, a.refusal, a.accepted, a.ignored = false, nil, got.outcome == Accepted, got.stillThere && got.outcome == Accepted
+	a.probeAt = now.Add(slowRetry)
+	switch got.outcome {
 	case Accepted:
-		a.accepted = true
+		a.retryAt = now.Add(slowRetry)
+		if !a.counted && workload.Live(r.pod.Pod) && r.pod.Handling != verdict.Stop {
+			a.counted, e.departed = true, append(e.departed, r.pod.ID())
+		}
 	case Denied:
-		// A lane waits for its budget's next version. Other pods have only this to keep them from spinning on a stale cache.
-		if l.spentAt == "" {
-			a.retryAt = time.Now().Add(firstRetry)
+		// A lane waits for its budget's next version, and so does a probe. Other pods have only this to keep them from spinning on a stale cache.
+		if !r.charged && !r.probe {
+			a.fail(now, got.err)
 		}
 	case Outdated:
-		a.retryAt, l.spentAt = time.Now().Add(firstRetry), ""
+		a.fail(now, got.err)
+		l.spentAt = ""
 	case Failed:
-		wait := min(firstRetry<<min(a.failures, 8), slowestRetry)
-		if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
-			wait = max(wait, min(time.Duration(seconds)*time.Second, slowestRetry))
+		a.fail(now, got.err)
+		a.refusal, l.spentAt = got.err, ""
+		if r.probe || verdict.DenialOf(got.err) != nil {
+			a.retryAt = later(a.retryAt, now.Add(slowRetry))
 		}
-		a.failures++
-		a.retryAt, a.refusal, l.spentAt = time.Now().Add(wait), err, ""
 	}
+}
+
+// fail passes over a first failure quickly and quietly.
+func (a *attempt) fail(now time.Time, err error) {
+	a.failures++
+	a.retryAt = now.Add(quickRetry)
+	if a.failures > 1 {
+		a.retryAt, a.refusal = now.Add(slowRetry), err
+	}
+	if seconds, ok := apierrors.SuggestsClientDelay(err); ok && !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
+		a.retryAt = later(a.retryAt, now.Add(min(time.Duration(seconds)*time.Second, slowestRetry)))
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -15,20 +17,28 @@ import (
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-// Target is a node being drained. Run fills in the second half.
+// Target is a node being drained. Look fills in the second half.
 type Target struct {
 	verdict.Node
 	Settings policy.Settings
+	// Since is when its drain began.
+	Since time.Time
 	// Force deletes pods past their budgets. Overdue does so for every wave at once.
 	Force, Overdue bool
 	// Abandoned sends no more requests: the machine goes with what is left.
 	Abandoned bool
+	// Cancels is set if a timeout would undo the removal, and KeepUp if downtime is refused.
+	Cancels, KeepUp bool
 
 	// Left are the pods that keep the node from being drained.
 	Left     []verdict.Pod
 	Blockers []v1.Blocker
+	// Progress says what some of the other pods are doing, which is routine.
+	Progress string
 	// Overriding are the pods that are about to be deleted past a budget.
 	Overriding []verdict.Pod
+
+	progressRank int
 }
 
 // Pass is one look at a removal's nodes, and the requests that follow from it.
@@ -37,26 +47,36 @@ type Pass struct {
 	World   *workload.Snapshot
 	Evictor *Evictor
 	Removal fleet.Owner
+	// Leaving are the nodes that this or another removal is emptying.
+	Leaving sets.Set[string]
 	// Doomed are pods that their budgets still count, although they are going down with other machines.
 	Doomed []verdict.Pod
 	Now    time.Time
-	// These are the commands that remedies offer: to override budgets, to turn surging
-	// on, to delete pods that are left to complete, and to stop waiting for any pod.
-	WayOut, OfferSurge, StopAwaiting, Abandon string
+	// Edit returns the command that changes the removal by some flags.
+	Edit func(flags string) string
+	// MayAbandon is set if deleting the machine with its pods can be offered as a way out.
+	MayAbandon bool
 
 	// WakeAt is when to look again if no watch fires.
-	WakeAt   time.Time
+	WakeAt       time.Time
+	availability *verdict.Availability
+	// ahead are the budgets for which a recreated pod waits.
+	ahead    sets.Set[types.UID]
 	requests []request
 	surges   []verdict.Surge
+	minimums []minimum
+}
+
+// due is a pod whose wave has come.
+type due struct {
+	verdict.Pod
+	target *Target
 }
 
 // Look judges every pod of the targets, counting budgets across all of them. It changes nothing.
 func (p *Pass) Look(targets []*Target) {
-	type due struct {
-		verdict.Pod
-		target *Target
-	}
-	var queue []due
+	p.availability, p.ahead = verdict.NewAvailability(p.World, p.Leaving), sets.New[types.UID]()
+	var queue, all []due
 	for _, t := range targets {
 		pods := t.Judge(p.World, p.World.PodsOn(t.Name))
 		t.Left = slices.DeleteFunc(slices.Clone(pods), func(pod verdict.Pod) bool {
@@ -67,7 +87,12 @@ func (p *Pass) Look(targets []*Target) {
 			wave = slices.MinFunc(t.Left, func(a, b verdict.Pod) int { return a.Wave.Compare(b.Wave) }).Wave
 		}
 		for _, pod := range pods {
-			if pod.Handling != verdict.Leave && (t.Overdue || pod.Handling == verdict.Returns || pod.Wave == wave) {
+			if pod.Handling == verdict.Leave {
+				continue
+			}
+			all = append(all, due{pod, t})
+			// A DaemonSet's pod is asked to outlast the others, even when those are overdue.
+			if pod.Wave == wave || pod.Handling == verdict.Returns || (t.Overdue && pod.Handling != verdict.Stop) {
 				queue = append(queue, due{pod, t})
 			}
 		}
@@ -76,40 +101,80 @@ func (p *Pass) Look(targets []*Target) {
 		// A pod whose eviction keeps failing must not keep its budget from the others.
 		return cmp.Or(verdict.EvictionOrder(a.Pod, b.Pod), p.Evictor.attempt(a.Pod).failures-p.Evictor.attempt(b.Pod).failures)
 	})
+	spared := p.spared(all)
 	tally := verdict.NewTally(p.World)
 	tally.Spend(p.Doomed)
 	for _, d := range queue {
-		p.look(d.target, d.Pod, tally)
+		if spared.Has(d.UID) {
+			d.target.note(rankSpared, "pod "+d.ID()+" goes last, since a timeout could not give back what it loses")
+		} else {
+			p.look(d.target, d.Pod, tally)
+		}
 	}
+}
+
+// spared returns the pods that lose something by leaving, for as long as another pod may make the drain time out and be undone.
+func (p *Pass) spared(all []due) sets.Set[types.UID] {
+	if !slices.ContainsFunc(all, func(d due) bool { return d.target.Cancels }) {
+		return nil
+	}
+	spared, atRisk := sets.New[types.UID](), false
+	tally := verdict.NewTally(p.World)
+	slices.SortStableFunc(all, func(a, b due) int { return verdict.EvictionOrder(a.Pod, b.Pod) })
+	for _, d := range all {
+		if d.target.Force || !workload.Live(d.Pod.Pod) || d.Handling == verdict.Stop {
+			continue
+		}
+		ruling, attempt := tally.Ask(d.Pod), p.Evictor.attempt(d.Pod)
+		part := p.operatorOf(d.Pod, ruling, attempt).Part
+		loses := d.Handling == verdict.Evict && !d.Agent() && d.Loss(p.World, p.Leaving) != ""
+		switch {
+		case part == verdict.Moves:
+			// Its operator may be waiting for the other pods to leave.
+		case d.Handling == verdict.Await, ruling.Answer >= verdict.Short, part != verdict.NoPart:
+			atRisk = atRisk || d.target.Cancels
+		case loses && !attempt.busy && !attempt.accepted && attempt.refusal == nil:
+			spared.Insert(d.UID)
+		case !loses && ruling.Answer == verdict.Later:
+			atRisk = atRisk || d.target.Cancels
+		}
+	}
+	if !atRisk {
+		return nil
+	}
+	return spared
 }
 
 func (p *Pass) look(t *Target, pod verdict.Pod, tally *verdict.Tally) {
 	attempt := p.Evictor.attempt(pod)
+	force := t.Force || pod.Handling == verdict.Stop
+	// An override does not wait for what was asked before it.
+	pending := (attempt.busy || p.Now.Before(attempt.retryAt)) && (attempt.forced || !force)
+	if pending {
+		p.wakeAt(attempt.retryAt)
+	}
 	switch {
 	case t.Abandoned, t.Force && pod.Handling == verdict.Returns:
 		// It goes down with the machine.
 	case pod.DeletionTimestamp != nil:
-		p.terminating(t, pod)
-	case attempt.accepted, attempt.busy && (attempt.forced || !t.Force):
-		// The cache has yet to show it.
+		p.terminating(t, pod, attempt)
 	case pod.Handling == verdict.Await && !t.Overdue:
-		t.block(pod, v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why, Remedy: "wait for it; or to delete every pod that is left, past its budget, " + p.StopAwaiting})
-	case p.Now.Before(attempt.retryAt) && attempt.forced == t.Force:
-		p.wakeAt(attempt.retryAt)
-	case t.Force:
-		p.requests = append(p.requests, request{pod: pod, grace: t.Settings.GracePeriod, force: true})
+		p.awaited(t, pod)
+	case pending:
+		// Asking the shared tally would spend an allowance that another pod can use.
+		p.explain(t, pod, verdict.NewTally(p.World).Ask(pod), attempt)
+	case force:
+		p.requests = append(p.requests, request{pod: pod, grace: graceOf(t, pod), force: true})
 		if pod.Guarded() {
 			t.Overriding = append(t.Overriding, pod)
 		}
+		p.explainAttempt(t, pod, attempt)
 	default:
-		p.evict(t, pod, tally.Ask(pod))
-	}
-	if attempt.refusal != nil && pod.DeletionTimestamp == nil && !t.Abandoned {
-		p.refused(t, pod, attempt.refusal)
+		p.evict(t, pod, tally.Ask(pod), attempt)
 	}
 }
 
-func (p *Pass) evict(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
+func (p *Pass) evict(t *Target, pod verdict.Pod, ruling verdict.Ruling, attempt attempt) {
 	if pod.Handling == verdict.Returns {
 		// It goes down with the node, so its budget must be able to spare it.
 		if ruling.Answer > verdict.Charged {
@@ -119,23 +184,60 @@ func (p *Pass) evict(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
 		}
 		return
 	}
-	if wait := p.surgeWait(t, pod, ruling); wait != "" {
-		t.block(pod, v1.Blocker{Cause: v1.CauseBudget, Object: pod.BudgetNames()[0], Message: wait, Remedy: "see why the new pod is not ready; or " + p.WayOut})
+	if p.holdForSurge(t, pod, ruling) || p.holdForUptime(t, pod, ruling, attempt) {
 		return
 	}
+	r := request{pod: pod, grace: t.Settings.GracePeriod}
 	switch ruling.Answer {
 	case verdict.Free:
-		p.requests = append(p.requests, request{pod: pod, grace: t.Settings.GracePeriod})
+		p.requests = append(p.requests, r)
 	case verdict.Charged:
 		if spent, until := p.Evictor.spent(pod, p.Now); spent {
 			p.wakeAt(until)
-			p.budgeted(t, pod, verdict.Ruling{Why: "budget " + pod.BudgetNames()[0] + " is taking another pod first"})
+			ruling = verdict.Ruling{Answer: verdict.Later, Why: "budget " + pod.BudgetNames()[0] + " is taking another pod first"}
 		} else {
-			p.requests = append(p.requests, request{pod: pod, grace: t.Settings.GracePeriod, charged: true})
+			r.charged = true
+			p.requests = append(p.requests, r)
 		}
 	default:
-		p.budgeted(t, pod, ruling)
+		p.probe(r, ruling)
 	}
+	p.explain(t, pod, ruling, attempt)
+}
+
+// probe sends an eviction that the budget is expected to refuse. Webhooks hear of it first, and some operators have no other cue.
+func (p *Pass) probe(r request, ruling verdict.Ruling) {
+	// If the budget has just opened, a pod that is not recreated would use it up for good.
+	if !ruling.Closed || (!r.pod.Replaced() && p.ahead.Has(r.pod.Budgets[0].UID) && ruling.Answer != verdict.Never) {
+		return
+	}
+	if at := p.Evictor.nextProbe(r.pod); p.Now.Before(at) {
+		p.wakeAt(at)
+		return
+	}
+	r.probe = true
+	p.requests = append(p.requests, r)
+}
+
+// holdForUptime keeps a workload's last ready replica where downtime is refused. The plan found another, which has failed since.
+func (p *Pass) holdForUptime(t *Target, pod verdict.Pod, ruling verdict.Ruling, attempt attempt) bool {
+	if !t.KeepUp || ruling.Answer == verdict.Never || !p.availability.Exposed(pod) {
+		return false
+	}
+	// Evicting is the only way to have an operator move its pod, and the only way to learn whether it will.
+	if operator := verdict.OperatorOf(p.World, pod, ruling, nil, p.stays); (operator.Part == verdict.Moves && !operator.Restarts) || attempt.refusal != nil {
+		return false
+	}
+	owner := p.World.OwnerOf(pod.Pod).String()
+	remedy := "have a replica ready on another node"
+	if verdict.SurgeFor(p.World, pod).Declined == "" {
+		remedy += "; or " + p.Edit("--surge")
+	}
+	t.block(pod, v1.Blocker{Cause: v1.CauseDowntime, Object: owner, Message: owner + " has no ready replica on a node that stays, and downtime is refused",
+		Remedy: remedy + "; or to accept the downtime, " + p.Edit("--allow downtime")})
+	// No watch covers the other replicas.
+	p.wakeAt(p.Now.Add(slowRetry))
+	return true
 }
 
 // Act sends the requests that Look decided on.

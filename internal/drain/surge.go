@@ -7,48 +7,64 @@ import (
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-// A surge is recorded on its Deployment, in the write that makes it. These are
-// labels because a Deployment's annotations are copied to its ReplicaSets for good.
-const (
-	surgedByLabel   = "nodeshed.io/surged-by"
-	surgedFromLabel = "nodeshed.io/surged-from"
-	surgedToLabel   = "nodeshed.io/surged-to"
-)
+// minimum is an autoscaler to hold at a surge's count, or it would take the new pod away again.
+type minimum struct {
+	scaler Scalable
+	to     int32
+}
 
-// surgeWait starts a surge if the pod needs one, and says what the pod waits for if that is a surge.
-func (p *Pass) surgeWait(t *Target, pod verdict.Pod, ruling verdict.Ruling) string {
+// holdForSurge starts a surge if the pod needs one, and reports whether the pod waits for one.
+func (p *Pass) holdForSurge(t *Target, pod verdict.Pod, ruling verdict.Ruling) bool {
 	d := p.World.DeploymentOf(pod.Pod)
-	if d == nil || !pod.Guarded() {
+	if d == nil || !workload.Live(pod.Pod) || !(pod.Guarded() || t.Settings.Surge) {
+		return false
+	}
+	wait := p.surgeWait(t, d, pod, ruling)
+	if wait == "" {
+		return false
+	}
+	b := v1.Blocker{Cause: v1.CauseDowntime, Object: deployment(d).String(), Message: deployment(d).String() + " " + wait,
+		Remedy: ways("see why the new pod is not ready", "to accept the downtime, "+p.Edit("--surge=false"))}
+	if pod.Guarded() && ruling.Answer > verdict.Charged {
+		b.Cause, b.Object, b.Remedy = v1.CauseBudget, pod.BudgetNames()[0], ways("see why the new pod is not ready", p.override())
+	} else if by := d.Labels[surgedByLabel]; by != "" && by != string(p.Removal.UID) {
+		b.Remedy = ways("wait for that removal, or run nodeshed doctor if there is none", p.override())
+	}
+	t.block(pod, b)
+	return true
+}
+
+func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, ruling verdict.Ruling) string {
+	by := types.UID(d.Labels[surgedByLabel])
+	if by != "" && by != p.Removal.UID {
+		// Its extra replica is on loan, and may be taken back at any moment.
+		return "is surged by another removal, which goes first"
+	}
+	if !t.Settings.Surge {
 		return ""
 	}
-	name := "Deployment " + d.Namespace + "/" + d.Name
-	switch by := types.UID(d.Labels[surgedByLabel]); {
-	case by == p.Removal.UID && ruling.Answer > verdict.Charged && t.Settings.Surge:
-		return fmt.Sprintf("%s is surged from %s to %s replicas, and the new pod is not ready yet", name, d.Labels[surgedFromLabel], d.Labels[surgedToLabel])
-	case by == p.Removal.UID:
-		return ""
+	exposed := p.availability.Exposed(pod)
+	switch {
 	case by != "":
-		// Its allowance is on loan, and may be taken back at any moment.
-		return name + " is surged by another removal, which goes first"
-	case !t.Settings.Surge:
-		return ""
-	case d.Status.ObservedGeneration < d.Generation || d.Status.Replicas > ptr.Deref(d.Spec.Replicas, 1) && d.Status.UpdatedReplicas == d.Status.Replicas:
+		return p.surgeUnderWay(d, exposed || ruling.Answer > verdict.Charged)
+	case (pod.Guarded() || exposed) && unsettled(d):
 		// The budget may still count a pod that the end of a surge is taking away.
-		return name + " has yet to settle at its replica count"
-	case ruling.Answer != verdict.Never:
+		return "has yet to settle at its replica count"
+	case ruling.Answer != verdict.Never && !exposed:
 		return ""
 	}
 	surge := verdict.SurgeFor(p.World, pod)
@@ -58,60 +74,99 @@ func (p *Pass) surgeWait(t *Target, pod verdict.Pod, ruling verdict.Ruling) stri
 	if !slices.ContainsFunc(p.surges, func(s verdict.Surge) bool { return s.Deployment == d }) {
 		p.surges = append(p.surges, surge)
 	}
-	return name + " is being surged"
+	return "is being surged"
 }
 
-// SurgedBy returns the removal that has added replicas to a Deployment, if one has, and the count before that.
-func SurgedBy(d *appsv1.Deployment) (removal types.UID, from string) {
-	return types.UID(d.Labels[surgedByLabel]), d.Labels[surgedFromLabel]
+func unsettled(d *appsv1.Deployment) bool {
+	shrinking := d.Status.Replicas > ptr.Deref(d.Spec.Replicas, 1) && d.Status.UpdatedReplicas == d.Status.Replicas
+	return shrinking || d.Status.ObservedGeneration < d.Generation
+}
+
+func (p *Pass) surgeUnderWay(d *appsv1.Deployment, needed bool) string {
+	surged := fmt.Sprintf("is surged from %s to %s replicas", d.Labels[surgedFromLabel], d.Labels[surgedToLabel])
+	to, _ := strconv.ParseInt(d.Labels[surgedToLabel], 10, 32) // a mere claim has none
+	for _, hpa := range p.World.AutoscalersOf(d) {
+		if ptr.Deref(hpa.Spec.MinReplicas, 1) < int32(to) {
+			m := minimum{scalerOf(hpa), int32(to)}
+			if !slices.Contains(p.minimums, m) {
+				p.minimums = append(p.minimums, m)
+			}
+			return fmt.Sprintf("%s, and the minimum of %s has yet to follow", surged, m.scaler)
+		}
+	}
+	if !needed {
+		return ""
+	}
+	if pending := verdict.Unschedulable(p.World, func(pod *corev1.Pod) bool { return p.World.DeploymentOf(pod) == d }); pending != "" {
+		return surged + ", and " + pending
+	}
+	return surged + ", and the new pod is not ready yet"
 }
 
 // Surges lists the surges that Act starts.
 func (p *Pass) Surges() []verdict.Surge { return p.surges }
 
+// Scales reports whether Act writes to a Deployment or its autoscaler.
+func (p *Pass) Scales() bool { return len(p.surges)+len(p.minimums) > 0 }
+
+// startSurges raises only the Deployment at first. That write is the surge's record, from which the next pass raises the autoscaler.
 func (p *Pass) startSurges(ctx context.Context) error {
 	for _, s := range p.surges {
-		want := s.Deployment.DeepCopy()
-		from := ptr.Deref(want.Spec.Replicas, 1)
-		want.Spec.Replicas = new(from + s.By)
-		want.Labels = labels.Merge(want.Labels, labels.Set{
-			surgedByLabel: string(p.Removal.UID), surgedFromLabel: strconv.Itoa(int(from)), surgedToLabel: strconv.Itoa(int(from + s.By)),
-		})
-		if err := patchDeployment(ctx, p.API, s.Deployment, want); err != nil {
+		if err := countOf(s.Deployment).raise(ctx, p.API, p.Removal.UID, ptr.Deref(s.Deployment.Spec.Replicas, 1)+s.By); err != nil {
+			return err
+		}
+	}
+	for _, m := range p.minimums {
+		c, err := m.scaler.read(ctx, p.API)
+		if err == nil && c.Labels[surgedToLabel] == "" && ptr.Deref(c.value(), 0) < m.to {
+			err = c.raise(ctx, p.API, p.Removal.UID, m.to)
+		}
+		if client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// ClaimSurges names the removal on each Deployment that it might surge for a node, for EndSurges to take back.
-func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, node verdict.Node, removal fleet.Owner) error {
+// ClaimSurges names the removal on all that it might surge for a node, for EndSurges to take back.
+func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, node verdict.Node, leaving sets.Set[string], removal fleet.Owner) error {
+	availability := verdict.NewAvailability(world, leaving)
 	for _, pod := range node.Judge(world, world.PodsOn(node.Name)) {
-		cached := world.DeploymentOf(pod.Pod)
-		if cached == nil || !pod.Guarded() {
+		d := world.DeploymentOf(pod.Pod)
+		if d == nil {
 			continue
 		}
-		d, err := api.AppsV1().Deployments(cached.Namespace).Get(ctx, cached.Name, metav1.GetOptions{})
-		if err == nil && d.Labels[surgedByLabel] == "" {
-			want := d.DeepCopy()
-			metav1.SetMetaDataLabel(&want.ObjectMeta, surgedByLabel, string(removal.UID))
-			err = patchDeployment(ctx, api, d, want)
+		scalers := scalersOf(world, d)
+		if !pod.Guarded() && !availability.Exposed(pod) && len(scalers) == 0 {
+			continue
 		}
-		// Where this is denied, so is a surge.
-		if client.IgnoreNotFound(err) != nil && !again.Denied(err) {
-			return err
+		for _, s := range append(scalers, deployment(d)) {
+			c, err := s.read(ctx, api)
+			if err == nil && c.Labels[surgedByLabel] == "" {
+				err = c.claim(ctx, api, removal.UID)
+			}
+			// Where this is denied, so is a surge.
+			if client.IgnoreNotFound(err) != nil && !again.Denied(err) {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// EndSpentSurges restores each Deployment of the removal's that has no pod left on the nodes.
+// EndSpentSurges restores each Deployment of the removal's that has no pod left on the nodes, after its autoscaler.
 func EndSpentSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, removal fleet.Owner, nodes []string) error {
 	for _, d := range world.Deployments {
 		if d.Labels[surgedByLabel] != string(removal.UID) || hasPodOn(world, d, nodes) {
 			continue
 		}
-		if err := endSurge(ctx, api, d); err != nil {
+		for _, s := range scalersOf(world, d) {
+			// Where reading it is denied, it was never raised.
+			if err := EndSurge(ctx, api, s, removal.UID); err != nil && !again.Denied(err) {
+				return err
+			}
+		}
+		if err := countOf(d).restore(ctx, api); err != nil {
 			return err
 		}
 	}
@@ -129,49 +184,36 @@ func hasPodOn(world *workload.Snapshot, d *appsv1.Deployment, nodes []string) bo
 	return false
 }
 
-// EndSurges restores every Deployment that the removal has surged, whatever a cache shows.
+// EndSurges restores all that the removal has surged, whatever a cache shows.
 func EndSurges(ctx context.Context, api kubernetes.Interface, removal fleet.Owner) error {
-	list, err := api.AppsV1().Deployments("").List(ctx, metav1.ListOptions{LabelSelector: labels.Set{surgedByLabel: string(removal.UID)}.String()})
-	if err != nil {
-		return fmt.Errorf("listing surged Deployments: %w", err)
+	counts, err := listCounts(ctx, api, surgedByLabel+"="+string(removal.UID))
+	for i := 0; i < len(counts) && err == nil; i++ {
+		err = counts[i].restore(ctx, api)
 	}
-	for i := range list.Items {
-		if err := endSurge(ctx, api, &list.Items[i]); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
-// EndSurge restores one Deployment, if that removal has surged it.
-func EndSurge(ctx context.Context, api kubernetes.Interface, key types.NamespacedName, removal types.UID) error {
-	d, err := api.AppsV1().Deployments(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
-	if err != nil || d.Labels[surgedByLabel] != string(removal) {
+// EndSurge restores one object, if that removal has surged it.
+func EndSurge(ctx context.Context, api kubernetes.Interface, s Scalable, removal types.UID) error {
+	c, err := s.read(ctx, api)
+	if err != nil || c.Labels[surgedByLabel] != string(removal) {
 		return client.IgnoreNotFound(err)
 	}
-	return endSurge(ctx, api, d)
+	return c.restore(ctx, api)
 }
 
-// endSurge leaves the count alone if someone else has set it meanwhile.
-func endSurge(ctx context.Context, api kubernetes.Interface, d *appsv1.Deployment) error {
-	want := d.DeepCopy()
-	from, err := strconv.ParseInt(d.Labels[surgedFromLabel], 10, 32)
-	if err == nil && strconv.Itoa(int(ptr.Deref(d.Spec.Replicas, 1))) == d.Labels[surgedToLabel] {
-		want.Spec.Replicas = new(int32(from))
-	}
-	for _, key := range []string{surgedByLabel, surgedFromLabel, surgedToLabel} {
-		delete(want.Labels, key)
-	}
-	return patchDeployment(ctx, api, d, want)
+// Surged is an object that a removal has raised. From is its count before that.
+type Surged struct {
+	Scalable
+	By   types.UID
+	From string
 }
 
-func patchDeployment(ctx context.Context, api kubernetes.Interface, from, to *appsv1.Deployment) error {
-	patch, err := client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{}).Data(to)
-	if err == nil {
-		_, err = api.AppsV1().Deployments(from.Namespace).Patch(ctx, from.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+// ListSurged returns all that any removal has surged, autoscalers first.
+func ListSurged(ctx context.Context, api kubernetes.Interface) (all []Surged, err error) {
+	counts, err := listCounts(ctx, api, surgedByLabel)
+	for _, c := range counts {
+		all = append(all, Surged{c.id(), types.UID(c.Labels[surgedByLabel]), c.Labels[surgedFromLabel]})
 	}
-	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("scaling Deployment %s/%s: %w", from.Namespace, from.Name, err)
-	}
-	return nil
+	return all, err
 }

@@ -27,6 +27,10 @@ func AttachedVolumes(world *workload.Snapshot, node *corev1.Node) []Volume {
 			kept.Insert(v.Name)
 		}
 	}
+	return attachedTo(world, node, kept)
+}
+
+func attachedTo(world *workload.Snapshot, node *corev1.Node, kept sets.Set[string]) []Volume {
 	attached := map[string]string{}
 	for _, a := range node.Status.VolumesAttached {
 		attached[volumeNamed(world, a.Name)] = ""
@@ -44,8 +48,8 @@ func AttachedVolumes(world *workload.Snapshot, node *corev1.Node) []Volume {
 	var volumes []Volume
 	for _, name := range slices.Sorted(maps.Keys(attached)) {
 		v := Volume{Name: name, Problem: attached[name]}
-		if pv := world.Volumes[name]; pv != nil && pv.Spec.ClaimRef != nil {
-			v.Claim = pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name
+		if pv := world.Volumes[name]; pv != nil {
+			v.Claim = workload.ClaimName(pv)
 		}
 		if !kept.Has(name) {
 			volumes = append(volumes, v)

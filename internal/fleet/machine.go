@@ -56,6 +56,11 @@ type Failure struct {
 	OutOfResources bool
 }
 
+// Reason quotes the provider.
+func (f *Failure) Reason() string {
+	return strings.TrimSuffix(f.Code+": "+f.Message, ": ")
+}
+
 // Mark makes a machine the first to go at its pool's next scale-down. nodeshed never writes one.
 type Mark struct {
 	// What is the annotation, as people would look for it.

@@ -1,215 +1,222 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
+	"math"
 	"slices"
-	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	resourcehelpers "k8s.io/component-helpers/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	volumehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-// amounts are resources in thousandths.
-type amounts map[corev1.ResourceName]int64
-
-// host is a node that stays, as the simulation fills it.
-type host struct {
-	*corev1.Node
-	free amounts
+// needsRoom reports whether another pod starts in this one's place, on a node that the scheduler picks.
+func (e *entry) needsRoom() bool {
+	leaves := e.Handling == verdict.Evict || (e.Handling == verdict.Await && !e.completes())
+	return leaves && e.Replaced() && workload.Live(e.Pod.Pod) && !e.Agent()
 }
 
-// mover is a pod that needs a new node.
-type mover struct {
-	*corev1.Pod
-	needs amounts
-	// hosts are those that its selectors, tolerations and volumes allow.
-	hosts   []*host
-	refused map[string]int
-}
-
-// guardCapacity places the pods on the nodes that stay, after those that
-// other removals are moving and those that have no node yet.
-func (p *planner) guardCapacity() {
-	if p.World == nil {
+// place plays the drain, after the pods that other removals are moving and those that have no node yet.
+func (p *planner) place(entries []*entry) {
+	inService := slices.ContainsFunc(p.targets, func(t target) bool { return t.node != nil && !t.node.Spec.Unschedulable })
+	if !inService && !slices.ContainsFunc(entries, (*entry).needsRoom) {
 		return
 	}
-	leaving := sets.New[string]()
-	var ours, theirs []verdict.Pod
+	s, own := p.scenario(entries)
+	outlooks := placement.Foresee(s)
+	for i, e := range own {
+		e.room = outlooks[i]
+	}
+	p.displaced = p.findDisplaced(s.Moves[len(own):], outlooks[len(own):])
+}
+
+// scenario returns the drain to play. Its first moves are those of own.
+func (p *planner) scenario(entries []*entry) (s placement.Scenario, own []*entry) {
+	s = placement.Scenario{World: p.World, Quick: p.quick}
+	nodes := map[types.UID]string{}
 	for _, t := range p.targets {
 		if t.node != nil {
-			leaving.Insert(t.node.Name)
-			ours = append(ours, t.pods...)
+			nodes[t.UID] = t.node.Name
 		}
 	}
-	if !slices.ContainsFunc(ours, p.needsRoom) {
-		return
-	}
-	for _, m := range p.Cluster.Machines {
-		if _, claimed := p.claims[m.UID]; (claimed || m.Deleting) && !p.isTarget(m) {
-			if node := p.World.NodeOf(m.MachineRef); node != nil {
-				leaving.Insert(node.Name)
-				theirs = append(theirs, verdict.PodsOf(p.World, m, node)...)
+	for i, machines := range p.batches() {
+		s.Batches = append(s.Batches, nil)
+		for _, m := range machines {
+			if node, ok := nodes[m.UID]; ok {
+				s.Batches[i] = append(s.Batches[i], placement.Target{Node: node, Deleted: p.Spec.Action != v1.ActionDrain, Replaced: p.Spec.Action == v1.ActionReplace})
 			}
 		}
 	}
+	s.Batches[0] = append(s.Batches[0], p.othersNodes()...)
 
-	for _, unscheduled := range p.World.PodsOn("") {
-		theirs = append(theirs, verdict.Pod{Pod: unscheduled, Handling: verdict.Evict})
-	}
-
-	hosts, neighbours := p.hosts(leaving), newNeighbours(p.World, leaving)
-	for _, m := range p.movers(theirs, hosts) {
-		m.place(neighbours)
-	}
-	homeless, why := map[string]int{}, map[string]string{}
-	for _, m := range p.movers(ours, hosts) {
-		if !m.place(neighbours) {
-			kind, name := p.World.OwnerOf(m.Pod)
-			owner := fmt.Sprintf("%s %s/%s", kind, m.Namespace, name)
-			homeless[owner]++
-			why[owner] = m.shortage()
+	gates := map[types.UID]*placement.Gate{}
+	for _, e := range entries {
+		if p.leaves(e) && workload.Live(e.Pod.Pod) {
+			own = append(own, e)
+			s.Moves = append(s.Moves, placement.Move{Pod: e.Pod.Pod, Recreated: e.needsRoom(), Held: e.held(), Gate: gateOf(e, gates)})
 		}
 	}
-	for _, owner := range slices.Sorted(maps.Keys(homeless)) {
-		p.refuse(v1.GuardCapacity, "no node that stays can take %s of %s (%s); add room first", text.Count(homeless[owner], "pod"), owner, why[owner])
+	s.Moves = append(s.Moves, p.othersMoves()...)
+	return s, own
+}
+
+// gateOf returns the one gate of a pod's surge or budget.
+func gateOf(e *entry, gates map[types.UID]*placement.Gate) *placement.Gate {
+	var key types.UID
+	var gate placement.Gate
+	switch {
+	case e.surged() && e.ruling.Answer == verdict.Never:
+		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Allowed: 1 - int(e.surge.By), Surge: int(e.surge.By), Credit: 1}
+	case e.surged():
+		// One ready pod elsewhere lets them all go.
+		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Surge: int(e.surge.By), Credit: math.MaxInt16}
+	case e.operator.Part == verdict.NoPart && (e.ruling.Answer == verdict.Charged || e.ruling.Answer == verdict.Later):
+		key, gate = e.Budgets[0].UID, placement.Gate{Allowed: max(int(e.Budgets[0].Status.DisruptionsAllowed), 1)}
+	default:
+		return nil
 	}
+	if gates[key] == nil {
+		gates[key] = &gate
+	}
+	return gates[key]
 }
 
-func (p *planner) needsRoom(pod verdict.Pod) bool {
-	return pod.Handling == verdict.Evict && pod.Replaced() && pod.DeletionTimestamp == nil &&
-		!verdict.Finished(pod.Pod) && verdict.LocalVolume(p.World, pod.Pod) == ""
+func (p *planner) othersNodes() (nodes []placement.Target) {
+	for _, t := range p.others {
+		// They are left in place: nothing says that they are gone before these pods need a node.
+		nodes = append(nodes, placement.Target{Node: t.node.Name})
+	}
+	return nodes
 }
 
-func (p *planner) hosts(leaving sets.Set[string]) []*host {
-	var hosts []*host
-	for _, name := range slices.Sorted(maps.Keys(p.World.Nodes)) {
-		node := p.World.Nodes[name]
-		if leaving.Has(name) || node.Spec.Unschedulable || workload.Readiness(node) != corev1.ConditionTrue {
+func (p *planner) othersMoves() (moves []placement.Move) {
+	for _, t := range p.others {
+		for _, pod := range t.pods {
+			if pod.Handling == verdict.Evict && workload.Live(pod.Pod) {
+				moves = append(moves, placement.Move{Pod: pod.Pod, Recreated: pod.Replaced() && !pod.Agent(), Foreign: true})
+			}
+		}
+	}
+	for _, pod := range p.waitingPods() {
+		moves = append(moves, placement.Move{Pod: pod, Waiting: true, Recreated: true, Foreign: true})
+	}
+	return moves
+}
+
+// waitingPods returns those that need a node already: unscheduled ones, and terminating ones whose successor is still to come.
+func (p *planner) waitingPods() (waiting []*corev1.Pod) {
+	missing := map[workload.Owner]int32{}
+	for _, node := range slices.Sorted(maps.Keys(p.World.Pods)) {
+		if node != "" && !slices.ContainsFunc(p.World.Pods[node], func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
 			continue
 		}
-		h := &host{Node: node, free: amountsOf(node.Status.Allocatable)}
-		for _, pod := range p.World.Pods[name] {
-			if pod.DeletionTimestamp == nil && !verdict.Finished(pod) {
-				h.take(requests(pod))
+		for _, pod := range p.World.PodsOn(node) {
+			if node == "" && workload.Live(pod) && len(pod.Spec.SchedulingGates) == 0 && !workload.ControlledBy(pod, "DaemonSet") {
+				waiting = append(waiting, pod)
+			}
+			if pod.DeletionTimestamp == nil || workload.Finished(pod) {
+				continue
+			}
+			owner := p.World.OwnerOf(pod)
+			if _, known := missing[owner]; !known {
+				missing[owner] = p.missingReplicas(pod, owner)
+			}
+			if missing[owner]--; missing[owner] >= 0 {
+				waiting = append(waiting, pod)
 			}
 		}
-		hosts = append(hosts, h)
 	}
-	return hosts
+	return waiting
 }
 
-// movers returns the pods that need room, the hardest to place first.
-func (p *planner) movers(pods []verdict.Pod, hosts []*host) []*mover {
-	var movers []*mover
-	for _, pod := range pods {
-		if !p.needsRoom(pod) {
-			continue
-		}
-		m := &mover{Pod: pod.Pod, needs: requests(pod.Pod), refused: map[string]int{}}
-		affinity, volumes := nodeaffinity.GetRequiredNodeAffinity(pod.Pod), p.World.VolumesOf(pod.Pod)
-		for _, h := range hosts {
-			if why := h.excludes(pod.Pod, affinity, volumes); why != "" {
-				m.refused[why]++
-			} else {
-				m.hosts = append(m.hosts, h)
+// missingReplicas returns how many pods a terminating pod's workload has yet to create.
+func (p *planner) missingReplicas(pod *corev1.Pod, owner workload.Owner) int32 {
+	var object metav1.Object
+	var wanted *int32
+	if d := p.World.DeploymentOf(pod); d != nil {
+		object, wanted = d, d.Spec.Replicas
+	} else if set := p.World.StatefulSets[owner.NamespacedName]; set != nil && owner.Kind == "StatefulSet" {
+		object, wanted = set, set.Spec.Replicas
+	}
+	if object == nil || object.GetDeletionTimestamp() != nil {
+		return 0
+	}
+	return ptr.Deref(wanted, 1) - count(p.World.PodsOf(owner), workload.Live)
+}
+
+// shortage is some pods of a workload that find no node.
+type shortage struct {
+	pods int
+	why  string
+}
+
+// findDisplaced returns the waiting pods that would have found a node, were it not for this removal.
+func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Outlook) map[string]shortage {
+	homeless := func(outlooks []placement.Outlook) map[string]shortage {
+		found := map[string]shortage{}
+		for i, o := range outlooks {
+			if owner := p.World.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !(o.Tied && p.Spec.Action == v1.ActionDrain) {
+				found[owner] = shortage{found[owner].pods + 1, o.Why}
 			}
 		}
-		movers = append(movers, m)
+		return found
 	}
-	slices.SortStableFunc(movers, func(a, b *mover) int {
-		return cmp.Or(cmp.Compare(len(a.hosts), len(b.hosts)),
-			cmp.Compare(b.needs[corev1.ResourceCPU], a.needs[corev1.ResourceCPU]),
-			cmp.Compare(b.needs[corev1.ResourceMemory], a.needs[corev1.ResourceMemory]))
-	})
-	return movers
-}
-
-func (h *host) excludes(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffinity, volumes []*corev1.PersistentVolume) string {
-	if matches, _ := affinity.Match(h.Node); !matches {
-		return "outside its node selector or affinity"
+	displaced := homeless(outlooks)
+	if len(displaced) == 0 {
+		return nil
 	}
-	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
-	if _, found := schedulinghelpers.FindMatchingUntoleratedTaint(logr.Discard(), h.Spec.Taints, pod.Spec.Tolerations, hard, true); found {
-		return "with a taint that it does not tolerate"
-	}
-	for _, v := range volumes {
-		// Older volumes carry their zones in a label, joined by two underscores.
-		zones, zoned := v.Labels[corev1.LabelTopologyZone]
-		if volumehelpers.CheckNodeAffinity(v, h.Labels) != nil ||
-			zoned && !slices.Contains(strings.Split(zones, "__"), h.Labels[corev1.LabelTopologyZone]) {
-			return "outside its volume's zone"
+	anyway := homeless(placement.Foresee(placement.Scenario{World: p.World, Batches: [][]placement.Target{p.othersNodes()}, Moves: moves, Quick: true}))
+	for owner, s := range displaced {
+		if s.pods -= anyway[owner].pods; s.pods > 0 {
+			displaced[owner] = s
+		} else {
+			delete(displaced, owner)
 		}
 	}
-	return ""
+	return displaced
 }
 
-// place puts the pod on the host that it leaves the least CPU on, which keeps the larger gaps for others.
-func (m *mover) place(neighbours *neighbours) bool {
-	forbidden := neighbours.forbidden(m.Pod)
-	var best *host
-	for _, h := range m.hosts {
-		switch short := h.lacks(m.needs); {
-		case short != "":
-			m.refused["short of "+string(short)]++
-		case forbidden.contains(h.Node):
-			m.refused["ruled out by anti-affinity"]++
-		case best == nil || h.free[corev1.ResourceCPU] < best.free[corev1.ResourceCPU]:
-			best = h
+// waitsForItsNode reports whether the pod can run only on nodes that are drained for maintenance, which no room elsewhere would change.
+func (p *planner) waitsForItsNode(e *entry) bool {
+	return p.Spec.Action == v1.ActionDrain && e.room.Tied && e.room.Fate == placement.NoRoom
+}
+
+func (p *planner) guardCapacity(entries []*entry) {
+	short := map[string]shortage{}
+	maps.Copy(short, p.displaced)
+	for _, e := range entries {
+		// A pod on a local volume is lost with it, whatever room there is.
+		if owner := e.owner.String(); e.room.Fate == placement.NoRoom && e.volume == "" && !p.waitsForItsNode(e) {
+			short[owner] = shortage{short[owner].pods + 1, e.room.Why}
 		}
 	}
-	if best != nil {
-		best.take(m.needs)
-		neighbours.add(m.Pod, best.Node)
+	for _, owner := range slices.Sorted(maps.Keys(short)) {
+		p.refuse(v1.GuardCapacity, "no node that stays can take %s of %s (%s); add room first", text.Count(short[owner].pods, "pod"), owner, short[owner].why)
 	}
-	return best != nil
 }
 
-func (m *mover) shortage() string {
-	var parts []string
-	for _, why := range slices.Sorted(maps.Keys(m.refused)) {
-		parts = append(parts, text.Count(m.refused[why], "node")+" "+why)
+// preemption warns that a pod which finds no room may take another's.
+func (p *planner) preemption(e *entry) string {
+	if priority := schedulinghelpers.PodPriority(e.Pod.Pod); ptr.Deref(e.Spec.PreemptionPolicy, "") == corev1.PreemptNever || priority <= p.lowestPriority() {
+		return ""
 	}
-	wanted := resourcehelpers.PodRequests(m.Pod, resourcehelpers.PodResourcesOptions{})
-	return fmt.Sprintf("each requests %s cpu and %s memory; %s", wanted.Cpu(), wanted.Memory(), cmp.Or(strings.Join(parts, ", "), "no schedulable node is left"))
+	return "; it may preempt pods of lower priority, which is not modelled"
 }
 
-func (h *host) lacks(needs amounts) (first corev1.ResourceName) {
-	for name, amount := range needs {
-		if amount > 0 && amount > h.free[name] && (first == "" || name < first) {
-			first = name
+func lowestPriority(world *workload.Snapshot) int32 {
+	lowest := int32(math.MaxInt32)
+	for _, pods := range world.Pods {
+		for _, pod := range pods {
+			lowest = min(lowest, schedulinghelpers.PodPriority(pod))
 		}
 	}
-	return first
-}
-
-func (h *host) take(needs amounts) {
-	for name, amount := range needs {
-		h.free[name] -= amount
-	}
-}
-
-func requests(pod *corev1.Pod) amounts {
-	needs := amountsOf(resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{}))
-	needs[corev1.ResourcePods] = 1000
-	return needs
-}
-
-func amountsOf(list corev1.ResourceList) amounts {
-	a := amounts{}
-	for name, quantity := range list {
-		a[name] = quantity.MilliValue()
-	}
-	return a
+	return lowest
 }

@@ -14,6 +14,8 @@ type Claim struct {
 	Removal string
 	Action  v1.Action
 	State   v1.State
+	// Queued is set while the machine waits for its turn, untouched.
+	Queued bool
 }
 
 // ClaimsByMachine is by the machines' UIDs.
@@ -29,7 +31,7 @@ func Claims(removals []v1.NodeRemoval, cluster fleet.Key) ClaimsByMachine {
 		}
 		for _, m := range r.Status.Machines {
 			if m.State.InFlight() || m.State == v1.StateDrained {
-				claims[m.UID] = Claim{Removal: r.Name, Action: r.Spec.Action, State: m.State}
+				claims[m.UID] = Claim{Removal: r.Name, Action: r.Spec.Action, State: m.State, Queued: m.State == v1.StateRemoving && !m.Admitted && !inCommit(r, m.UID)}
 			}
 		}
 	}
@@ -64,4 +66,8 @@ func owed(r *v1.NodeRemoval, pool *fleet.Pool) int32 {
 
 func runsIn(r *v1.NodeRemoval, cluster fleet.Key) bool {
 	return r.Namespace == cluster.Namespace && r.Spec.Cluster == cluster.Name && r.Status.Phase == v1.PhaseRunning
+}
+
+func inCommit(r *v1.NodeRemoval, uid types.UID) bool {
+	return slices.ContainsFunc(r.Status.Pools, func(p v1.PoolStatus) bool { return p.Commit != nil && slices.Contains(p.Commit.Machines, uid) })
 }

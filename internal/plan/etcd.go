@@ -44,7 +44,9 @@ func (p *planner) guardEtcd() {
 	if !slices.ContainsFunc(p.Targets, isEtcd) {
 		return
 	}
-	e := membership(p.Cluster, p.World, p.going)
+	// A later batch of a replacement finds etcd no worse than the first did.
+	first := p.firstBatchWith(v1.RoleEtcd)
+	e := membership(p.Cluster, p.World, func(m *fleet.Machine) bool { return slices.Contains(first, m) || p.goingAnyway(m) })
 	p.plan.Etcd = &e
 	switch {
 	case e.MembersAfter == 0:

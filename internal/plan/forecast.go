@@ -2,151 +2,149 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+// entry is one pod on a target, with what each stage of the forecast has found out about it.
+type entry struct {
+	verdict.Pod
+	target *target
+	owner  workload.Owner
 
-// gravestFirst is the order of a plan's workloads.
-var gravestFirst = []v1.Verdict{v1.VerdictNever, v1.VerdictBlocked, v1.VerdictLost, v1.VerdictWaits, v1.VerdictMoves, v1.VerdictStays}
-
-type outlook struct {
-	verdict        v1.Verdict
-	reason, remedy string
+	ruling   verdict.Ruling
+	operator verdict.Operator
+	// surge is nil unless one would help. It may be declined, or not asked for.
+	surge *verdict.Surge
+	// volume is a local volume of the pod's that no staying node can reach.
+	volume string
+	room   placement.Outlook
+	down   bool
 }
 
-// forecast gives every pod on the targets a verdict.
+// forecast gives every pod on the targets a verdict, and runs the guards that depend on those.
 func (p *planner) forecast() {
-	type entry struct {
-		verdict.Pod
-		settings policy.Settings
+	entries := p.entries()
+	p.findLostVolumes()
+	p.place(entries)
+	p.findDowntime(entries)
+	p.addWorkloads(entries)
+	if p.Spec.Action != v1.ActionAdopt {
+		p.guardCapacity(entries)
+		p.guardProtections(entries)
 	}
-	var pods []entry
-	for _, t := range p.targets {
-		if t.node != nil && workload.Readiness(t.node) == corev1.ConditionUnknown {
-			p.warn("node %s is unreachable: budgets still hold, but nothing waits for its pods to stop", t.node.Name)
-		}
-		for _, pod := range t.pods {
-			pods = append(pods, entry{pod, t.settings})
-		}
+	if !p.quick {
+		p.addAdvice(entries)
 	}
-	slices.SortStableFunc(pods, func(a, b entry) int { return verdict.EvictionOrder(a.Pod, b.Pod) })
+}
 
+// entries asks the budgets and the operators about each pod, in the drain's order.
+func (p *planner) entries() []*entry {
+	var entries []*entry
+	for i := range p.targets {
+		t := &p.targets[i]
+		t.stranded = p.stranded(t)
+		for _, pod := range t.pods {
+			entries = append(entries, &entry{Pod: pod, target: t, owner: p.World.OwnerOf(pod.Pod), volume: p.localVolumeOf(t, pod)})
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b *entry) int { return verdict.EvictionOrder(a.Pod, b.Pod) })
+
+	tally, availability := verdict.NewTally(p.World), verdict.NewAvailability(p.World, p.leaving)
+	stays := func(n *corev1.Node) bool { return !p.leaving.Has(n.Name) && !n.Spec.Unschedulable }
+	for _, e := range entries {
+		if e.forced() || !workload.Live(e.Pod.Pod) || (e.Handling != verdict.Evict && e.Handling != verdict.Returns) {
+			continue
+		}
+		e.ruling = tally.Ask(e.Pod)
+		if e.Handling == verdict.Evict {
+			e.operator = verdict.OperatorOf(p.World, e.Pod, e.ruling, p.Rehearsals, stays)
+		}
+		if e.ruling.Answer == verdict.Never || availability.Exposed(e.Pod) {
+			e.surge = new(verdict.SurgeFor(p.World, e.Pod))
+		}
+	}
+	return entries
+}
+
+// forced reports whether the settings take the pod off without asking its budget.
+func (e *entry) forced() bool {
+	s := e.target.settings
+	return !s.Drain || (s.DisableEviction && e.Handling != verdict.Await)
+}
+
+func (e *entry) surged() bool {
+	return e.target.settings.Surge && e.surge != nil && e.surge.Declined == ""
+}
+
+// held reports whether the pod's eviction is refused until someone changes something.
+func (e *entry) held() bool {
+	switch e.operator.Part {
+	case verdict.Cannot, verdict.Refuses:
+		return true
+	case verdict.Moves:
+		return false
+	}
+	return e.ruling.Answer >= verdict.Short && !e.surged()
+}
+
+// gravestFirst is the order of a plan's workloads, and decides which of a pod's verdicts is shown.
+var gravestFirst = []v1.Verdict{v1.VerdictNever, v1.VerdictBlocked, v1.VerdictUnschedulable, v1.VerdictLost, v1.VerdictGoesDown,
+	v1.VerdictForced, v1.VerdictUnknown, v1.VerdictOperatorMoves, v1.VerdictWaits, v1.VerdictMoves, v1.VerdictStays}
+
+func byGravity(a, b v1.Verdict) int {
+	return cmp.Compare(slices.Index(gravestFirst, a), slices.Index(gravestFirst, b))
+}
+
+// addWorkloads groups the pods that have one owner and the same outlook.
+func (p *planner) addWorkloads(entries []*entry) {
 	type group struct {
-		namespace, kind, name string
+		workload.Owner
 		outlook
 	}
-	tally := verdict.NewTally(p.World)
 	index := map[group]int{}
-	for _, e := range pods {
-		g := group{namespace: e.Namespace, outlook: p.foresee(tally, e.Pod, e.settings)}
-		g.kind, g.name = p.World.OwnerOf(e.Pod.Pod)
+	for _, e := range entries {
+		g := group{e.owner, merge(p.outlooks(e))}
 		if _, ok := index[g]; !ok {
 			index[g] = len(p.plan.Workloads)
-			p.plan.Workloads = append(p.plan.Workloads, v1.PlannedWorkload{
-				Namespace: g.namespace, Kind: g.kind, Name: g.name, Verdict: g.verdict, Reason: g.reason, Remedy: g.remedy, Budgets: e.BudgetNames(),
-			})
+			p.plan.Workloads = append(p.plan.Workloads, v1.PlannedWorkload{Namespace: g.Namespace, Kind: g.Kind, Name: g.Name,
+				Verdict: g.verdict, Down: e.down, Reason: g.reason, Remedy: g.remedy, Budgets: e.BudgetNames()})
 		}
 		w := &p.plan.Workloads[index[g]]
 		w.Count, w.Pods = w.Count+1, append(w.Pods, e.Name)
-		p.callOut(fmt.Sprintf("%s %s/%s", g.kind, g.namespace, g.name), e.Pod)
-		if g.verdict == v1.VerdictNever || g.verdict == v1.VerdictBlocked {
-			// A timeout that overrides the budget ends the block, but the drain blocks until then.
-			p.plan.Blocked = true
+		// A timeout that overrides the budget ends the block, but the drain blocks until then.
+		p.plan.Blocked = p.plan.Blocked || e.held() || e.room.Stalls
+		if p.losesData(e) {
+			p.plan.PodsLosingData++
+		}
+		if e.forced() && e.Guarded() {
+			p.warn("these drain settings override budget %s", text.List(e.BudgetNames()))
 		}
 	}
 	slices.SortStableFunc(p.plan.Workloads, func(a, b v1.PlannedWorkload) int {
-		return cmp.Or(cmp.Compare(slices.Index(gravestFirst, a.Verdict), slices.Index(gravestFirst, b.Verdict)),
-			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(byGravity(a.Verdict, b.Verdict), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 }
 
-func (p *planner) callOut(owner string, pod verdict.Pod) {
-	switch {
-	case pod.Handling == verdict.Returns:
-		p.warn("%s is %s: it is not evicted, and cannot start anywhere else", owner, pod.Why)
-	case pod.Handling != verdict.Evict:
-	case pod.Annotations[safeToEvict] == "false":
-		p.warn("%s is marked safe-to-evict=false, and is evicted all the same", owner)
-	case pod.Replaced() && verdict.ToleratesCordon(pod.Pod):
-		p.warn("%s tolerates the cordon: if it is scheduled back, it is left to go down with the node", owner)
-	}
-}
-
-func (p *planner) foresee(tally *verdict.Tally, pod verdict.Pod, s policy.Settings) outlook {
-	past := ""
-	if pod.Guarded() {
-		past = ", past budget " + text.List(pod.BudgetNames())
-		if pod.Handling != verdict.Leave && (!s.Drain || s.DisableEviction && pod.Handling != verdict.Await) {
-			p.warn("these drain settings override budget %s", text.List(pod.BudgetNames()))
+// merge keeps the gravest verdict and its remedy, and every reason.
+func merge(outlooks []outlook) outlook {
+	slices.SortStableFunc(outlooks, func(a, b outlook) int { return byGravity(a.verdict, b.verdict) })
+	merged := outlook{verdict: outlooks[0].verdict}
+	var reasons []string
+	for _, o := range outlooks {
+		if o.reason != "" {
+			reasons = append(reasons, o.reason)
 		}
+		merged.remedy = cmp.Or(merged.remedy, o.remedy)
 	}
-	switch {
-	case pod.Handling == verdict.Leave:
-		return outlook{verdict: v1.VerdictStays, reason: pod.Why}
-	case verdict.Finished(pod.Pod):
-		return outlook{verdict: v1.VerdictMoves, reason: "has finished; only its record is deleted"}
-	case !s.Drain:
-		return p.departure(pod, "drain is off: it goes down with the machine"+past)
-	case pod.Handling == verdict.Await:
-		return outlook{verdict: v1.VerdictWaits, reason: pod.Why}
-	case s.DisableEviction && pod.Handling == verdict.Returns:
-		return outlook{verdict: v1.VerdictStays, reason: pod.Why + past}
-	case s.DisableEviction:
-		return p.departure(pod, "deleted, not evicted"+past)
-	}
-
-	ruling := tally.Ask(pod)
-	switch {
-	case ruling.Answer == verdict.Never:
-		return p.never(pod, ruling, s)
-	case ruling.Answer == verdict.Short:
-		return outlook{v1.VerdictBlocked, ruling.Why + afterTimeout(s), ruling.Fix}
-	case pod.Handling == verdict.Returns:
-		return outlook{verdict: v1.VerdictStays, reason: pod.Why}
-	case ruling.Answer == verdict.Later && pod.Loss(p.World) == "":
-		return outlook{verdict: v1.VerdictWaits, reason: ruling.Why}
-	}
-	return p.departure(pod, ruling.Why)
-}
-
-// departure is the outlook of a pod that does leave.
-func (p *planner) departure(pod verdict.Pod, how string) outlook {
-	loss := pod.Loss(p.World)
-	switch {
-	case loss == "":
-		return outlook{verdict: v1.VerdictMoves, reason: how}
-	case how != "":
-		loss += "; " + how
-	}
-	return outlook{verdict: v1.VerdictLost, reason: loss}
-}
-
-func (p *planner) never(pod verdict.Pod, ruling verdict.Ruling, s policy.Settings) outlook {
-	surge := verdict.SurgeFor(p.World, pod)
-	switch {
-	case s.Surge && surge.Declined == "":
-		return p.departure(pod, fmt.Sprintf("after a surge of %s for budget %s", text.Count(surge.By, "replica"), pod.BudgetNames()[0]))
-	case s.Surge:
-		ruling.Why += "; no surge: " + surge.Declined
-	case surge.Declined == "":
-		ruling.Fix = "--surge moves it with no downtime"
-	}
-	return outlook{v1.VerdictNever, ruling.Why + afterTimeout(s), ruling.Fix}
-}
-
-func afterTimeout(s policy.Settings) string {
-	if s.Timeout == 0 {
-		return ""
-	}
-	return fmt.Sprintf("; after %s: %s", text.Duration(s.Timeout), s.OnTimeout)
+	merged.reason = strings.Join(reasons, "; ")
+	return merged
 }

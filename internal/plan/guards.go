@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -36,7 +37,6 @@ func (p *planner) guard() {
 	if p.Spec.Action == v1.ActionReplace {
 		p.guardBystander()
 	}
-	p.guardCapacity()
 }
 
 // refuse records an objection, as a warning if the removal waives its guard.
@@ -124,16 +124,19 @@ func (p *planner) guardPlatform() {
 func (p *planner) guardLast(role v1.Role, guard v1.Guard) {
 	has := func(m *fleet.Machine) bool { return m.Has(role) }
 	healthy := func(m *fleet.Machine) bool { return has(m) && Healthy(m, p.World) }
-	staying := slices.DeleteFunc(slices.Clone(p.Cluster.Machines), p.going)
 	advice := "add another first"
 	if role == v1.RoleWorker && p.Cluster.NeedsWorker {
 		advice = p.Cluster.Platform + " stops managing a cluster that has none, so add another first"
 	}
+	// Only the first batch with that role matters: every later one leaves at least its replacements.
+	batch := p.firstBatchWith(role)
+	inBatch := sets.New(batch...)
+	staying := slices.DeleteFunc(slices.Clone(p.Cluster.Machines), func(m *fleet.Machine) bool { return inBatch.Has(m) || p.goingAnyway(m) })
 	switch {
-	case count(p.Targets, has) == 0:
+	case len(batch) == 0:
 	case count(staying, has) == 0:
 		p.refuse(guard, "this leaves cluster %s no %s machine of the %d that it has%s; %s", p.Cluster.Name, role, count(p.Cluster.Machines, has), p.counting(has), advice)
-	case count(staying, healthy) == 0 && count(p.Targets, healthy) > 0:
+	case count(staying, healthy) == 0 && count(batch, healthy) > 0:
 		p.refuse(guard, "this leaves cluster %s %s, none of them healthy%s; mend one or %s", p.Cluster.Name, text.Count(count(staying, has), string(role)+" machine"), p.counting(has), advice)
 	}
 }

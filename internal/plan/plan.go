@@ -5,6 +5,8 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -26,6 +28,9 @@ type Input struct {
 	Policies []v1.PoolPolicy
 	// Removals are the others in the namespace, finished or not.
 	Removals []v1.NodeRemoval
+	// Rehearsals are the answers to dry-run evictions, where any were sent.
+	Rehearsals verdict.Rehearsals
+	Now        time.Time
 }
 
 // planner holds one plan in the making.
@@ -37,6 +42,17 @@ type planner struct {
 	claims ClaimsByMachine
 	// named has the targets, which may be a thousand.
 	named sets.Set[*fleet.Machine]
+	// waiting are the machines that wait for their turn in other replacements.
+	waiting sets.Set[*fleet.Machine]
+	// quick leaves out what no guard depends on.
+	quick bool
+	// others are the machines whose nodes other removals, or the platform, are emptying.
+	others []target
+	// leaving has the nodes of both targets and others.
+	leaving sets.Set[string]
+	// displaced are the workloads, apart from the targets', that need a target's room.
+	displaced      map[string]shortage
+	lowestPriority func() int32
 }
 
 type target struct {
@@ -44,27 +60,66 @@ type target struct {
 	settings policy.Settings
 	node     *corev1.Node
 	pods     []verdict.Pod
+	// stranded are its volumes that no staying node can reach.
+	stranded []workload.PinnedVolume
 }
 
 // Make returns the plan. It is refused if it has refusals.
-func Make(in Input) *v1.Plan {
-	p := &planner{
-		Input:  in,
-		plan:   &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace, Action: in.Spec.Action, PodsChecked: in.World != nil},
-		claims: Claims(in.Removals, in.Cluster.Key),
-		named:  sets.New(in.Targets...),
-	}
-	for _, m := range in.Targets {
-		p.addTarget(m)
-	}
+func Make(in Input) *v1.Plan { return makePlan(in, false) }
+
+// Refusals returns those of Make, sooner.
+func Refusals(in Input) []v1.Refusal { return makePlan(in, true).Refusals }
+
+func makePlan(in Input, quick bool) *v1.Plan {
+	p := newPlanner(in, quick)
 	p.addPools()
 	p.guard()
-	p.guardSize()
-	p.addCaveats()
 	if in.World != nil {
 		p.forecast()
 	}
+	p.guardSize()
+	p.addCaveats()
 	return p.plan
+}
+
+func newPlanner(in Input, quick bool) *planner {
+	p := &planner{
+		Input:          in,
+		plan:           &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace, Action: in.Spec.Action, PodsChecked: in.World != nil},
+		claims:         Claims(in.Removals, in.Cluster.Key),
+		named:          sets.New(in.Targets...),
+		quick:          quick,
+		leaving:        sets.New[string](),
+		lowestPriority: sync.OnceValue(func() int32 { return lowestPriority(in.World) }),
+	}
+	p.waiting = p.waitingTurns()
+	for _, m := range in.Targets {
+		p.addTarget(m)
+	}
+	for _, m := range in.Cluster.Machines {
+		_, claimed := p.claims[m.UID]
+		if in.World == nil || p.isTarget(m) || (!m.Deleting && (!claimed || p.waiting.Has(m))) {
+			continue
+		}
+		if node := in.World.NodeOf(m.MachineRef); node != nil {
+			p.others = append(p.others, target{Machine: m, node: node, pods: verdict.PodsOf(in.World, m, node)})
+			p.leaving.Insert(node.Name)
+		}
+	}
+	return p
+}
+
+// only returns a planner for one machine, without going through the whole cluster again.
+func (p *planner) only(m *fleet.Machine) *planner {
+	one := *p
+	one.plan, one.targets, one.leaving = &v1.Plan{}, nil, p.leaving.Clone()
+	one.addTarget(m)
+	return &one
+}
+
+// Options returns how a removal's action and settings have its pods handled.
+func Options(action v1.Action, s policy.Settings, now time.Time) verdict.Options {
+	return verdict.Options{MachineGoes: action != v1.ActionDrain && s.Drain, WaitForJobs: s.WaitForJobs, WaitForDoNotDisrupt: s.WaitForDoNotDisrupt, Now: now}
 }
 
 func (p *planner) addTarget(m *fleet.Machine) {
@@ -72,10 +127,16 @@ func (p *planner) addTarget(m *fleet.Machine) {
 	planned := v1.PlannedMachine{MachineRef: m.MachineRef, Roles: m.Roles, Settings: t.settings.Given}
 	if p.World != nil {
 		t.node = p.World.NodeOf(m.MachineRef)
+		planned.NodeMissing = t.node == nil && m.Node != "" && !m.Provisioning && p.World.Nodes[m.Node] == nil
+	}
+	if planned.NodeMissing {
+		p.warn("machine %s has joined as node %s, and that Node is gone: the plan cannot see what still runs on the VM, and no drain can move it", m.Name, m.Node)
 	}
 	if t.node != nil {
 		planned.Node = t.node.Name
-		t.pods = verdict.PodsOf(p.World, m, t.node)
+		node := verdict.Node{Node: t.node, Rules: m.DrainRules, Options: Options(p.Spec.Action, t.settings, p.Now)}
+		t.pods = node.Judge(p.World, p.World.PodsOn(t.node.Name))
+		p.leaving.Insert(t.node.Name)
 	}
 	for _, pod := range t.pods {
 		if pod.Handling == verdict.Evict || pod.Handling == verdict.Await {
@@ -135,7 +196,12 @@ func (p *planner) isTarget(m *fleet.Machine) bool { return p.named.Has(m) }
 
 // going reports whether a machine will be gone when this removal and those in flight are done.
 func (p *planner) going(m *fleet.Machine) bool {
-	return m.Deleting || p.isTarget(m) || p.claims[m.UID].Action.Deletes()
+	return p.isTarget(m) || p.goingAnyway(m)
+}
+
+// goingAnyway is going, without this removal.
+func (p *planner) goingAnyway(m *fleet.Machine) bool {
+	return m.Deleting || (p.claims[m.UID].Action.Deletes() && !p.waiting.Has(m))
 }
 
 func (p *planner) warn(format string, args ...any) {

@@ -52,6 +52,12 @@ func Bounded(p *v1.Plan) *v1.Plan {
 		w := &p.Workloads[i]
 		w.Pods, w.Budgets, w.Reason = w.Pods[:min(len(w.Pods), pods)], w.Budgets[:min(len(w.Budgets), pods)], text.Clip(w.Reason, 500)
 	}
+	if extra := len(p.Downtime) - notes; extra > 0 {
+		p.Downtime, p.MoreDowntime = p.Downtime[:notes], int32(extra)
+	}
+	if extra := len(p.LostVolumes) - notes; extra > 0 {
+		p.LostVolumes, p.MoreLostVolumes = p.LostVolumes[:notes], int32(extra)
+	}
 	if len(p.Warnings) > notes {
 		p.Warnings = append(p.Warnings[:notes-1], fmt.Sprintf("and %d more warnings", len(p.Warnings)-notes+1))
 	}

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -26,8 +27,8 @@ func (u *Usage) addNode(node *corev1.Node) {
 }
 
 func (u *Usage) addPod(pod *corev1.Pod) {
-	if !verdict.Finished(pod) {
-		needs := requests(pod)
+	if !workload.Finished(pod) {
+		needs := placement.Requests(pod)
 		u.Pods, u.CPU.Requested, u.Memory.Requested = u.Pods+1, u.CPU.Requested+needs[corev1.ResourceCPU], u.Memory.Requested+needs[corev1.ResourceMemory]
 	}
 }

@@ -114,3 +114,8 @@ func Bounds(p *v1.PoolPolicy, pool *fleet.Pool) (lowest, highest *int32) {
 	}
 	return lowest, highest
 }
+
+// Protects reports whether a removal, or the policy of a machine's pool, turns a protection on.
+func Protects(spec *v1.NodeRemovalSpec, p *v1.PoolPolicy, what v1.Protection) bool {
+	return slices.Contains(spec.Protect, what) || slices.Contains(p.Spec.Protect, what)
+}

@@ -21,6 +21,9 @@ const (
 const (
 	NameDrain   = "drain"
 	NameTimeout = "drain-timeout"
+
+	nameWaitForVolumes = "wait-for-volumes"
+	nameVolumeTimeout  = "volume-timeout"
 )
 
 // Settings are the drain settings in force for one machine. A zero timeout is none.
@@ -34,6 +37,11 @@ type Settings struct {
 	VolumeTimeout    time.Duration
 	Surge            bool
 	LoadBalancerWait time.Duration
+
+	ExcludeFromLoadBalancers bool
+	WaitForJobs              bool
+	WaitForDoNotDisrupt      bool
+
 	// Given lists those that are not defaults, with their sources.
 	Given []v1.Setting
 }
@@ -61,7 +69,7 @@ func Resolve(action v1.Action, removal v1.DrainSettings, p *v1.PoolPolicy, platf
 		}
 	}
 
-	s := Settings{Drain: true, OnTimeout: v1.OnTimeoutCancel, WaitForVolumes: true}
+	s := Settings{Drain: true, OnTimeout: v1.OnTimeoutCancel, WaitForVolumes: true, ExcludeFromLoadBalancers: true}
 	// The last to be applied wins.
 	for _, l := range slices.Backward(layers) {
 		s.flag(l, NameDrain, l.Enabled, &s.Drain)
@@ -75,10 +83,13 @@ func Resolve(action v1.Action, removal v1.DrainSettings, p *v1.PoolPolicy, platf
 			s.GracePeriod = new(time.Duration)
 			s.duration(l, "grace-period", l.GracePeriod, s.GracePeriod)
 		}
-		s.flag(l, "wait-for-volumes", l.WaitForVolumes, &s.WaitForVolumes)
-		s.duration(l, "volume-timeout", l.VolumeTimeout, &s.VolumeTimeout)
+		s.flag(l, nameWaitForVolumes, l.WaitForVolumes, &s.WaitForVolumes)
+		s.duration(l, nameVolumeTimeout, l.VolumeTimeout, &s.VolumeTimeout)
 		s.flag(l, "surge", l.Surge, &s.Surge)
 		s.duration(l, "load-balancer-wait", l.LoadBalancerWait, &s.LoadBalancerWait)
+		s.flag(l, "exclude-from-load-balancers", l.ExcludeFromLoadBalancers, &s.ExcludeFromLoadBalancers)
+		s.flag(l, "wait-for-jobs", l.WaitForJobs, &s.WaitForJobs)
+		s.flag(l, "wait-for-do-not-disrupt", l.WaitForDoNotDisrupt, &s.WaitForDoNotDisrupt)
 	}
 	return s
 }
@@ -86,6 +97,21 @@ func Resolve(action v1.Action, removal v1.DrainSettings, p *v1.PoolPolicy, platf
 // DrainOff reports whether the settings that a plan lists turn the drain off.
 func DrainOff(given []v1.Setting) bool {
 	return slices.ContainsFunc(given, func(g v1.Setting) bool { return g.Name == NameDrain && g.Value == "false" })
+}
+
+// InheritedVolumeSettings returns the platform's part in the wait for volumes, from the settings that a plan lists.
+func InheritedVolumeSettings(given []v1.Setting) (platform v1.DrainSettings) {
+	for _, g := range given {
+		if g.Source != sourcePlatform {
+			continue
+		}
+		if d, err := time.ParseDuration(g.Value); g.Name == nameVolumeTimeout && err == nil {
+			platform.VolumeTimeout = &metav1.Duration{Duration: d}
+		} else if g.Name == nameWaitForVolumes {
+			platform.WaitForVolumes = new(g.Value == "true")
+		}
+	}
+	return platform
 }
 
 // Inherited describes a setting of the platform's that would pass over budgets, if one applies.
@@ -133,5 +159,9 @@ func Overlay(base, change v1.DrainSettings) v1.DrainSettings {
 		VolumeTimeout:    cmp.Or(change.VolumeTimeout, base.VolumeTimeout),
 		Surge:            cmp.Or(change.Surge, base.Surge),
 		LoadBalancerWait: cmp.Or(change.LoadBalancerWait, base.LoadBalancerWait),
+
+		ExcludeFromLoadBalancers: cmp.Or(change.ExcludeFromLoadBalancers, base.ExcludeFromLoadBalancers),
+		WaitForJobs:              cmp.Or(change.WaitForJobs, base.WaitForJobs),
+		WaitForDoNotDisrupt:      cmp.Or(change.WaitForDoNotDisrupt, base.WaitForDoNotDisrupt),
 	}
 }

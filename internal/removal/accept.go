@@ -10,9 +10,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/verdict"
 )
 
 // accept runs the guards on fresh state and pins the targets. Until it has, nothing is touched.
@@ -41,6 +43,8 @@ func (p *pass) accept(ctx context.Context) error {
 	}
 
 	defer p.guarding.leave(key)
+	// Before the lock, since a webhook may be slow to answer.
+	rehearsals := p.rehearse(ctx)
 	defer p.lockCluster(p.cluster.Key)()
 	// What this process has just recorded was planned on these caches, with its size read past them. Reading
 	// every machine for each of an autoscaler's requests would slow its next; permit does so before the deletion.
@@ -69,7 +73,8 @@ func (p *pass) accept(ctx context.Context) error {
 		}
 	}
 
-	made := plan.Make(plan.Input{Cluster: p.cluster, Spec: &p.Spec, Targets: machines, World: p.world, Policies: p.policies, Removals: peers})
+	made := plan.Make(plan.Input{Cluster: p.cluster, Spec: &p.Spec, Targets: machines, World: p.world, Policies: p.policies, Removals: peers,
+		Rehearsals: rehearsals, Now: p.now})
 	if p.world == nil && !adopt && len(made.Refusals) == 0 {
 		made.Refusals = []v1.Refusal{{Guard: v1.GuardUnreachable, Message: p.outOfReach()}}
 	}
@@ -80,10 +85,18 @@ func (p *pass) accept(ctx context.Context) error {
 	case p.Spec.DryRun:
 		return p.end(ctx, v1.PhaseSucceeded, reasonDryRun, "dry run: see status.plan; nothing was changed")
 	}
-	return p.start(ctx, made, claims)
+	return p.start(ctx, made, claims, peers)
 }
 
-func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMachine) error {
+func (p *pass) rehearse(ctx context.Context) verdict.Rehearsals {
+	if p.world == nil || len(p.world.EvictionWebhooks) == 0 {
+		return nil
+	}
+	machines, _ := plan.Targets(p.cluster, &p.Spec, p.world) // accept reports the error, on fresh state
+	return drain.Rehearse(ctx, p.conn.Client, p.world, machines)
+}
+
+func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMachine, peers []v1.NodeRemoval) error {
 	if next := p.saved.DeepCopy(); controllerutil.AddFinalizer(next, finalizer) {
 		if err := p.live.Patch(ctx, next, client.MergeFromWithOptions(p.saved, client.MergeFromWithOptimisticLock{})); err != nil {
 			return err
@@ -92,7 +105,7 @@ func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMac
 	}
 	vital := false
 	for _, m := range made.Machines {
-		p.Status.Machines = append(p.Status.Machines, v1.MachineStatus{MachineRef: m.MachineRef, PodsLeft: m.Pods, PodsTotal: m.Pods})
+		p.Status.Machines = append(p.Status.Machines, v1.MachineStatus{MachineRef: m.MachineRef, State: v1.StateRemoving, PodsLeft: m.Pods, PodsTotal: m.Pods})
 		vital = vital || fleet.Vital(m.Roles)
 		claims[m.UID] = plan.Claim{}
 	}
@@ -111,6 +124,8 @@ func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMac
 	if len(p.targets) == 0 {
 		return p.save(ctx)
 	}
+	// In the same write, or the next request's guards would take these machines for ones that wait.
+	p.grantTurns(peers)
 	return p.move(ctx, v1.StateRemoving, p.targets...)
 }
 

@@ -86,7 +86,7 @@ func (p *pass) firstInLine(ready []*target) *target {
 	if len(p.groupOf(ready[0])) > 1 {
 		return ready[0]
 	}
-	return ready[max(slices.IndexFunc(ready, func(t *target) bool { return !t.Since(v1.StateDraining).IsZero() }), 0)]
+	return ready[max(slices.IndexFunc(ready, func(t *target) bool { return hadTurn(t.MachineStatus) }), 0)]
 }
 
 // advance takes a pool's commit as far as it goes in this pass.

@@ -2,6 +2,7 @@ package removal
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -10,20 +11,31 @@ import (
 	"github.com/nodeshed/nodeshed/internal/drain"
 )
 
-// cordon keeps every target cordoned, so that no pod moves from one to another.
+// toCordon returns the targets in these states that are to be cordoned by now. All are at once, so that no pod
+// moves from one to another. Only a replacement leaves each in service until its turn, as the others need its room.
+func (p *pass) toCordon(states ...v1.State) []*target {
+	return slices.DeleteFunc(p.working(states...), func(t *target) bool {
+		return p.Spec.Action == v1.ActionReplace && t.State == v1.StateRemoving && !t.Admitted
+	})
+}
+
+// cordon keeps the targets cordoned, and those that have their turn out of load balancers.
 func (p *pass) cordon(ctx context.Context) error {
-	targets := p.working(v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDrained)
+	targets := p.toCordon(v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDrained)
 	// An operator that wakes from a stall may still see a removal that another has ended.
 	still := sync.OnceValue(func() error { return p.current(ctx) })
 	if err := each(targets, func(t *target) error {
 		if t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero() {
 			return nil
 		}
-		return drain.Cordon(ctx, p.conn.Client, t.node, p.owner(), still)
+		closure := drain.Closure{Removal: p.owner(), Exclude: hadTurn(t.MachineStatus) && t.settings.ExcludeFromLoadBalancers, Now: p.clock.Now()}
+		err := drain.Cordon(ctx, p.conn.Client, t.node, closure, still)
+		t.closed = err == nil
+		return err
 	}); err != nil {
 		return err
 	}
-	return p.move(ctx, v1.StateCordoned, p.working(v1.StateRemoving)...)
+	return p.move(ctx, v1.StateCordoned, p.toCordon(v1.StateRemoving)...)
 }
 
 // undo gives back each machine that is not past its point of no return.
@@ -55,7 +67,7 @@ func (p *pass) forestall(ctx context.Context, targets []*target) error {
 	// One at a time, since nodes share Deployments.
 	for _, t := range targets {
 		if t.State == v1.StateDraining && t.node != nil && t.machine != nil && t.settings.Surge {
-			if err := drain.ClaimSurges(ctx, p.conn.Client, p.world, t.judge(t.node), p.owner()); err != nil {
+			if err := drain.ClaimSurges(ctx, p.conn.Client, p.world, p.judge(t, t.node), p.leaving(nil), p.owner()); err != nil {
 				return err
 			}
 		}

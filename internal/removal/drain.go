@@ -7,16 +7,19 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
 // drain moves the pods. It also runs while volumes detach, in case a pod has landed since.
 func (p *pass) drain(ctx context.Context) error {
+	p.recordEvicted()
 	if p.world == nil {
 		return p.cancelOverdue(ctx, p.in(v1.StateDraining))
 	}
@@ -24,15 +27,16 @@ func (p *pass) drain(ctx context.Context) error {
 	nodes := make([]*drain.Target, len(targets))
 	for i, t := range targets {
 		deletePods := p.timedOut(t, v1.OnTimeoutDeletePods)
-		nodes[i] = &drain.Target{Node: t.judge(t.node), Settings: t.settings,
-			Force: t.settings.DisableEviction || deletePods, Overdue: deletePods, Abandoned: p.timedOut(t, v1.OnTimeoutProceed)}
+		nodes[i] = &drain.Target{Node: p.judge(t, t.node), Settings: t.settings, Since: t.Since(v1.StateDraining), KeepUp: p.refusesDowntime(t),
+			Cancels: t.settings.Timeout > 0 && t.settings.OnTimeout == v1.OnTimeoutCancel && p.Spec.Action != v1.ActionAdopt,
+			Force:   t.settings.DisableEviction || deletePods, Overdue: deletePods, Abandoned: p.timedOut(t, v1.OnTimeoutProceed)}
 	}
 	peers, err := p.peers(ctx, false)
 	if err != nil {
 		return err
 	}
 	p.doomed = p.doomedPods(peers)
-	round := p.newRound()
+	round := p.newRound(peers)
 	round.Look(nodes)
 	if !round.WakeAt.IsZero() && p.due(round.WakeAt) {
 		p.wakeAt = p.now
@@ -46,6 +50,7 @@ func (p *pass) drain(ctx context.Context) error {
 		if t.drained = t.PodsLeft == 0 || nodes[i].Abandoned; !t.drained {
 			unfinished = append(unfinished, t)
 		}
+		t.message = nodes[i].Progress
 		if workload.Readiness(t.node) == corev1.ConditionUnknown {
 			t.message = "the node is unreachable: budgets hold, but its pods are not waited for"
 		}
@@ -58,7 +63,7 @@ func (p *pass) drain(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(round.Surges()) > 0 {
+	if round.Scales() {
 		if err := p.current(ctx); err != nil {
 			return err
 		}
@@ -73,15 +78,41 @@ func (p *pass) drain(ctx context.Context) error {
 		p.move(ctx, v1.StateDetaching, p.where(func(t *target) bool { return t.State == v1.StateDraining && t.drained })...))
 }
 
-func (p *pass) newRound() *drain.Pass {
-	round := &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Doomed: p.doomed, Now: p.now,
-		WayOut: p.edit("--disable-eviction"), OfferSurge: p.edit("--surge"),
-		StopAwaiting: p.edit("--drain-timeout 1s --on-timeout delete-pods")}
-	// That setting holds for every machine, so it is offered only when there is one left to drain.
-	if p.Spec.Action != v1.ActionDrain && len(p.in(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)) <= 1 {
-		round.Abandon = p.edit("--drain-timeout 1s --on-timeout proceed")
+func (p *pass) newRound(peers []v1.NodeRemoval) *drain.Pass {
+	return &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Leaving: p.leaving(peers), Doomed: p.doomed, Now: p.now, Edit: p.edit,
+		// That setting holds for every machine, so it is offered only when there is one left to drain.
+		MayAbandon: p.Spec.Action != v1.ActionDrain && len(p.in(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)) <= 1}
+}
+
+// leaving returns the nodes that are on their way out of service. It goes by the records, which
+// are saved before any eviction, so of two removals at least one sees the other's nodes.
+func (p *pass) leaving(peers []v1.NodeRemoval) sets.Set[string] {
+	nodes := sets.New[string]()
+	for _, r := range p.running(peers) {
+		for _, m := range r.Status.Machines {
+			queued := r.Spec.Action == v1.ActionReplace && m.State == v1.StateRemoving && !m.Admitted
+			if m.State.InFlight() && !queued {
+				nodes.Insert(m.Node)
+			}
+		}
 	}
-	return round
+	return nodes
+}
+
+func (p *pass) refusesDowntime(t *target) bool {
+	return p.Spec.Action != v1.ActionAdopt && policy.Protects(&p.Spec, p.policyOf(t), v1.ProtectDowntime) && !slices.Contains(p.Spec.Allow, v1.GuardDowntime)
+}
+
+// recordEvicted adds what the evictor has done since the last pass to the status.
+func (p *pass) recordEvicted() {
+	const named = 5
+	departed, record := p.memory.evictor.Departed(), &p.Status.Evicted
+	record.Count = max(record.Count, p.memory.evictedBefore+int32(len(departed)))
+	for _, pod := range departed[:min(len(departed), named)] {
+		if len(record.Pods) < named && !slices.Contains(record.Pods, pod) {
+			record.Pods = append(record.Pods, pod)
+		}
+	}
 }
 
 // timedOut reports whether a machine's drain has run out of time, with this as what follows.
@@ -100,6 +131,8 @@ func (p *pass) cancelOverdue(ctx context.Context, unfinished []*target) error {
 	message := fmt.Sprintf("the drain of %s timed out after %s with %s left", t.label(), text.Duration(t.settings.Timeout), text.Count(t.PodsLeft, "pod"))
 	if len(t.blockers) > 0 {
 		message += ": " + t.blockers[0].Message
+	} else if t.message != "" {
+		message += ": " + t.message
 	}
 	return p.stop(ctx, reasonDrainTimeout, message)
 }
@@ -163,6 +196,9 @@ func (p *pass) volumeWait(v drain.Volume) fleet.Wait {
 // ready reports whether nothing is left to do on a machine before its deletion.
 func (p *pass) ready(t *target) bool {
 	if !t.State.Reversible() || t.machine == nil || p.stopping() != nil || p.world == nil {
+		return false
+	}
+	if p.Spec.Action == v1.ActionReplace && t.node != nil && !hadTurn(t.MachineStatus) {
 		return false
 	}
 	return !t.settings.Drain || t.node == nil || t.detached

@@ -18,7 +18,9 @@ import (
 func (p *pass) finish(ctx context.Context) error {
 	stop := p.stopping()
 	complete := len(p.in(v1.StateDeleted, v1.StateDrained)) == len(p.targets) && len(p.where(p.unreplaced)) == 0 && !p.poolRemains()
-	if len(p.where(func(t *target) bool { return t.State.InFlight() })) > 0 || stop == nil && !complete ||
+	// A cancel that has given nothing back came too late. Only deleting the record then ends the wait for a replacement.
+	tooLate := stop != nil && stop.Reason == reasonCancelled && p.DeletionTimestamp == nil && len(p.in(v1.StateActive)) == 0 && len(p.where(p.unreplaced)) > 0
+	if len(p.where(func(t *target) bool { return t.State.InFlight() })) > 0 || (stop == nil && !complete) || tooLate ||
 		slices.ContainsFunc(p.Status.Pools, func(pool v1.PoolStatus) bool { return pool.Commit != nil }) {
 		return nil
 	}
@@ -38,6 +40,7 @@ func (p *pass) finish(ctx context.Context) error {
 		return err
 	}
 
+	p.recordEvicted()
 	outcome := p.outcome()
 	if len(lost) > 0 {
 		warning := fmt.Sprintf("%s also went meanwhile, and no removal named it; check for a rollout, remediation or another scale-down", text.List(lost))
@@ -71,6 +74,9 @@ func (p *pass) outcome() string {
 		}
 		parts = append(parts, verb+labels(deleted))
 	}
+	if unreplaced := p.where(p.unreplaced); len(unreplaced) > 0 {
+		parts = append(parts, "did not wait for the replacement of "+labels(unreplaced))
+	}
 	if drained := p.in(v1.StateDrained); len(drained) > 0 {
 		parts = append(parts, "drained "+labels(drained)+", still cordoned")
 	}
@@ -79,8 +85,19 @@ func (p *pass) outcome() string {
 	}
 	if active := p.in(v1.StateActive); len(active) > 0 {
 		parts = append(parts, "undid its changes to "+labels(active))
+		if p.Status.Evicted.Count > 0 {
+			parts = append(parts, stayEvicted(p.Status.Evicted))
+		}
 	}
 	return strings.Join(parts, "; ")
+}
+
+func stayEvicted(e v1.EvictedPods) string {
+	names := strings.Join(e.Pods, ", ")
+	if more := int(e.Count) - len(e.Pods); more > 0 {
+		names += fmt.Sprintf(" and %d more", more)
+	}
+	return "what was evicted stays evicted: " + names
 }
 
 // lostSiblings returns the pools' other machines that have gone although no removal took them.

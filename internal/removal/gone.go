@@ -5,16 +5,18 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// awaitGone calls a machine Deleted when both it and its Node are gone.
+// awaitGone calls a machine Deleted when it, its Node and its volume attachments are gone.
 func (p *pass) awaitGone(ctx context.Context) error {
 	gone := func(t *target) bool {
 		return t.State == v1.StateDeleting && t.machine == nil && (p.conn != nil || p.dissolving())
@@ -33,15 +35,14 @@ func (p *pass) awaitGone(ctx context.Context) error {
 	if err := each(deleted, func(t *target) error { return p.deleteNode(ctx, t) }); err != nil {
 		return err
 	}
+	for _, t := range deleted {
+		p.awaitOrphanedVolumes(t)
+	}
 	deleted = slices.DeleteFunc(deleted, func(t *target) bool { return len(t.blockers) > 0 })
 	for _, t := range deleted {
 		t.PodsLeft = 0
 	}
-	if err := p.move(ctx, v1.StateDeleted, deleted...); err != nil {
-		return err
-	}
-	p.awaitReplacements()
-	return nil
+	return p.move(ctx, v1.StateDeleted, deleted...)
 }
 
 // deleteNode removes a Node that has outlived its machine, as when the platform gave up on it.
@@ -51,53 +52,47 @@ func (p *pass) deleteNode(ctx context.Context, t *target) error {
 	}
 	nodes := p.conn.Client.CoreV1().Nodes()
 	node, err := nodes.Get(ctx, t.Node, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return p.releaseOrphans(ctx, t)
+	}
 	// Only a provider ID proves that the name has not passed to a new VM.
 	if err != nil || t.ProviderID == "" || node.Spec.ProviderID != t.ProviderID {
-		return client.IgnoreNotFound(err)
+		return err
 	}
 	if len(node.Finalizers) > 0 {
 		t.wait(fleet.Wait{Cause: v1.CauseFinalizer, Object: node.Finalizers[0], For: "the VM is gone, and finalizer " + node.Finalizers[0] + " holds its Node",
 			Remedy: "mend that finalizer's controller, or remove the finalizer from Node " + node.Name})
 	}
-	if node.DeletionTimestamp != nil {
-		return nil
+	if node.DeletionTimestamp == nil {
+		if err := nodes.Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &node.UID}}); client.IgnoreNotFound(err) != nil {
+			return err
+		}
 	}
-	return client.IgnoreNotFound(nodes.Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &node.UID}}))
+	return p.releaseOrphans(ctx, t)
 }
 
-// noReplacement stands for the replacement where the pool has reached its size without one.
-const noReplacement = "none needed"
-
-func (p *pass) unreplaced(t *target) bool {
-	return p.Spec.Action == v1.ActionReplace && t.State == v1.StateDeleted && t.Replacement == ""
+// releaseOrphans frees the pods and volumes that the destroyed VM still holds.
+func (p *pass) releaseOrphans(ctx context.Context, t *target) error {
+	volumes, err := drain.ReleaseOrphans(ctx, p.conn.Client, p.world, t.Node)
+	t.attached = volumes
+	return err
 }
 
-// awaitReplacements pairs each replaced machine with a healthy one that its pool did not have before.
-func (p *pass) awaitReplacements() {
-	for _, t := range p.where(p.unreplaced) {
-		if p.dissolving() || p.cluster.Pool(t.Pool) == nil {
-			t.Replacement = noReplacement
-			continue
-		}
-		before := p.Status.Pools[slices.IndexFunc(p.Status.Pools, func(s v1.PoolStatus) bool { return s.Name == t.Pool })].Siblings
-		healthy, coming := 0, "the pool to create one"
-		for _, m := range p.cluster.MachinesOf(t.Pool) {
-			_, old := before[siblingKey(m.UID)]
-			spare := !old && !m.Deleting && len(p.where(func(o *target) bool { return o.UID == m.UID || o.Replacement == m.Name })) == 0
-			if !plan.Healthy(m, p.world) {
-				if spare {
-					coming = fmt.Sprintf("%s (%s)", m.Name, m.Phase)
-				}
-			} else if healthy++; spare && t.Replacement == "" {
-				t.Replacement = m.Name
-			}
-		}
-		if t.Replacement == "" && healthy >= int(p.cluster.Pool(t.Pool).Desired) {
-			t.Replacement = noReplacement
-		}
-		if t.Replacement == "" {
-			t.message = "waiting for its replacement: " + coming
-		}
+func (p *pass) awaitOrphanedVolumes(t *target) {
+	if len(t.attached) == 0 {
+		return
+	}
+	// The platform's settings have gone with the machine, so the plan's record of them stands in.
+	s := policy.Resolve(p.Spec.Action, p.Spec.Drain, p.policyOf(t), policy.InheritedVolumeSettings(t.planned))
+	since := t.Since(v1.StateDetaching)
+	if since.IsZero() {
+		since = t.Since(v1.StateDeleting)
+	}
+	if !s.WaitForVolumes || (s.VolumeTimeout > 0 && p.due(since.Add(s.VolumeTimeout))) {
+		return
+	}
+	for _, v := range t.attached {
+		t.wait(p.volumeWait(v))
 	}
 }
 

@@ -32,8 +32,7 @@ func (p *pass) observe(ctx context.Context) error {
 	}
 	for _, t := range p.where(func(t *target) bool { return t.State.InFlight() }) {
 		if p.unreachable != nil && !p.dissolving() {
-			t.wait(fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(),
-				Remedy: "mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself"})
+			t.wait(fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(), Remedy: p.reconnect()})
 		}
 	}
 	if p.Spec.Action == v1.ActionAdopt {
@@ -55,6 +54,10 @@ func (p *pass) observe(ctx context.Context) error {
 		return p.stop(ctx, reasonPoolChanged, fmt.Sprintf("%s is no longer in the pool that was planned; plan again", labels(moved)))
 	}
 	return nil
+}
+
+func (p *pass) reconnect() string {
+	return "mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself"
 }
 
 // taken leaves the machines of a commit to the platform, which can tell our deletion from another's.

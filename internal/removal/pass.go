@@ -14,7 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
@@ -51,16 +53,20 @@ type pass struct {
 // target is one machine of the removal, with what this pass knows of it.
 type target struct {
 	*v1.MachineStatus
-	roles []v1.Role
+	// roles and planned are its roles and settings on acceptance.
+	roles   []v1.Role
+	planned []v1.Setting
 	// machine and node are nil if they are gone, and node also if world is.
 	machine  *fleet.Machine
 	node     *corev1.Node
 	settings policy.Settings
 
-	// drained and detached are this pass's findings; message and blockers go into its report.
-	drained, detached bool
-	message           string
-	blockers          []v1.Blocker
+	// closed, drained and detached are this pass's findings; message and blockers go into its report.
+	closed, drained, detached bool
+	// attached are the volumes that its destroyed VM has yet to give up.
+	attached []drain.Volume
+	message  string
+	blockers []v1.Blocker
 }
 
 func (r *Reconciler) newPass(removal *v1.NodeRemoval) *pass {
@@ -114,7 +120,7 @@ func (p *pass) confirm(ctx context.Context) error {
 // match finds each target in the snapshots.
 func (p *pass) match() {
 	for i := len(p.targets); i < len(p.Status.Machines); i++ {
-		p.targets = append(p.targets, &target{MachineStatus: &p.Status.Machines[i], roles: rolesOf(&p.Status, i)})
+		p.targets = append(p.targets, &target{MachineStatus: &p.Status.Machines[i], roles: rolesOf(&p.Status, i), planned: plannedAs(&p.Status, i).Settings})
 	}
 	for _, t := range p.targets {
 		t.machine, t.node = nil, nil
@@ -229,8 +235,8 @@ func (t *target) wait(w fleet.Wait) {
 	}
 }
 
-func (t *target) judge(node *corev1.Node) verdict.Node {
-	return verdict.Node{Node: node, Rules: t.machine.DrainRules, CordonedAt: t.Since(v1.StateCordoned)}
+func (p *pass) judge(t *target, node *corev1.Node) verdict.Node {
+	return verdict.Node{Node: node, Rules: t.machine.DrainRules, CordonedAt: t.Since(v1.StateCordoned), Options: plan.Options(p.Spec.Action, t.settings, p.now)}
 }
 
 func (t *target) label() string { return fleet.Label(t.MachineRef) }

@@ -68,14 +68,14 @@ func (p *pass) permit(ctx context.Context, machines []types.UID) (bool, error) {
 func (p *pass) recheck(targets []*target, peers []v1.NodeRemoval) *v1.Refusal {
 	spec := p.Spec
 	spec.Allow = slices.Concat(spec.Allow, p.waivedSince(targets[0], peers))
-	in := plan.Input{Cluster: p.cluster, Spec: &spec, World: p.world, Policies: p.policies}
+	in := plan.Input{Cluster: p.cluster, Spec: &spec, World: p.world, Policies: p.policies, Now: p.now}
 	for _, t := range targets {
 		in.Targets = append(in.Targets, t.machine)
 	}
 	rest, asked := *p.NodeRemoval, uids(targets)
 	rest.Status.Machines = slices.DeleteFunc(slices.Clone(rest.Status.Machines), func(m v1.MachineStatus) bool { return slices.Contains(asked, m.UID) })
 	in.Removals = append(slices.Clone(peers), rest)
-	if refusals := plan.Make(in).Refusals; len(refusals) > 0 {
+	if refusals := plan.Refusals(in); len(refusals) > 0 {
 		return &refusals[0]
 	}
 	if unsafe := plan.UnsafeNext(p.cluster, p.world, asked...); unsafe != "" {
@@ -157,5 +157,5 @@ func (p *pass) livePods(ctx context.Context, t *target) ([]verdict.Pod, error) {
 		return nil, client.IgnoreNotFound(err)
 	}
 	pods, err := workload.ReadPods(ctx, p.conn.Client, t.Node)
-	return slices.DeleteFunc(t.judge(node).Judge(p.world, pods), func(pod verdict.Pod) bool { return pod.Handling == verdict.Leave }), err
+	return slices.DeleteFunc(p.judge(t, node).Judge(p.world, pods), func(pod verdict.Pod) bool { return pod.Handling == verdict.Leave }), err
 }

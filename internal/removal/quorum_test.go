@@ -37,9 +37,7 @@ func (s *simulation) allows(spec v1.NodeRemovalSpec, targets []*fleet.Machine) b
 	if slices.ContainsFunc(targets, func(m *fleet.Machine) bool { return s.takenBy(m) != nil }) {
 		return false
 	}
-	spared := func(m *fleet.Machine) bool { return !slices.Contains(targets, m) }
-	goes := func(m *fleet.Machine) bool { return !spared(m) || s.takenBy(m) != nil }
-
+	spared, goes := s.atOnce(v1.RoleEtcd, spec, targets)
 	if s.census(v1.RoleEtcd, spared).all > 0 {
 		// Changing the membership takes a quorum too.
 		now, left := s.census(v1.RoleEtcd, func(m *fleet.Machine) bool { return m.Deleting }), s.census(v1.RoleEtcd, goes)
@@ -47,12 +45,47 @@ func (s *simulation) allows(spec v1.NodeRemovalSpec, targets []*fleet.Machine) b
 			return false
 		}
 	}
+	spared, goes = s.atOnce(v1.RoleControlPlane, spec, targets)
 	taken, left := s.census(v1.RoleControlPlane, spared), s.census(v1.RoleControlPlane, goes)
 	if taken.all > 0 && left.all == 0 || taken.up > 0 && left.up == 0 {
 		return false
 	}
 	// A KubeadmControlPlane's size is always odd, so it shrinks in pairs.
 	return s.cluster.Pool("kubeadm") == nil || spec.Action == v1.ActionReplace || len(targets)%2 == 0
+}
+
+// atOnce says which machines of a role a request leaves alone, and which are missing at the worst moment.
+// Replaced machines come back, so of those only one is missing at a time, an unhealthy one first.
+func (s *simulation) atOnce(role v1.Role, spec v1.NodeRemovalSpec, targets []*fleet.Machine) (spared, goes func(*fleet.Machine) bool) {
+	next := func(machines []*fleet.Machine) []*fleet.Machine {
+		machines = slices.DeleteFunc(slices.Clone(machines), func(m *fleet.Machine) bool { return !m.Has(role) })
+		if i := max(slices.IndexFunc(machines, func(m *fleet.Machine) bool { return s.down[m.UID] }), 0); len(machines) > 0 {
+			return machines[i : i+1]
+		}
+		return nil
+	}
+	var missing, queued []*fleet.Machine
+	replacing := spec.Action == v1.ActionReplace
+	if replacing {
+		targets = next(targets)
+	}
+	for _, m := range s.cluster.Machines {
+		r := s.takenBy(m)
+		switch {
+		case r == nil:
+		case r.Spec.Action != v1.ActionReplace:
+			missing = append(missing, m)
+		case slices.ContainsFunc(r.Status.Machines, func(t v1.MachineStatus) bool { return t.UID == m.UID && t.Admitted }):
+			missing, replacing = append(missing, m), replacing || m.Has(role)
+		default:
+			queued = append(queued, m)
+		}
+	}
+	if !replacing {
+		missing = append(missing, next(queued)...)
+	}
+	spared = func(m *fleet.Machine) bool { return !slices.Contains(targets, m) }
+	return spared, func(m *fleet.Machine) bool { return !spared(m) || slices.Contains(missing, m) }
 }
 
 func newSimulation(t *rapid.T) *simulation {

@@ -44,15 +44,17 @@ type Reconciler struct {
 // ready for it, so one machine's wait, or one step's error, holds up no other.
 func (p *pass) steps() []func(context.Context) error {
 	return []func(context.Context) error{
-		p.observe,    // cancelled? taken by someone else?
-		p.cordon,     // every target, before any pod moves
-		p.admit,      // as many as may drain at once
-		p.drain,      // evict, and escalate at the timeout
-		p.detach,     // wait for volumes
-		p.commit,     // the point of no return
-		p.undo,       // when stopping, restore what has not passed that point
-		p.awaitGone,  // the machine, then its Node, then any replacement
-		p.deletePool, // for that action
+		p.observe,           // cancelled? taken by someone else?
+		p.admit,             // as many as may be out of service at once
+		p.cordon,            // before any pod moves
+		p.begin,             // once load balancers have had their time
+		p.drain,             // evict, and escalate at the timeout
+		p.detach,            // wait for volumes
+		p.commit,            // the point of no return
+		p.undo,              // when stopping, restore what has not passed that point
+		p.awaitGone,         // the machine, then its Node and what was left on it
+		p.awaitReplacements, // for that action
+		p.deletePool,        // for that action
 		p.finish,
 	}
 }

@@ -73,7 +73,8 @@ func (s *simulation) accept(spec v1.NodeRemovalSpec, machines []*fleet.Machine) 
 		}
 	}
 	p.match()
-	enter(v1.StateCordoned, p.working(v1.StateRemoving)...)
+	p.grantTurns(peers)
+	enter(v1.StateCordoned, p.toCordon(v1.StateRemoving)...)
 	return nil
 }
 
@@ -116,14 +117,9 @@ func (s *simulation) settle() {
 }
 
 func (s *simulation) admit(p *pass, peers []v1.NodeRemoval) (moved bool) {
-	waiting := p.working(v1.StateCordoned)
-	p.sortByUrgency(waiting)
-	for _, t := range waiting {
-		if !p.awaitVitalTurn(t, peers).Waiting() {
-			moved = enter(v1.StateDraining, t)
-		}
-	}
-	return moved
+	moved = p.grantTurns(peers)
+	enter(v1.StateCordoned, p.toCordon(v1.StateRemoving)...)
+	return enter(v1.StateDraining, slices.DeleteFunc(p.working(v1.StateCordoned), func(t *target) bool { return !t.Admitted })...) || moved
 }
 
 func (s *simulation) drain(p *pass, _ []v1.NodeRemoval) bool {

@@ -35,10 +35,12 @@ type tracker struct {
 
 type memory struct {
 	// latest is under the tracker's lock, and is never modified. The rest belong to the removal's pass.
-	latest    *v1.NodeRemoval
-	evictor   *drain.Evictor
-	announced sets.Set[string]
-	savedAt   time.Time
+	latest  *v1.NodeRemoval
+	evictor *drain.Evictor
+	// evictedBefore is the status's count from before this evictor.
+	evictedBefore int32
+	announced     sets.Set[string]
+	savedAt       time.Time
 	// waits are by pool.
 	waits map[string]commitWait
 }
@@ -103,7 +105,8 @@ func (r *Reconciler) remember(removal *v1.NodeRemoval) *memory {
 		if m != nil {
 			m.evictor.Stop()
 		}
-		m = &memory{evictor: drain.NewEvictor(r.life, func() { r.wake(key) }), announced: sets.New[string](), waits: map[string]commitWait{}}
+		m = &memory{evictor: drain.NewEvictor(r.life, func() { r.wake(key) }), announced: sets.New[string](), waits: map[string]commitWait{},
+			evictedBefore: removal.Status.Evicted.Count}
 		r.running[key] = m
 	}
 	m.latest = removal

@@ -43,8 +43,7 @@ func (p *pass) awaitVitalTurn(t *target, peers []v1.NodeRemoval) fleet.Wait {
 
 // busy reports whether a machine holds its cluster's turn.
 func busy(r *v1.NodeRemoval, m *v1.MachineStatus) bool {
-	return m.State == v1.StateDraining || m.State == v1.StateDetaching || m.State == v1.StateDeleting || inCommit(&r.Status, m.UID) ||
-		r.Spec.Action == v1.ActionReplace && m.State == v1.StateDeleted && m.Replacement == ""
+	return (hadTurn(m) && m.State.Reversible()) || m.State == v1.StateDeleting || inCommit(&r.Status, m.UID) || awaitsReplacement(r, m)
 }
 
 // vitalAhead names a vital machine, outside the target's group, that is on its way out or back.
@@ -82,9 +81,11 @@ func (p *pass) awaitHealthyPeers(peers []v1.NodeRemoval) fleet.Wait {
 }
 
 // rolesOf returns the roles that a removal's ith machine had on acceptance.
-func rolesOf(status *v1.NodeRemovalStatus, i int) []v1.Role {
+func rolesOf(status *v1.NodeRemovalStatus, i int) []v1.Role { return plannedAs(status, i).Roles }
+
+func plannedAs(status *v1.NodeRemovalStatus, i int) v1.PlannedMachine {
 	if status.Plan == nil || i >= len(status.Plan.Machines) {
-		return nil
+		return v1.PlannedMachine{}
 	}
-	return status.Plan.Machines[i].Roles
+	return status.Plan.Machines[i]
 }

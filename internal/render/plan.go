@@ -24,6 +24,12 @@ var verdicts = map[v1.Verdict]struct {
 	v1.VerdictWaits:   {"waits", cyan},
 	v1.VerdictBlocked: {"is blocked", red},
 	v1.VerdictNever:   {"can never be evicted", red},
+
+	v1.VerdictGoesDown:      {"goes down", red},
+	v1.VerdictUnschedulable: {"has nowhere to go", red},
+	v1.VerdictOperatorMoves: {"its operator moves it", cyan},
+	v1.VerdictForced:        {"is forced off", amber},
+	v1.VerdictUnknown:       {"cannot be foreseen", amber},
 }
 
 // Verdict words what happens to a pod.
@@ -50,6 +56,8 @@ func (s *Screen) Plan(p *v1.Plan, why map[string]string) {
 		s.section(bold, "Drain", s.settingRows(p))
 		s.section(bold, "Pods", s.workloadRows(p))
 	}
+
+	s.section(red, "Volumes destroyed", s.volumeRows(p))
 
 	var warnings, refusals [][]string
 	for _, w := range p.Warnings {
@@ -90,6 +98,8 @@ func (s *Screen) machineRows(p *v1.Plan, why map[string]string) [][]string {
 		}
 		if reason := why[m.Name]; reason != "" {
 			notes = append(notes, "chosen: "+reason)
+		} else if m.NodeMissing {
+			notes = append(notes, "its pods cannot be seen")
 		} else if p.PodsChecked && m.Node != "" {
 			notes = append(notes, text.Count(m.Pods, "pod")+" to move")
 		}
@@ -156,6 +166,8 @@ func (s *Screen) workloadRows(p *v1.Plan) [][]string {
 	switch {
 	case !p.PodsChecked:
 		return [][]string{{s.paint(red, "pods not checked")}}
+	case len(p.Workloads) == 0 && len(Unseen(p)) > 0:
+		return [][]string{{s.paint(red, "cannot be seen, since the Node is gone")}}
 	case len(p.Workloads) == 0:
 		return [][]string{{"none"}}
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 )
@@ -37,12 +38,12 @@ type Draft struct {
 	Installed bool
 }
 
-// NameToType is what must be typed to confirm a change that could cost a pool or a control plane.
+// NameToType is what must be typed to confirm a change that could cost a pool, a control plane or a volume.
 func NameToType(p *v1.Plan) string {
 	switch {
 	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
 		return p.Pools[0].Name
-	case p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) }):
+	case len(p.LostVolumes) > 0, p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) }):
 		return p.Cluster
 	}
 	return ""
@@ -56,7 +57,7 @@ type facts struct {
 }
 
 func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (*facts, error) {
-	f := &facts{Input: plan.Input{Cluster: c}}
+	f := &facts{Input: plan.Input{Cluster: c, Now: time.Now()}}
 	var group errgroup.Group
 	group.Go(func() error {
 		records, err := s.ReadRecords(ctx, c.Namespace)
@@ -70,12 +71,17 @@ func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (
 	return f, group.Wait()
 }
 
+func (s *Session) rehearse(ctx context.Context, f *facts, machines []*fleet.Machine) {
+	f.Rehearsals = drain.Rehearse(ctx, s.world(ctx, f.Cluster).api, f.World, machines)
+}
+
 // Draft plans an action on some machines. The spec gives the action and its settings.
 func (s *Session) Draft(ctx context.Context, sel *Selection, spec v1.NodeRemovalSpec) (*Draft, error) {
 	f, err := s.gather(ctx, sel.Cluster, true)
 	if err != nil {
 		return nil, err
 	}
+	s.rehearse(ctx, f, sel.Machines)
 	return s.draft(ctx, f, sel.Machines, spec), nil
 }
 

@@ -18,7 +18,7 @@ func CheckCancel(removal *v1.NodeRemoval) error {
 	switch {
 	case removal.Spec.Action == v1.ActionAdopt:
 		return fmt.Errorf("removal %s drains a machine that someone else deleted, which cannot be undone", removal.Name)
-	case removal.Spec.Action == v1.ActionRemove && removal.Status.Phase == v1.PhaseRunning && !reversible && !removal.Spec.Cancel:
+	case slices.Contains([]v1.Action{v1.ActionRemove, v1.ActionReplace}, removal.Spec.Action) && removal.Status.Phase == v1.PhaseRunning && !reversible && !removal.Spec.Cancel:
 		return fmt.Errorf("too late: every machine of removal %s is past its point of no return", removal.Name)
 	}
 	return nil

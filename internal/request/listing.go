@@ -53,11 +53,12 @@ type PoolItem struct {
 	Drain    bool         `json:"drain"`
 	Settings []v1.Setting `json:"settings,omitempty"`
 	Policy   string       `json:"policy,omitempty"`
-	// MaxParallel, Adopt and Autoscale come from the policy.
-	MaxParallel *int32 `json:"maxParallel,omitempty"`
-	Adopt       bool   `json:"adopt"`
-	Autoscale   bool   `json:"autoscale"`
-	Note        string `json:"note,omitempty"`
+	// Protect, MaxParallel, Adopt and Autoscale come from the policy.
+	Protect     []v1.Protection `json:"protect,omitempty"`
+	MaxParallel *int32          `json:"maxParallel,omitempty"`
+	Adopt       bool            `json:"adopt"`
+	Autoscale   bool            `json:"autoscale"`
+	Note        string          `json:"note,omitempty"`
 }
 
 // MachineItem is one machine.
@@ -115,7 +116,7 @@ func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []
 		settings := policy.Resolve(v1.ActionRemove, v1.DrainSettings{}, governing, p.Drain)
 		item := PoolItem{Identity: Identity{c.Namespace, p.Name, p.Created}, Cluster: c.Name, Object: p.Object, Roles: p.Roles,
 			Desired: p.Desired, Ready: ready[p.Name], Outdated: outdated[p.Name], Drain: settings.Drain, Settings: settings.Given,
-			Policy: governing.Name, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.StandingIn(c, governing).Hook,
+			Policy: governing.Name, Protect: governing.Spec.Protect, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.StandingIn(c, governing).Hook,
 			Autoscale: policy.Autoscaled(governing, p), Note: p.Fixed}
 		item.Min, item.Max = policy.Bounds(governing, p)
 		l.Pools = append(l.Pools, item)

@@ -54,6 +54,7 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	}
 	w := s.world(ctx, c)
 	f.World, f.unreachable = w.snapshot, w.err
+	s.rehearse(ctx, f, c.MachinesOf(pool.Name))
 	if sc.Chosen = plan.Choose(f.Input, pool.Name, int(-sc.By)); len(sc.Chosen) < int(-sc.By) {
 		return nil, fmt.Errorf("pool %s has only %s to choose from while others come or go; try again when it has settled", pool.Name, text.Count(len(sc.Chosen), "machine"))
 	}

@@ -80,6 +80,20 @@ func Waive(waived []v1.Guard, names ...string) ([]v1.Guard, error) {
 	return waived, nil
 }
 
+// Protect adds protections to those that are on. Each goes by the name of its guard, or by its name in the API.
+func Protect(on []v1.Protection, names ...string) ([]v1.Protection, error) {
+	for _, name := range names {
+		protection, err := ParseChoice(strings.ReplaceAll(name, "-", ""), v1.ProtectDowntime, v1.ProtectLocalData)
+		if err != nil {
+			return nil, fmt.Errorf("%q cannot be protected against; give %s or %s", name, v1.GuardDowntime, v1.GuardLocalData)
+		}
+		if !slices.Contains(on, protection) {
+			on = append(on, protection)
+		}
+	}
+	return on, nil
+}
+
 // CheckSpec refuses what the API server would, before anything is planned.
 func CheckSpec(spec *v1.NodeRemovalSpec) error {
 	const longestReason = 1024

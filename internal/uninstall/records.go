@@ -98,12 +98,18 @@ func (u *Uninstaller) awaitUndone(ctx context.Context) error {
 		}
 		records, err := u.Survey(ctx)
 		for _, r := range records.Unfinished() {
-			if r.Spec.Cancel && u.attended.Has(r.Namespace) {
+			if r.Spec.Cancel && u.attended.Has(r.Namespace) && !onlyAwaitsReplacements(&r) {
 				return waitingFor(&r), err
 			}
 		}
 		return "", err
 	})
+}
+
+// onlyAwaitsReplacements reports whether a removal has nothing to undo. It ends when its record is deleted.
+func onlyAwaitsReplacements(r *v1.NodeRemoval) bool {
+	return r.Spec.Action == v1.ActionReplace && len(r.Status.Machines) > 0 &&
+		!slices.ContainsFunc(r.Status.Machines, func(m v1.MachineStatus) bool { return m.State != v1.StateDeleted })
 }
 
 func waitingFor(r *v1.NodeRemoval) string {

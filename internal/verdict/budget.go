@@ -2,11 +2,15 @@ package verdict
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -34,6 +38,8 @@ type Ruling struct {
 	Answer Answer
 	Why    string
 	Fix    string
+	// Closed is set if the server itself would refuse now, so that sending the eviction breaches nothing.
+	Closed bool
 }
 
 // Tally counts each budget across the pods that are asked about, as the
@@ -42,11 +48,13 @@ type Tally struct {
 	world *workload.Snapshot
 	// spent counts the disruptions handed out, and lost those that no replacement gives back.
 	spent, lost map[types.UID]int32
+	// overstated are the budgets that count pods which are going down without an eviction.
+	overstated sets.Set[types.UID]
 }
 
 // NewTally starts a count.
 func NewTally(world *workload.Snapshot) *Tally {
-	return &Tally{world: world, spent: map[types.UID]int32{}, lost: map[types.UID]int32{}}
+	return &Tally{world: world, spent: map[types.UID]int32{}, lost: map[types.UID]int32{}, overstated: sets.New[types.UID]()}
 }
 
 // Spend counts pods that go without an eviction, and so without their budgets knowing.
@@ -54,6 +62,7 @@ func (t *Tally) Spend(pods []Pod) {
 	for _, p := range pods {
 		for _, b := range p.Budgets {
 			t.spent[b.UID]++
+			t.overstated.Insert(b.UID)
 		}
 	}
 }
@@ -65,8 +74,8 @@ func (t *Tally) Ask(p Pod) Ruling {
 	}
 	names := p.BudgetNames()
 	if len(names) > 1 {
-		return Ruling{Never, "budgets " + strings.Join(names, " and ") + " all match it, and Kubernetes evicts no pod that has more than one",
-			"narrow their selectors until one is left"}
+		return Ruling{Answer: Never, Why: "budgets " + strings.Join(names, " and ") + " all match it, and Kubernetes evicts no pod that has more than one",
+			Fix: "narrow their selectors until one is left", Closed: true}
 	}
 	b, budget := p.Budgets[0], "budget "+names[0]
 	status, unready := b.Status, !Ready(p.Pod)
@@ -75,13 +84,15 @@ func (t *Tally) Ask(p Pod) Ruling {
 		return Ruling{Answer: Free}
 	}
 	if status.ObservedGeneration < b.Generation {
-		return Ruling{Answer: Later, Why: budget + " has changed and is not counted yet"}
+		return Ruling{Answer: Later, Why: budget + " has changed and is not counted yet", Closed: !t.overstated.Has(b.UID)}
 	}
 	if status.DisruptionsAllowed <= 0 {
 		r := t.exhausted(p, b, budget)
+		// An overstated budget could open while the eviction is on its way, and then give more than it has.
+		r.Closed = r.Answer == Never || !t.overstated.Has(b.UID)
 		if unready {
 			r.Why += "; the pod is not ready, and the budget protects unready pods too"
-			r.Fix = fmt.Sprintf(`in the workload cluster, kubectl patch pdb %s -n %s -p '{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}'`, b.Name, b.Namespace)
+			r.Fix = patchBudget(b, `"unhealthyPodEvictionPolicy":"AlwaysAllow"`)
 		}
 		return r
 	}
@@ -92,8 +103,8 @@ func (t *Tally) Ask(p Pod) Ruling {
 			if t.lost[b.UID] <= status.ExpectedPods-status.DesiredHealthy {
 				answer = Short // its unhealthy pods would make up the difference
 			}
-			return Ruling{answer, fmt.Sprintf("%s can spare %s, and these are not replaced elsewhere", budget, text.Count(status.DisruptionsAllowed, "pod")),
-				"have more of its pods ready on other nodes, or loosen the budget"}
+			return Ruling{Answer: answer, Why: fmt.Sprintf("%s can spare %s, and these are not replaced elsewhere", budget, text.Count(status.DisruptionsAllowed, "pod")),
+				Fix: "have more of its pods ready on other nodes, or loosen the budget"}
 		}
 	}
 	if t.spent[b.UID]++; t.spent[b.UID] > status.DisruptionsAllowed {
@@ -105,22 +116,66 @@ func (t *Tally) Ask(p Pod) Ruling {
 func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string) Ruling {
 	status := b.Status
 	if c := meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
-		return Ruling{Never, budget + " cannot be counted: " + text.Clip(c.Message, 200), "give it a whole-number minAvailable"}
+		return Ruling{Answer: Never, Why: budget + " cannot be counted: " + text.Clip(c.Message, 200), Fix: "give it a whole-number minAvailable"}
 	}
 	expected := status.ExpectedPods
 	if expected == 0 {
-		return Ruling{Never, budget + " will never allow this: it has no controller's replicas to count", "give it a whole-number minAvailable"}
+		return Ruling{Answer: Never, Why: budget + " will never allow this: it has no controller's replicas to count", Fix: "give it a whole-number minAvailable"}
 	}
 	// A pod that is about to be recreated may be missing from the budget's count.
 	if d := t.world.DeploymentOf(p.Pod); d != nil && b.Spec.MinAvailable != nil && b.Spec.MinAvailable.StrVal == "" {
 		expected = max(expected, ptr.Deref(d.Spec.Replicas, 1))
 	}
 	if status.DesiredHealthy >= expected {
-		return Ruling{Never, fmt.Sprintf("%s will never allow this: it needs %d healthy of %s", budget, status.DesiredHealthy, text.Count(expected, "pod")),
-			"add a replica, or loosen the budget"}
+		return Ruling{Answer: Never, Fix: loosening(b),
+			Why: fmt.Sprintf("%s will never allow this: it needs %d healthy of %s", budget, status.DesiredHealthy, text.Count(expected, "pod"))}
 	}
-	return Ruling{Short, fmt.Sprintf("%s needs %d healthy and has %d of %d", budget, status.DesiredHealthy, status.CurrentHealthy, expected),
-		"wait for its other pods to be ready, or mend them"}
+	short := Ruling{Answer: Short, Why: fmt.Sprintf("%s needs %d healthy and has %d of %d", budget, status.DesiredHealthy, status.CurrentHealthy, expected),
+		Fix: "wait for its other pods to be ready, or mend them"}
+	if pending := t.unschedulable(b); pending != "" {
+		short.Why, short.Fix = short.Why+"; "+pending, "make room for that pod, or relax the constraint that the scheduler names"
+	}
+	return short
+}
+
+// loosening is the change that opens a budget which needs all of its pods. More replicas help only under a fixed number.
+func loosening(b *policyv1.PodDisruptionBudget) string {
+	switch {
+	case b.Spec.MinAvailable == nil:
+		return "more replicas do not help; " + patchBudget(b, `"maxUnavailable":1`)
+	case b.Spec.MinAvailable.Type == intstr.String:
+		return patchBudget(b, `"minAvailable":null,"maxUnavailable":1`)
+	}
+	return fmt.Sprintf("run at least %d replicas, or loosen the budget", b.Spec.MinAvailable.IntVal+1)
+}
+
+func patchBudget(b *policyv1.PodDisruptionBudget, fields string) string {
+	return fmt.Sprintf(`in the workload cluster, kubectl patch pdb %s -n %s -p '{"spec":{%s}}'`, b.Name, b.Namespace, fields)
+}
+
+func (t *Tally) unschedulable(b *policyv1.PodDisruptionBudget) string {
+	return Unschedulable(t.world, func(pod *corev1.Pod) bool {
+		return pod.Namespace == b.Namespace && slices.Contains(t.world.BudgetsOf(pod), b)
+	})
+}
+
+// Unschedulable names the first matching pod that the scheduler has found no node for, and quotes its reason.
+func Unschedulable(world *workload.Snapshot, matches func(*corev1.Pod) bool) string {
+	var first *corev1.Pod
+	var why string
+	for _, pod := range world.Pods[""] {
+		i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+		})
+		if i >= 0 && workload.Live(pod) && (first == nil || pod.Name < first.Name) && matches(pod) {
+			first, why = pod, pod.Status.Conditions[i].Message
+		}
+	}
+	if first == nil {
+		return ""
+	}
+	why, _, _ = strings.Cut(why, " preemption: ")
+	return fmt.Sprintf("pod %s is Pending: %s", workload.Key(first), text.Clip(why, 300))
 }
 
 // EvictionOrder puts replaced pods first. The others use up a budget for good,

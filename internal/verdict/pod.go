@@ -4,6 +4,7 @@ package verdict
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -38,6 +38,8 @@ const (
 	Leave
 	// Returns means that evicting the pod would only bring it back. It stays if its budget can spare it.
 	Returns
+	// Stop means that a DaemonSet's pod is deleted after all others, so that it need not die with the machine.
+	Stop
 )
 
 // Pod is a pod with the drain's view of it.
@@ -45,21 +47,35 @@ type Pod struct {
 	*corev1.Pod
 	Handling Handling
 	// Why explains any handling but Evict.
-	Why     string
+	Why string
+	// Setting is the flag that makes the drain await the pod, if one does.
+	Setting string
 	Wave    Wave
 	Budgets []*policyv1.PodDisruptionBudget
 }
 
 // Wave orders the pods of a node: a wave starts when the one before it is gone.
 type Wave struct {
+	// Stage is for the pods that serve their node, and so go after every order.
+	Stage Stage
 	Order int32
 	// Critical is 1 for the pods that the others may need while they stop.
 	Critical int
 }
 
+// Stage is the coarsest order of a node's pods.
+type Stage int
+
+const (
+	stageWorkloads Stage = iota
+	// stageAgents is for the pods that an operator has pinned to the node, such as a storage engine.
+	stageAgents
+	stageDaemons
+)
+
 // Compare orders waves.
 func (w Wave) Compare(o Wave) int {
-	return cmp.Or(cmp.Compare(w.Order, o.Order), cmp.Compare(w.Critical, o.Critical))
+	return cmp.Or(cmp.Compare(w.Stage, o.Stage), cmp.Compare(w.Order, o.Order), cmp.Compare(w.Critical, o.Critical))
 }
 
 // Node is a node being judged.
@@ -68,6 +84,16 @@ type Node struct {
 	Rules []fleet.DrainRule
 	// CordonedAt is zero in a plan.
 	CordonedAt time.Time
+	Options
+}
+
+// Options are the parts of a request that change how pods are handled.
+type Options struct {
+	// MachineGoes is set if the machine is deleted after the drain.
+	MachineGoes                      bool
+	WaitForJobs, WaitForDoNotDisrupt bool
+	// Now decides whether a mark with a duration has expired.
+	Now time.Time
 }
 
 // Judge returns the drain's view of some pods of the node.
@@ -78,6 +104,14 @@ func (n Node) Judge(world *workload.Snapshot, pods []*corev1.Pod) []Pod {
 		rule := n.ruleFor(world, pod)
 		p.Handling, p.Why = n.handling(pod, rule)
 		p.Wave.Order = rule.Order
+		switch {
+		case p.Handling == Stop:
+			p.Wave.Stage = stageDaemons
+		case p.Handling == Evict && p.Agent():
+			p.Wave.Stage = stageAgents
+		case p.Handling == Evict && workload.Live(pod):
+			n.awaitIfAsked(&p)
+		}
 		if schedulinghelpers.PodPriority(pod) >= criticalPriority {
 			p.Wave.Critical = 1
 		}
@@ -93,36 +127,51 @@ func PodsOf(world *workload.Snapshot, m *fleet.Machine, node *corev1.Node) []Pod
 
 func (n Node) handling(pod *corev1.Pod, rule fleet.DrainRule) (Handling, string) {
 	owner := metav1.GetControllerOfNoCopy(pod)
+	daemon := workload.ControlledBy(pod, "DaemonSet")
 	switch {
 	case metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey):
 		return Leave, "a static pod"
-	case owner != nil && owner.Kind == "DaemonSet":
+	case daemon && (rule.Skip || !n.stopsLast(pod)):
 		return Leave, "a DaemonSet's pod"
 	case rule.Skip:
 		return Leave, "skipped by " + rule.Name
 	case pod.DeletionTimestamp != nil && workload.Readiness(n.Node) == corev1.ConditionUnknown:
 		return Leave, "terminating on an unreachable node, whose kubelet will never confirm it"
-	case pod.DeletionTimestamp != nil, Finished(pod):
+	case daemon:
+		return Stop, "a DaemonSet's pod that asks to be stopped gracefully: it goes last, before the machine"
+	case !workload.Live(pod):
 		return Evict, ""
 	case rule.Await:
 		return Await, "left to complete by " + rule.Name
-	case owner != nil && workload.Pinned(pod):
+	case owner != nil && workload.Pinned(pod) && (workload.CustomOwner(pod) == nil || n.isNew(pod)):
+		// An operator is asked once, since it may not start its pod on a cordoned node again.
 		return Returns, "pinned to this node by nodeName"
-	case owner != nil && n.cameBack(pod):
+	case owner != nil && n.isNew(pod) && ToleratesCordon(pod):
 		return Returns, "tolerates the cordon and was scheduled here again"
 	}
 	return Evict, ""
 }
 
-func (n Node) cameBack(pod *corev1.Pod) bool {
-	return !n.CordonedAt.IsZero() && !pod.CreationTimestamp.Time.Before(n.CordonedAt.Truncate(time.Second)) && ToleratesCordon(pod)
+// stopsLast leaves a pod that its DaemonSet has started again, or it would be stopped for ever.
+func (n Node) stopsLast(pod *corev1.Pod) bool {
+	return n.MachineGoes && pod.Annotations[stopDaemon] == "true" && !(n.isNew(pod) && ToleratesCordon(pod))
+}
+
+func (n Node) awaitIfAsked(p *Pod) {
+	if mark := DoNotDisrupt(p.Pod, n.Now); n.WaitForDoNotDisrupt && mark != "" {
+		p.Handling, p.Why, p.Setting = Await, "marked "+mark, "--wait-for-do-not-disrupt"
+	} else if n.WaitForJobs && workload.ControlledBy(p.Pod, "Job") {
+		p.Handling, p.Why, p.Setting = Await, "left to complete, as a Job's pod", "--wait-for-jobs"
+	}
+}
+
+// isNew reports whether a pod was created after the cordon.
+func (n Node) isNew(pod *corev1.Pod) bool {
+	return !n.CordonedAt.IsZero() && !pod.CreationTimestamp.Time.Before(n.CordonedAt.Truncate(time.Second))
 }
 
 func (n Node) ruleFor(world *workload.Snapshot, pod *corev1.Pod) fleet.DrainRule {
-	var namespace labels.Set
-	if ns := world.Namespaces[pod.Namespace]; ns != nil {
-		namespace = ns.Labels
-	}
+	namespace := world.NamespaceLabels(pod.Namespace)
 	for _, rule := range n.Rules {
 		if rule.Matches(pod.Labels, namespace) {
 			return rule
@@ -145,46 +194,21 @@ func (p Pod) BudgetNames() []string {
 
 // Guarded reports whether taking the pod down without an eviction would pass over a budget.
 func (p Pod) Guarded() bool {
-	return len(p.Budgets) > 0 && p.Handling != Leave && p.DeletionTimestamp == nil &&
-		!Finished(p.Pod) && p.Status.Phase != corev1.PodPending
+	return len(p.Budgets) > 0 && p.Handling != Leave && p.Handling != Stop && workload.Live(p.Pod) && p.Status.Phase != corev1.PodPending
 }
 
 // Replaced reports whether a controller starts another pod in its place.
 func (p Pod) Replaced() bool { return metav1.GetControllerOfNoCopy(p.Pod) != nil }
 
-// Loss says what does not come back when the pod leaves, if anything.
-func (p Pod) Loss(world *workload.Snapshot) string {
-	if !p.Replaced() {
-		return "no controller will recreate it"
-	}
-	if volume := LocalVolume(world, p.Pod); volume != "" {
-		return "its data is on local volume " + volume + ", and it cannot start elsewhere"
-	}
-	if slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil }) {
-		return "restarts elsewhere without its emptyDir data"
-	}
-	return ""
+// Agent reports whether an operator has pinned the pod to its node, which it serves as a DaemonSet's would.
+func (p Pod) Agent() bool {
+	return p.Replaced() && workload.CustomOwner(p.Pod) != nil && workload.Pinned(p.Pod)
 }
 
-// LocalVolume names a volume of the pod that exists only on its node, if it has one.
-func LocalVolume(world *workload.Snapshot, pod *corev1.Pod) string {
-	for _, v := range world.VolumesOf(pod) {
-		if v.Spec.Local != nil || v.Spec.HostPath != nil {
-			return v.Name
-		}
-		if a := v.Spec.NodeAffinity; a != nil && a.Required != nil && len(a.Required.NodeSelectorTerms) == 1 &&
-			slices.ContainsFunc(a.Required.NodeSelectorTerms[0].MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
-				return r.Operator == corev1.NodeSelectorOpIn && slices.Equal(r.Values, []string{pod.Spec.NodeName})
-			}) {
-			return v.Name
-		}
-	}
-	return ""
-}
-
-// Finished reports whether a pod's containers have ended for good.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+// Grace is how long the pod may take to stop, unless a setting says otherwise.
+func (p Pod) Grace() time.Duration {
+	seconds := cmp.Or(p.DeletionGracePeriodSeconds, p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	return time.Duration(min(*seconds, math.MaxInt32)) * time.Second
 }
 
 // Ready reports whether a budget counts the pod as healthy.

@@ -97,7 +97,7 @@ func (s *server) poolGroup(ctx context.Context, sc *scene, item *request.PoolIte
 	if pool.OddOnly {
 		by = 2
 	}
-	g.grow.why, g.grow.fields = cmp.Or(g.grow.why, firmRefusal(plan.Grow(in, pool, by))), fmt.Sprintf("%s&by=%d", g.grow.fields, by)
+	g.grow.why, g.grow.fields = cmp.Or(g.grow.why, firmRefusal(plan.Grow(in, pool, by).Refusals)), fmt.Sprintf("%s&by=%d", g.grow.fields, by)
 	return g
 }
 

@@ -25,23 +25,28 @@ func causes(causes ...v1.Cause) func(v1.Blocker) bool {
 	return func(b v1.Blocker) bool { return slices.Contains(causes, b.Cause) }
 }
 
+func endsWord(r rune) bool { return r == ' ' || r == ';' }
+
 const (
 	editSurge         = "surge"
 	editTimeout       = "timeout"
 	editVolumeTimeout = "volume-timeout"
+	editGrace         = "grace-period"
 	editDeletePods    = "delete-pods"
 	editCancel        = "cancel"
 )
 
 var edits = []edit{
-	{editSurge, "Surge", "Add a replica first", "Where a Deployment's budget can never allow an eviction, nodeshed adds a replica, waits until it is ready, evicts, and restores the count.",
-		false, func(b v1.Blocker) bool { return strings.Contains(b.Remedy, "--surge") }},
+	{editSurge, "Surge", "Add a replica first", "Where a Deployment would go down, or its budget can never allow an eviction, nodeshed adds a replica, waits until it is ready, evicts, and restores the count.",
+		false, func(b v1.Blocker) bool { return slices.Contains(strings.FieldsFunc(b.Remedy, endsWord), "--surge") }},
+	{editGrace, "Shorten the grace period", "Shorten the grace period", "Every pod of this removal gets this long to stop, counted from its eviction, and is then killed.",
+		true, causes(v1.CausePodStopping)},
 	{editTimeout, "Set a timeout", "Set a timeout for the drain", "It counts from the start of each machine's drain, so one that has passed takes effect at once.",
-		false, causes(v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseFinalizer, v1.CausePodStuck, v1.CausePodRunning)},
+		false, causes(v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseFinalizer, v1.CausePodStuck, v1.CausePodRunning, v1.CausePodStopping, v1.CauseOperator, v1.CauseDowntime)},
 	{editVolumeTimeout, "Set a volume timeout", "Stop waiting for volumes", "After this time the machine is deleted with its volumes attached, which can corrupt them.",
 		true, causes(v1.CauseVolume)},
 	{editDeletePods, "Delete the pods", "Delete the pods, past their budgets", "Every pod that is left on this removal's machines is deleted, whatever its disruption budget says. Its workload may go down.",
-		true, causes(v1.CauseBudget, v1.CauseEvictionRefused)},
+		true, causes(v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseOperator, v1.CauseDowntime)},
 	{editCancel, "Cancel removal", "Cancel this removal", "Every machine that is not yet being deleted is given back, and uncordoned. Pods that have moved stay where they are.",
 		false, func(v1.Blocker) bool { return true }},
 }
@@ -125,6 +130,10 @@ func (m *editModel) apply(ctx context.Context) error {
 		// Both together, so that the policy's or the platform's meaning of a timeout is not taken on unseen.
 		if change.Timeout, change.OnTimeout = given.Timeout, given.OnTimeout; given.Timeout == nil || given.OnTimeout == "" {
 			m.reject("give a timeout, and what follows it")
+		}
+	case editGrace:
+		if change.GracePeriod = given.GracePeriod; given.GracePeriod == nil {
+			m.reject("give a grace period")
 		}
 	case editVolumeTimeout:
 		if change.VolumeTimeout = given.VolumeTimeout; given.VolumeTimeout == nil {

@@ -53,6 +53,7 @@ func (f *form) count(name, title string, lowest int32) *int32 {
 func (f *form) drain() v1.DrainSettings {
 	return v1.DrainSettings{
 		Enabled: f.flag("drain"), Surge: f.flag("surge"), DisableEviction: f.flag("disable-eviction"),
+		WaitForJobs: f.flag("wait-for-jobs"), WaitForDoNotDisrupt: f.flag("wait-for-do-not-disrupt"),
 		Timeout: f.duration("drain-timeout", "Timeout"), GracePeriod: f.duration("grace-period", "Grace period"), VolumeTimeout: f.duration("volume-timeout", "Volume timeout"),
 		OnTimeout: ptr.Deref(field(f, "on-timeout", "After the timeout", request.ParseOnTimeout), ""),
 	}
@@ -66,10 +67,19 @@ func (f *form) waivers() []v1.Guard {
 	return guards
 }
 
+func (f *form) protections() []v1.Protection {
+	return ptr.Deref(field(f, "protect", "Refuse", func(s string) ([]v1.Protection, error) { return request.Protect(nil, strings.Split(s, ",")...) }), nil)
+}
+
+func protectChoices(unset string) []choice {
+	return []choice{{"", unset}, {"downtime", "Downtime"}, {"local-data", "Losing local data"}, {"downtime,local-data", "Both"}}
+}
+
 // drainFields is the opposite of form.drain.
 func drainFields(d v1.DrainSettings) url.Values {
 	fields := url.Values{"on-timeout": {string(d.OnTimeout)}}
-	for name, value := range map[string]*bool{"drain": d.Enabled, "surge": d.Surge, "disable-eviction": d.DisableEviction} {
+	for name, value := range map[string]*bool{"drain": d.Enabled, "surge": d.Surge, "disable-eviction": d.DisableEviction,
+		"wait-for-jobs": d.WaitForJobs, "wait-for-do-not-disrupt": d.WaitForDoNotDisrupt} {
 		if value != nil {
 			fields.Set(name, strconv.FormatBool(*value))
 		}

@@ -26,12 +26,12 @@ type offer struct {
 // barred says which guard forbids a removal for good. One that can be waived is left to the plan dialog.
 func barred(in plan.Input, spec v1.NodeRemovalSpec, machines ...*fleet.Machine) string {
 	in.Spec, in.Targets = &spec, machines
-	return firmRefusal(plan.Make(in))
+	return firmRefusal(plan.Refusals(in))
 }
 
-func firmRefusal(p *v1.Plan) string {
-	if i := slices.IndexFunc(p.Refusals, func(r v1.Refusal) bool { return !r.Waivable }); i >= 0 {
-		return p.Refusals[i].Message
+func firmRefusal(refusals []v1.Refusal) string {
+	if i := slices.IndexFunc(refusals, func(r v1.Refusal) bool { return !r.Waivable }); i >= 0 {
+		return refusals[i].Message
 	}
 	return ""
 }

@@ -1142,6 +1142,18 @@ func (f *form) drainOptions(unset string, deletes bool) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
+		templ_7745c5c3_Err = f.choose("wait-for-jobs", "Running Jobs", onOff(unset, "Wait for them", "Evict them")).Render(ctx, templ_7745c5c3_Buffer)
+		if templ_7745c5c3_Err != nil {
+			return templ_7745c5c3_Err
+		}
+		templ_7745c5c3_Err = f.choose("wait-for-do-not-disrupt", "Do-not-disrupt pods", onOff(unset, "Wait for them", "Evict them")).Render(ctx, templ_7745c5c3_Buffer)
+		if templ_7745c5c3_Err != nil {
+			return templ_7745c5c3_Err
+		}
+		templ_7745c5c3_Err = f.choose("protect", "Refuse", protectChoices(unset)).Render(ctx, templ_7745c5c3_Buffer)
+		if templ_7745c5c3_Err != nil {
+			return templ_7745c5c3_Err
+		}
 		return nil
 	})
 }

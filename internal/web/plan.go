@@ -53,7 +53,7 @@ func (s *server) preparePlan(ctx context.Context, r *http.Request) (*planModel, 
 		return nil, err
 	}
 	m := &planModel{scene: sc, form: &form{Values: r.PostForm}, action: r.PostForm.Get("action"), picked: r.PostForm.Get("picked")}
-	spec := v1.NodeRemovalSpec{Drain: m.drain(), Allow: m.waivers(), Reason: m.text("reason")}
+	spec := v1.NodeRemovalSpec{Drain: m.drain(), Allow: m.waivers(), Protect: m.protections(), Reason: m.text("reason")}
 	switch m.action {
 	case actionShrink, actionGrow, actionDeletePool:
 		if m.pool, err = poolOf(sc, m.form); err == nil {
@@ -142,7 +142,7 @@ func (m *planModel) targetsDigest() string {
 	return digest(uids...)
 }
 
-// shown sums up what a person agrees to: the machines, the settings in force, what each waiver covers, and the size that a pool grows from.
+// shown sums up what a person agrees to: the machines, the settings in force, the downtime and losses, what each waiver covers, and the size that a pool grows from.
 func (m *planModel) shown() string {
 	parts := []string{m.action, m.targetsDigest()}
 	if m.action == actionGrow {
@@ -151,6 +151,10 @@ func (m *planModel) shown() string {
 	if m.draft != nil {
 		for _, machine := range m.plan.Machines {
 			parts = append(parts, render.Settings(machine.Settings))
+		}
+		parts = append(parts, m.plan.Downtime...)
+		for _, volume := range m.plan.LostVolumes {
+			parts = append(parts, volume.Name)
 		}
 		for _, warning := range m.plan.Warnings {
 			if slices.ContainsFunc(m.plan.Waived, func(guard v1.Guard) bool { return strings.HasPrefix(warning, string(guard)) }) {

@@ -8,6 +8,7 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -38,6 +39,7 @@ func (m *settingsModel) version() string {
 func (m *settingsModel) load() {
 	spec := m.governing.Spec
 	m.Values = drainFields(spec.Drain)
+	m.Set("protect", render.Protections(spec.Protect))
 	m.Set("min", number(spec.MinSize))
 	m.Set("max", number(spec.MaxSize))
 	m.Set("max-parallel", number(spec.MaxParallel))
@@ -63,12 +65,19 @@ func (s *server) saveSettings(ctx context.Context, r *http.Request) (answer, err
 	if m.Get("version") != m.version() {
 		return answer{}, errChanged
 	}
-	drain, autoscale := m.drain(), m.flag("autoscale")
+	drain, autoscale, protect := m.drain(), m.flag("autoscale"), m.protections()
 	lowest, highest, parallel := m.count("min", "Minimum", 0), m.count("max", "Maximum", 0), m.count("max-parallel", "Drains at once", 1)
 	if err = m.problem; err == nil {
 		err = m.session.SetPolicy(ctx, m.Cluster, m.pool, func(spec *v1.PoolPolicySpec) error {
 			// The dialog does not show these.
 			drain.WaitForVolumes, drain.LoadBalancerWait = spec.Drain.WaitForVolumes, spec.Drain.LoadBalancerWait
+			drain.ExcludeFromLoadBalancers = spec.Drain.ExcludeFromLoadBalancers
+			// A client that does not know these fields must not turn them off.
+			if m.Has("protect") {
+				spec.Protect = protect
+			} else {
+				drain.WaitForJobs, drain.WaitForDoNotDisrupt = spec.Drain.WaitForJobs, spec.Drain.WaitForDoNotDisrupt
+			}
 			spec.Drain, spec.MinSize, spec.MaxSize, spec.MaxParallel, spec.Autoscale = drain, lowest, highest, parallel, autoscale
 			return request.CheckAutoscale(spec, m.pool)
 		})

@@ -63,7 +63,8 @@ func phaseBadge(r *v1.NodeRemoval) badge {
 }
 
 func verdictTone(v v1.Verdict) tone {
-	return cmp.Or(map[v1.Verdict]tone{v1.VerdictMoves: toneGood, v1.VerdictStays: toneQuiet, v1.VerdictLost: toneWarn, v1.VerdictWaits: toneBusy}[v], toneBad)
+	return cmp.Or(map[v1.Verdict]tone{v1.VerdictMoves: toneGood, v1.VerdictStays: toneQuiet, v1.VerdictLost: toneWarn, v1.VerdictWaits: toneBusy,
+		v1.VerdictOperatorMoves: toneBusy, v1.VerdictForced: toneWarn, v1.VerdictUnknown: toneWarn}[v], toneBad)
 }
 
 // titleOf says what a removal does, and to what.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -45,7 +46,7 @@ type session struct {
 type Interest struct {
 	// Nodes are watched with their pods and volumes.
 	Nodes sets.Set[string]
-	// Namespaces are watched for budgets and Deployments.
+	// Namespaces are watched for budgets, Deployments, their autoscalers and unscheduled pods.
 	Namespaces sets.Set[string]
 }
 
@@ -157,7 +158,9 @@ func (i *Interest) covers(obj runtime.Object) bool {
 	case *corev1.Node:
 		return i.Nodes.Has(o.Name)
 	case *corev1.Pod:
-		return i.Nodes.Has(o.Spec.NodeName)
+		return i.Nodes.Has(o.Spec.NodeName) || (o.Spec.NodeName == "" && i.Namespaces.Has(o.Namespace))
+	case *autoscalingv2.HorizontalPodAutoscaler:
+		return i.Namespaces.Has(o.Namespace)
 	case *storagev1.VolumeAttachment:
 		return i.Nodes.Has(o.Spec.NodeName)
 	case *policyv1.PodDisruptionBudget:

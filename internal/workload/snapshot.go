@@ -3,9 +3,12 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"sync"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -20,34 +23,51 @@ import (
 // Snapshot is what a plan or a drain needs to know of a cluster. Its objects
 // are shared with the cache, so they are only to be read.
 type Snapshot struct {
-	Nodes       map[string]*corev1.Node
-	Namespaces  map[string]*corev1.Namespace
-	Volumes     map[string]*corev1.PersistentVolume
-	Claims      map[types.NamespacedName]*corev1.PersistentVolumeClaim
-	ReplicaSets map[types.NamespacedName]*appsv1.ReplicaSet
-	Deployments map[types.NamespacedName]*appsv1.Deployment
+	Nodes        map[string]*corev1.Node
+	Namespaces   map[string]*corev1.Namespace
+	Volumes      map[string]*corev1.PersistentVolume
+	Claims       map[types.NamespacedName]*corev1.PersistentVolumeClaim
+	ReplicaSets  map[types.NamespacedName]*appsv1.ReplicaSet
+	Deployments  map[types.NamespacedName]*appsv1.Deployment
+	StatefulSets map[types.NamespacedName]*appsv1.StatefulSet
+	Jobs         map[types.NamespacedName]*batchv1.Job
+	CSINodes     map[string]*storagev1.CSINode
+	Services     []*corev1.Service
+	// EvictionWebhooks are the admission webhooks that the API server asks about evictions.
+	EvictionWebhooks []Webhook
 	// Pods and Attachments are by node name.
 	Pods        map[string][]*corev1.Pod
 	Attachments map[string][]*storagev1.VolumeAttachment
 	// Budgets and Autoscalers are by namespace.
 	Budgets     map[string][]*policyv1.PodDisruptionBudget
 	Autoscalers map[string][]*autoscalingv2.HorizontalPodAutoscaler
+	// Forbidden names the optional resources that the connection may not list.
+	Forbidden []string
+
+	// These indexes are built on first use.
+	podsByNamespace func() map[string][]*corev1.Pod
+	podsByOwner     func() map[Owner][]*corev1.Pod
+	volumeGroups    func() map[string]*volumeGroup
 }
 
 // NewSnapshot files the objects under their kinds.
 func NewSnapshot(objects ...runtime.Object) *Snapshot {
 	s := &Snapshot{
-		Nodes:       map[string]*corev1.Node{},
-		Namespaces:  map[string]*corev1.Namespace{},
-		Volumes:     map[string]*corev1.PersistentVolume{},
-		Claims:      map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
-		ReplicaSets: map[types.NamespacedName]*appsv1.ReplicaSet{},
-		Deployments: map[types.NamespacedName]*appsv1.Deployment{},
-		Pods:        map[string][]*corev1.Pod{},
-		Attachments: map[string][]*storagev1.VolumeAttachment{},
-		Budgets:     map[string][]*policyv1.PodDisruptionBudget{},
-		Autoscalers: map[string][]*autoscalingv2.HorizontalPodAutoscaler{},
+		Nodes:        map[string]*corev1.Node{},
+		Namespaces:   map[string]*corev1.Namespace{},
+		Volumes:      map[string]*corev1.PersistentVolume{},
+		Claims:       map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
+		ReplicaSets:  map[types.NamespacedName]*appsv1.ReplicaSet{},
+		Deployments:  map[types.NamespacedName]*appsv1.Deployment{},
+		StatefulSets: map[types.NamespacedName]*appsv1.StatefulSet{},
+		Jobs:         map[types.NamespacedName]*batchv1.Job{},
+		CSINodes:     map[string]*storagev1.CSINode{},
+		Pods:         map[string][]*corev1.Pod{},
+		Attachments:  map[string][]*storagev1.VolumeAttachment{},
+		Budgets:      map[string][]*policyv1.PodDisruptionBudget{},
+		Autoscalers:  map[string][]*autoscalingv2.HorizontalPodAutoscaler{},
 	}
+	s.podsByNamespace, s.podsByOwner, s.volumeGroups = sync.OnceValue(s.indexNamespaces), sync.OnceValue(s.indexOwners), sync.OnceValue(s.groupVolumes)
 	for _, obj := range objects {
 		switch o := obj.(type) {
 		case *corev1.Node:
@@ -62,6 +82,22 @@ func NewSnapshot(objects ...runtime.Object) *Snapshot {
 			s.ReplicaSets[Key(o)] = o
 		case *appsv1.Deployment:
 			s.Deployments[Key(o)] = o
+		case *appsv1.StatefulSet:
+			s.StatefulSets[Key(o)] = o
+		case *batchv1.Job:
+			s.Jobs[Key(o)] = o
+		case *storagev1.CSINode:
+			s.CSINodes[o.Name] = o
+		case *corev1.Service:
+			s.Services = append(s.Services, o)
+		case *admissionv1.ValidatingWebhookConfiguration:
+			for _, w := range o.Webhooks {
+				s.addWebhook(w.Name, w.Rules, w.NamespaceSelector, w.ObjectSelector)
+			}
+		case *admissionv1.MutatingWebhookConfiguration:
+			for _, w := range o.Webhooks {
+				s.addWebhook(w.Name, w.Rules, w.NamespaceSelector, w.ObjectSelector)
+			}
 		case *corev1.Pod:
 			s.Pods[o.Spec.NodeName] = append(s.Pods[o.Spec.NodeName], o)
 		case *storagev1.VolumeAttachment:
@@ -121,41 +157,25 @@ func (s *Snapshot) BudgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	return covering
 }
 
-// OwnerOf returns the kind and name of the workload that a pod belongs to.
-func (s *Snapshot) OwnerOf(pod *corev1.Pod) (kind, name string) {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return "Pod", pod.Name
+// PodsIn returns a namespace's pods, in no order.
+func (s *Snapshot) PodsIn(namespace string) []*corev1.Pod { return s.podsByNamespace()[namespace] }
+
+func (s *Snapshot) indexNamespaces() map[string][]*corev1.Pod {
+	index := map[string][]*corev1.Pod{}
+	for _, pods := range s.Pods {
+		for _, pod := range pods {
+			index[pod.Namespace] = append(index[pod.Namespace], pod)
+		}
 	}
-	if set := s.ReplicaSets[types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}]; set != nil && set.UID == owner.UID {
-		owner = cmp.Or(metav1.GetControllerOfNoCopy(set), owner)
-	}
-	return owner.Kind, owner.Name
+	return index
 }
 
-// DeploymentOf returns a pod's Deployment, or nil.
-func (s *Snapshot) DeploymentOf(pod *corev1.Pod) *appsv1.Deployment {
-	if kind, name := s.OwnerOf(pod); kind == "Deployment" {
-		return s.Deployments[types.NamespacedName{Namespace: pod.Namespace, Name: name}]
+// NamespaceLabels returns a namespace's labels, which are nil if it is unknown.
+func (s *Snapshot) NamespaceLabels(name string) labels.Set {
+	if ns := s.Namespaces[name]; ns != nil {
+		return ns.Labels
 	}
 	return nil
-}
-
-// VolumesOf returns the persistent volumes that a pod uses.
-func (s *Snapshot) VolumesOf(pod *corev1.Pod) []*corev1.PersistentVolume {
-	var volumes []*corev1.PersistentVolume
-	for _, v := range pod.Spec.Volumes {
-		key := types.NamespacedName{Namespace: pod.Namespace}
-		if v.PersistentVolumeClaim != nil {
-			key.Name = v.PersistentVolumeClaim.ClaimName
-		} else if v.Ephemeral != nil {
-			key.Name = pod.Name + "-" + v.Name
-		}
-		if claim := s.Claims[key]; claim != nil && s.Volumes[claim.Spec.VolumeName] != nil {
-			volumes = append(volumes, s.Volumes[claim.Spec.VolumeName])
-		}
-	}
-	return volumes
 }
 
 // Readiness returns the status of a node's Ready condition. Unknown means that its kubelet is silent.
@@ -167,3 +187,11 @@ func Readiness(node *corev1.Node) corev1.ConditionStatus {
 	}
 	return corev1.ConditionFalse
 }
+
+// Finished reports whether a pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Live reports whether a pod is neither finished nor terminating.
+func Live(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !Finished(pod) }

@@ -21,6 +21,8 @@ const probeEvery = 5 * time.Second
 type Conn struct {
 	Client kubernetes.Interface
 	stores []cache.Store
+	// forbidden is complete before the connection is handed out.
+	forbidden []string
 	// stale is set after each change, so that one snapshot serves until the next.
 	stale atomic.Bool
 	mu    sync.Mutex
@@ -41,7 +43,14 @@ func (c *Conn) Snapshot() *Snapshot {
 		}
 	}
 	c.last = NewSnapshot(objects...)
+	c.last.Forbidden = c.forbidden
 	return c.last
+}
+
+// feed is the informer of one resource.
+type feed struct {
+	resource        string
+	filled, stopped <-chan struct{}
 }
 
 // watch calls ready once the caches are full and changed for each later
@@ -64,22 +73,29 @@ func watch(ctx context.Context, cfg *rest.Config, ready func(*Conn), changed fun
 			changed(o)
 		}
 	}
-	var filled []cache.DoneChecker
+	var feeds []feed
 	for _, s := range sources(clients) {
 		informer := cache.NewSharedInformer(s.listWatch(), s.example, 0)
+		running, giveUp := context.WithCancel(ctx)
+		defer giveUp()
 		// These fail only on an informer that has started.
 		_ = informer.SetTransform(trim)
 		_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
-			if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
+			switch {
+			case s.excused(err) && !informer.HasSynced():
+				giveUp()
+			case s.excused(err):
+				// It may be listed and not watched. The informer keeps listing it.
+			case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err), apierrors.IsNotFound(err):
 				fail(fmt.Errorf("watching %s: %w", s.resource, err))
 			}
 		})
 		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, obj any) { notify(obj) },
 		})
-		go informer.RunWithContext(ctx)
+		go informer.RunWithContext(running)
 		conn.stores = append(conn.stores, informer.GetStore())
-		filled = append(filled, informer.HasSyncedChecker())
+		feeds = append(feeds, feed{s.resource, informer.HasSyncedChecker().Done(), running.Done()})
 	}
 
 	// A watch on a dead connection just goes quiet, so only asking tells.
@@ -95,7 +111,14 @@ func watch(ctx context.Context, cfg *rest.Config, ready func(*Conn), changed fun
 			}
 		}
 	}()
-	if cache.WaitFor(ctx, "", filled...) {
+	for _, f := range feeds {
+		select {
+		case <-f.filled:
+		case <-f.stopped:
+			conn.forbidden = append(conn.forbidden, f.resource)
+		}
+	}
+	if ctx.Err() == nil {
 		ready(conn)
 	}
 	<-ctx.Done()

@@ -67,8 +67,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: What to do. Only drain, allow, cancel and expireAfter can
-              be changed later.
+            description: What to do. Only drain, allow, protect, cancel and expireAfter
+              can be changed later.
             properties:
               acceptWithin:
                 description: |-
@@ -111,6 +111,8 @@ spec:
                   - count-owner
                   - undrained
                   - bystander
+                  - downtime
+                  - local-data
                   type: string
                 maxItems: 32
                 type: array
@@ -147,6 +149,10 @@ spec:
                       Drain before deleting. When false, the pods go down with the machine,
                       whatever their budgets say. The default is true.
                     type: boolean
+                  excludeFromLoadBalancers:
+                    description: Take each node out of external load balancers when
+                      its turn comes. The default is true.
+                    type: boolean
                   gracePeriod:
                     description: |-
                       The time that pods get to stop, in place of their own. At least 1s is given,
@@ -160,7 +166,7 @@ spec:
                         && duration(self) <= duration('8760h')
                   loadBalancerWait:
                     description: |-
-                      How long to give load balancers between the cordon and the first eviction.
+                      How long to give load balancers to drop the node before the first eviction.
                       The default is 0s.
                     maxLength: 32
                     type: string
@@ -181,8 +187,8 @@ spec:
                     type: string
                   surge:
                     description: |-
-                      Where a Deployment's budget can never allow an eviction, add replicas until
-                      it does, evict, and restore the count.
+                      Where a Deployment would go down, or its budget can never allow an eviction,
+                      add replicas first, evict, and restore the count.
                     type: boolean
                   timeout:
                     description: How long each machine may drain before onTimeout
@@ -204,6 +210,15 @@ spec:
                         1h30m, and at most 8760h
                       rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
                         && duration(self) <= duration('8760h')
+                  waitForDoNotDisrupt:
+                    description: |-
+                      Wait, up to the timeout, for pods that are marked karpenter.sh/do-not-disrupt
+                      or safe-to-evict=false to finish or to lose the mark.
+                    type: boolean
+                  waitForJobs:
+                    description: Let the pods of Jobs finish, up to the timeout, in
+                      place of evicting them.
+                    type: boolean
                   waitForVolumes:
                     description: Wait for volumes to detach before deleting the machine.
                       The default is true.
@@ -265,6 +280,19 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot be changed
                   rule: self == oldSelf
+              protect:
+                description: |-
+                  What to refuse, beside what the pools' policies do. Downtime: a workload would
+                  have no ready replica. LocalData: a local volume or emptyDir data would be lost.
+                items:
+                  description: Protection turns a warning of the plan into a refusal.
+                  enum:
+                  - Downtime
+                  - LocalData
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               reason:
                 description: Why, in your words, for whoever reads the record.
                 maxLength: 1024
@@ -390,6 +418,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              evicted:
+                description: The pods that it has evicted or deleted, which a cancel
+                  does not bring back.
+                properties:
+                  count:
+                    description: How many they are.
+                    format: int32
+                    type: integer
+                  pods:
+                    description: The first few, as namespace/name.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               finishedAt:
                 description: When it ended.
                 format: date-time
@@ -411,6 +454,10 @@ spec:
                 items:
                   description: MachineStatus is one machine's progress.
                   properties:
+                    admitted:
+                      description: Whether its turn has come, under maxParallel and
+                        among control-plane machines.
+                      type: boolean
                     blockers:
                       description: What holds it up. Only the first few are listed.
                       items:
@@ -539,6 +586,13 @@ spec:
                   cluster:
                     description: The cluster's name.
                     type: string
+                  downtime:
+                    description: The workloads that will have no ready replica for
+                      a while, as "Kind namespace/name".
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   etcd:
                     description: The etcd membership before and after, if it changes.
                     properties:
@@ -565,6 +619,28 @@ spec:
                     - members
                     - membersAfter
                     type: object
+                  lostVolumes:
+                    description: The persistent volumes that are destroyed with the
+                      machines, whether or not a pod uses them.
+                    items:
+                      description: PlannedVolume is a persistent volume that only
+                        the machines of a plan can reach.
+                      properties:
+                        claim:
+                          description: Its claim, as namespace/name.
+                          type: string
+                        name:
+                          description: The PersistentVolume's name.
+                          type: string
+                        node:
+                          description: The node that holds it.
+                          type: string
+                      required:
+                      - name
+                      - node
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   machines:
                     description: The machines that it takes.
                     items:
@@ -576,6 +652,10 @@ spec:
                         node:
                           description: Its node, once it has joined.
                           type: string
+                        nodeMissing:
+                          description: Whether it has joined the cluster and its Node
+                            is gone, so that its pods cannot be seen.
+                          type: boolean
                         pods:
                           description: Pods that have to leave its node.
                           format: int32
@@ -628,6 +708,16 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  moreDowntime:
+                    description: How many entries were left off downtime to keep a
+                      status small.
+                    format: int32
+                    type: integer
+                  moreLostVolumes:
+                    description: How many entries were left off lostVolumes to keep
+                      a status small.
+                    format: int32
+                    type: integer
                   moreWorkloads:
                     description: How many entries were left off workloads to keep
                       a status small.
@@ -640,6 +730,11 @@ spec:
                     description: Whether the workload cluster could be read. If not,
                       workloads says nothing.
                     type: boolean
+                  podsLosingData:
+                    description: How many pods lose the data in an emptyDir or another
+                      volume that lives as long as the pod.
+                    format: int32
+                    type: integer
                   pools:
                     description: Their pools.
                     items:
@@ -717,6 +812,11 @@ spec:
                           description: How many they are.
                           format: int32
                           type: integer
+                        down:
+                          description: |-
+                            Whether the workload will have no ready replica for a while. It is also set
+                            where a graver verdict stands in place of GoesDown.
+                          type: boolean
                         kind:
                           description: Its kind; Pod for a pod without a controller.
                           type: string

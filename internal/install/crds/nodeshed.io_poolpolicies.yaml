@@ -91,6 +91,10 @@ spec:
                       Drain before deleting. When false, the pods go down with the machine,
                       whatever their budgets say. The default is true.
                     type: boolean
+                  excludeFromLoadBalancers:
+                    description: Take each node out of external load balancers when
+                      its turn comes. The default is true.
+                    type: boolean
                   gracePeriod:
                     description: |-
                       The time that pods get to stop, in place of their own. At least 1s is given,
@@ -104,7 +108,7 @@ spec:
                         && duration(self) <= duration('8760h')
                   loadBalancerWait:
                     description: |-
-                      How long to give load balancers between the cordon and the first eviction.
+                      How long to give load balancers to drop the node before the first eviction.
                       The default is 0s.
                     maxLength: 32
                     type: string
@@ -125,8 +129,8 @@ spec:
                     type: string
                   surge:
                     description: |-
-                      Where a Deployment's budget can never allow an eviction, add replicas until
-                      it does, evict, and restore the count.
+                      Where a Deployment would go down, or its budget can never allow an eviction,
+                      add replicas first, evict, and restore the count.
                     type: boolean
                   timeout:
                     description: How long each machine may drain before onTimeout
@@ -148,14 +152,24 @@ spec:
                         1h30m, and at most 8760h
                       rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
                         && duration(self) <= duration('8760h')
+                  waitForDoNotDisrupt:
+                    description: |-
+                      Wait, up to the timeout, for pods that are marked karpenter.sh/do-not-disrupt
+                      or safe-to-evict=false to finish or to lose the mark.
+                    type: boolean
+                  waitForJobs:
+                    description: Let the pods of Jobs finish, up to the timeout, in
+                      place of evicting them.
+                    type: boolean
                   waitForVolumes:
                     description: Wait for volumes to detach before deleting the machine.
                       The default is true.
                     type: boolean
                 type: object
               maxParallel:
-                description: How many machines of a pool may drain at once, across
-                  all removals. Unset, no limit.
+                description: |-
+                  How many machines of a pool may drain at once, across all removals. A machine
+                  that is replaced counts until its replacement is healthy. Unset, no limit.
                 format: int32
                 minimum: 1
                 type: integer
@@ -223,6 +237,19 @@ spec:
                   type: string
                 maxItems: 100
                 minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+              protect:
+                description: |-
+                  What no removal in the pools may cause, unless it waives the guard. Downtime: a workload
+                  would have no ready replica. LocalData: a local volume or emptyDir data would be lost.
+                items:
+                  description: Protection turns a warning of the plan into a refusal.
+                  enum:
+                  - Downtime
+                  - LocalData
+                  type: string
+                maxItems: 8
                 type: array
                 x-kubernetes-list-type: atomic
             type: object

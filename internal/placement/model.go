@@ -1,0 +1,239 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// model is a scenario in the form that a run needs. Nodes are known by their index.
+type model struct {
+	Scenario
+	nodes []node
+	index map[string]int
+	// pods are the moves, in their order, and then the pods that surges add.
+	pods  []*pod
+	byPod map[*corev1.Pod]*pod
+
+	resources []corev1.ResourceName
+	// free has each node's room, as one amount for each of resources.
+	free []int64
+
+	groups     []*group
+	groupIndex map[string]int
+	topologies map[string]*topology
+}
+
+type node struct {
+	*corev1.Node
+	ready, target bool
+	// size is its CPU and memory.
+	size [2]float64
+	// successor is the node that replaces it, or none. joinsLater is set for such a node.
+	successor  int
+	joinsLater bool
+}
+
+const none = -1
+
+// pod is a Move, compiled.
+type pod struct {
+	Move
+	from  int
+	needs []int64
+	// access has the filters that no other pod changes, by node.
+	access []access
+	tied   bool
+	// choices counts the nodes that access leaves.
+	choices int
+	// groups count it, and rules limit where it goes.
+	groups []int
+	rules  []rule
+	// surge is set for a pod that a surge adds.
+	surge bool
+	// reasons are why it finds no node, by Fate. They are filled in by the runs.
+	reasons [NoRoom + 1]string
+}
+
+// access is a set of reasons that keep a pod off a node.
+type access uint8
+
+const (
+	notSelected access = 1 << iota
+	tainted
+	outOfReach
+)
+
+func newModel(s Scenario) *model {
+	m := &model{Scenario: s, index: map[string]int{}, byPod: map[*corev1.Pod]*pod{}, groupIndex: map[string]int{}, topologies: map[string]*topology{}}
+	m.addNodes()
+	shapes := map[string][]access{}
+	for _, move := range s.Moves {
+		p := &pod{Move: move, from: none}
+		if at, ok := m.index[move.Pod.Spec.NodeName]; ok && !move.Waiting {
+			p.from = at
+		}
+		p.access = m.accessOf(move.Pod, shapes)
+		p.tied, p.choices = m.survey(p.access)
+		m.pods, m.byPod[move.Pod] = append(m.pods, p), p
+	}
+	m.addResources()
+	m.addRules()
+	m.addSurges()
+	return m
+}
+
+func (m *model) addNodes() {
+	for i, name := range slices.Sorted(maps.Keys(m.World.Nodes)) {
+		m.nodes, m.index[name] = append(m.nodes, newNode(m.World.Nodes[name])), i
+	}
+	for _, t := range slices.Concat(m.Batches...) {
+		at := m.index[t.Node]
+		m.nodes[at].target = true
+		if t.Replaced {
+			m.nodes[at].successor = len(m.nodes)
+			next := newNode(successorOf(m.nodes[at].Node))
+			next.joinsLater = true
+			m.nodes = append(m.nodes, next)
+		}
+	}
+}
+
+func newNode(n *corev1.Node) node {
+	size := n.Status.Allocatable
+	return node{Node: n, successor: none, ready: workload.Readiness(n) == corev1.ConditionTrue,
+		size: [2]float64{float64(max(size.Cpu().MilliValue(), 1)), float64(max(size.Memory().MilliValue(), 1))}}
+}
+
+// successorOf returns a healthy node like this one, under another name.
+func successorOf(old *corev1.Node) *corev1.Node {
+	const suffix = "/new"
+	next := old.DeepCopy()
+	for key, value := range next.Labels {
+		if value == old.Name || value == old.Labels[corev1.LabelHostname] {
+			next.Labels[key] += suffix
+		}
+	}
+	next.Name += suffix
+	next.Spec.Unschedulable = false
+	next.Spec.Taints = slices.DeleteFunc(next.Spec.Taints, func(t corev1.Taint) bool {
+		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || strings.HasPrefix(t.Key, "nodeshed.io/")
+	})
+	next.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	return next
+}
+
+// residences returns the nodes on which a pod counts at the start: its own, and for a DaemonSet's that node's successor.
+func (m *model) residences(p *corev1.Pod) []int {
+	at, ok := m.index[p.Spec.NodeName]
+	switch {
+	case !ok || !workload.Live(p):
+		return nil
+	case m.nodes[at].successor != none && workload.ControlledBy(p, "DaemonSet"):
+		return []int{at, m.nodes[at].successor}
+	}
+	return []int{at}
+}
+
+// accessOf shares its answer among the pods that have the same selectors, tolerations and volumes.
+func (m *model) accessOf(p *corev1.Pod, shapes map[string][]access) []access {
+	volumes := m.lastingVolumes(p)
+	shape := fmt.Sprint(p.Spec.NodeSelector, cmp.Or(p.Spec.Affinity, &corev1.Affinity{}).NodeAffinity)
+	for _, t := range p.Spec.Tolerations {
+		shape += t.String()
+	}
+	var reachable []*nodeaffinity.LazyErrorNodeSelector
+	for _, v := range volumes {
+		shape += fmt.Sprint(v.Spec.NodeAffinity, v.Labels[corev1.LabelTopologyZone])
+		if a := v.Spec.NodeAffinity; a != nil && a.Required != nil {
+			reachable = append(reachable, nodeaffinity.NewLazyErrorNodeSelector(a.Required))
+		}
+	}
+	if known := shapes[shape]; known != nil {
+		return known
+	}
+	byNode, affinity := make([]access, len(m.nodes)), nodeaffinity.GetRequiredNodeAffinity(p)
+	for i, n := range m.nodes {
+		if matches, _ := affinity.Match(n.Node); !matches {
+			byNode[i] |= notSelected
+		}
+		if repels(n.Node, p) {
+			byNode[i] |= tainted
+		}
+		if !reaches(n.Node, volumes, reachable) {
+			byNode[i] |= outOfReach
+		}
+	}
+	shapes[shape] = byNode
+	return byNode
+}
+
+// lastingVolumes leaves out those that the pod's successor gets anew.
+func (m *model) lastingVolumes(p *corev1.Pod) (volumes []*corev1.PersistentVolume) {
+	for _, v := range p.Spec.Volumes {
+		if claim := m.World.ClaimOf(p, v); claim != nil && v.Ephemeral == nil && m.World.Volumes[claim.Spec.VolumeName] != nil {
+			volumes = append(volumes, m.World.Volumes[claim.Spec.VolumeName])
+		}
+	}
+	return volumes
+}
+
+func repels(n *corev1.Node, p *corev1.Pod) bool {
+	taints := n.Spec.Taints
+	if n.Spec.Unschedulable {
+		taints = append(slices.Clone(taints), corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+	}
+	hard := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
+	_, found := schedulinghelpers.FindMatchingUntoleratedTaint(logr.Discard(), taints, p.Spec.Tolerations, hard, true)
+	return found
+}
+
+func reaches(n *corev1.Node, volumes []*corev1.PersistentVolume, affinities []*nodeaffinity.LazyErrorNodeSelector) bool {
+	for _, selector := range affinities {
+		if matches, _ := selector.Match(n); !matches {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(volumes, func(v *corev1.PersistentVolume) bool {
+		// Older volumes carry their zones in a label, joined by two underscores.
+		zones, zoned := v.Labels[corev1.LabelTopologyZone]
+		return zoned && !slices.Contains(strings.Split(zones, "__"), n.Labels[corev1.LabelTopologyZone])
+	})
+}
+
+func (m *model) survey(byNode []access) (onlyTargets bool, choices int) {
+	onlyTargets = true
+	for i, a := range byNode {
+		if a&(notSelected|outOfReach) == 0 && !m.nodes[i].target {
+			onlyTargets = false
+		}
+		if a == 0 {
+			choices++
+		}
+	}
+	return onlyTargets, choices
+}
+
+func (m *model) addSurges() {
+	seen := map[*Gate]bool{}
+	for _, p := range m.pods {
+		if p.Gate == nil || seen[p.Gate] {
+			continue
+		}
+		seen[p.Gate] = true
+		for range p.Gate.Surge {
+			extra := *p
+			extra.from, extra.surge = none, true
+			m.pods = append(m.pods, &extra)
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// Urgency orders the machines that take turns. Unhealthy ones go first, as that helps quorum, and those with side effects last.
+func Urgency(m *fleet.Machine, world *workload.Snapshot) int {
+	switch {
+	case !Healthy(m, world):
+		return 0
+	case m.Caution == "":
+		return 1
+	}
+	return 2
+}
+
+// batches returns the targets that are out of service together. A replacement takes as many at a time
+// as maxParallel allows, and one control-plane or etcd machine. Any other action cordons them all at once.
+func (p *planner) batches() [][]*fleet.Machine {
+	if p.Spec.Action != v1.ActionReplace {
+		return [][]*fleet.Machine{p.Targets}
+	}
+	queue := slices.Clone(p.Targets)
+	slices.SortStableFunc(queue, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.World), Urgency(b, p.World)) })
+	var batches [][]*fleet.Machine
+	ahead, vitalAhead := map[string]int{}, 0
+	for _, m := range queue {
+		turn := 0
+		if limit := p.policyOf(p.Cluster.Pool(m.Pool)).Spec.MaxParallel; fleet.Vital(m.Roles) {
+			turn, vitalAhead = vitalAhead, vitalAhead+1
+		} else if limit != nil {
+			turn = ahead[m.Pool] / int(*limit)
+		}
+		ahead[m.Pool]++
+		for len(batches) <= turn {
+			batches = append(batches, nil)
+		}
+		batches[turn] = append(batches[turn], m)
+	}
+	return batches
+}
+
+func (p *planner) firstBatchWith(role v1.Role) []*fleet.Machine {
+	for _, batch := range p.batches() {
+		if slices.ContainsFunc(batch, func(m *fleet.Machine) bool { return m.Has(role) }) {
+			return batch
+		}
+	}
+	return nil
+}
+
+// waitingTurns returns the machines that other replacements have yet to start on. Those stay in service, and come back
+// one batch at a time, so no sum counts them. Only the next of each vital role counts against a removal, as it must still be able to go.
+func (p *planner) waitingTurns() sets.Set[*fleet.Machine] {
+	var queued, started []*fleet.Machine
+	for _, m := range p.Cluster.Machines {
+		if c := p.claims[m.UID]; c.Action == v1.ActionReplace && c.Queued {
+			queued = append(queued, m)
+		} else if c.Action == v1.ActionReplace {
+			started = append(started, m)
+		}
+	}
+	slices.SortStableFunc(queued, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.World), Urgency(b, p.World)) })
+	waiting := sets.New(queued...)
+	for _, role := range []v1.Role{v1.RoleEtcd, v1.RoleControlPlane} {
+		has := func(m *fleet.Machine) bool { return m.Has(role) }
+		if next := slices.IndexFunc(queued, has); next >= 0 && p.Spec.Action.Shrinks() && !slices.ContainsFunc(started, has) {
+			waiting.Delete(queued[next])
+		}
+	}
+	return waiting
+}

@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/placement"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/verdict"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// findDowntime marks the workloads that serve now, and for which nothing keeps a replica ready throughout.
+func (p *planner) findDowntime(entries []*entry) {
+	availability := verdict.NewAvailability(p.World, p.leaving)
+	// A budget counts a skipped pod as healthy until it dies with its machine, so it guarantees nothing then.
+	skipped := sets.New[workload.Owner]()
+	for _, e := range entries {
+		if e.Serving() && e.Handling == verdict.Leave {
+			skipped.Insert(e.owner)
+		}
+	}
+	atRisk, kept := sets.New[workload.Owner](), sets.New[workload.Owner]()
+	for _, e := range entries {
+		if !e.Serving() || e.completes() || availability.ReadyElsewhere(e.owner) {
+			continue
+		}
+		atRisk.Insert(e.owner)
+		if p.keepsOne(e, !skipped.Has(e.owner) && availability.BudgetKeepsOne(e.Pod)) {
+			kept.Insert(e.owner)
+		}
+	}
+	for owner := range atRisk.Difference(kept) {
+		p.plan.Downtime = append(p.plan.Downtime, owner.String())
+	}
+	slices.Sort(p.plan.Downtime)
+	for _, e := range entries {
+		e.down = atRisk.Has(e.owner) && !kept.Has(e.owner) && workload.Live(e.Pod.Pod)
+	}
+}
+
+// keepsOne reports whether a ready pod stays ready until another has taken over.
+func (p *planner) keepsOne(e *entry, budgetDoes bool) bool {
+	s := e.target.settings
+	mayBlock := e.held() || e.Handling == verdict.Await || e.room.Fate >= placement.Unsure
+	overridden := s.Timeout > 0 && s.OnTimeout != v1.OnTimeoutCancel && mayBlock
+	switch {
+	case e.Handling == verdict.Leave, e.Handling == verdict.Returns && p.Spec.Action == v1.ActionDrain:
+		return p.Spec.Action == v1.ActionDrain
+	case e.forced(), overridden:
+		return false
+	case e.surged():
+		return true
+	case e.operator.Part != verdict.NoPart:
+		return e.held() || !e.operator.Restarts
+	}
+	// Only a budget that is closed for good holds a pod for good. One that is merely used up was open to the pods before it.
+	return budgetDoes || (e.ruling.Answer == verdict.Never && e.ruling.Closed)
+}
+
+// guardProtections refuses the downtime and the losses that the removal, or a pool's policy, protects against.
+func (p *planner) guardProtections(entries []*entry) {
+	down, losing := sets.New[string](), sets.New[string]()
+	for _, e := range entries {
+		if e.down && p.protects(e.target, v1.ProtectDowntime) {
+			down.Insert(e.owner.String())
+		}
+		if p.losesData(e) && p.protects(e.target, v1.ProtectLocalData) {
+			losing.Insert("the " + e.Scratch() + " data of " + e.owner.String())
+		}
+	}
+	for i := range p.targets {
+		t := &p.targets[i]
+		if !p.protects(t, v1.ProtectLocalData) {
+			continue
+		}
+		for _, v := range p.destroyedWith(t) {
+			losing.Insert("volume " + v.Name + " of claim " + workload.ClaimName(v.PersistentVolume))
+		}
+	}
+	if len(down) > 0 {
+		p.refuse(v1.GuardDowntime, "%s would have no ready replica; have one ready on another node, or give --surge for a Deployment", text.List(sets.List(down)))
+	}
+	if len(losing) > 0 {
+		p.refuse(v1.GuardLocalData, "this loses %s; move the data first", text.List(sets.List(losing)))
+	}
+}
+
+func (p *planner) protects(t *target, what v1.Protection) bool {
+	return policy.Protects(p.Spec, p.policyOf(p.Cluster.Pool(t.Pool)), what)
+}

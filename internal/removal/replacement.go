@@ -1,0 +1,106 @@
+package removal
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+const (
+	// noReplacement stands for the replacement where the pool has reached its size without one.
+	noReplacement = "none needed"
+	// replacementPatience is how long a new machine may take to be healthy before that is a blocker.
+	replacementPatience = 15 * time.Minute
+)
+
+func (p *pass) unreplaced(t *target) bool {
+	return t.State == v1.StateDeleted && awaitsReplacement(p.NodeRemoval, t.MachineStatus)
+}
+
+// awaitReplacements pairs each replaced machine with a healthy one that its pool did not have before.
+func (p *pass) awaitReplacements(ctx context.Context) error {
+	waiting := p.where(p.unreplaced)
+	if len(waiting) == 0 {
+		return nil
+	}
+	// Under the lock, or two removals could each free a slot for the same new machine.
+	defer p.lockCluster(clusterOf(p.NodeRemoval))()
+	peers, err := p.peers(ctx, false)
+	if err != nil {
+		return err
+	}
+	taken := sets.New[string]()
+	for _, r := range append(peers, *p.NodeRemoval) {
+		for _, m := range r.Status.Machines {
+			taken.Insert(m.Replacement)
+		}
+	}
+	for _, t := range waiting {
+		p.pair(t, taken)
+	}
+	if len(p.where(p.unreplaced)) == len(waiting) {
+		return nil
+	}
+	return p.save(ctx)
+}
+
+func (p *pass) pair(t *target, taken sets.Set[string]) {
+	if p.dissolving() || p.cluster.Pool(t.Pool) == nil {
+		t.Replacement = noReplacement
+		return
+	}
+	before := p.Status.Pools[slices.IndexFunc(p.Status.Pools, func(s v1.PoolStatus) bool { return s.Name == t.Pool })].Siblings
+	ours := sets.New(uids(p.targets)...)
+	var healthy int32
+	var coming *fleet.Machine
+	for _, m := range p.cluster.MachinesOf(t.Pool) {
+		_, old := before[siblingKey(m.UID)]
+		spare := !old && !m.Deleting && !ours.Has(m.UID) && !taken.Has(m.Name)
+		// Without the Nodes, the platform's word alone must not free a slot.
+		well := p.world != nil && plan.Healthy(m, p.world)
+		switch {
+		case spare && well:
+			t.Replacement = m.Name
+			taken.Insert(m.Name)
+			return
+		case well:
+			healthy++
+		case spare && (coming == nil || m.Failure != nil):
+			coming = m
+		}
+	}
+	if healthy >= p.cluster.Pool(t.Pool).Desired {
+		t.Replacement = noReplacement
+		return
+	}
+	t.wait(p.replacementWait(t, coming))
+}
+
+func (p *pass) replacementWait(t *target, coming *fleet.Machine) fleet.Wait {
+	what, remedy := "the pool to create one", "look at the platform's controller for pool "+t.Pool
+	if coming != nil {
+		what, remedy = fmt.Sprintf("%s (%s)", coming.Name, coming.Phase), "look at that machine, and at its provider's log; or to try a new one, nodeshed replace "+coming.Name
+	}
+	if len(p.where(func(o *target) bool { return o.State.Reversible() })) > 0 {
+		remedy += fmt.Sprintf("; or to keep the machines that wait, nodeshed cancel %s -n %s", p.Name, p.Namespace)
+	}
+	switch {
+	case coming != nil && coming.Failure != nil:
+		return fleet.Wait{Cause: v1.CauseReplacement, Object: coming.Name, Remedy: remedy,
+			For: fmt.Sprintf("its replacement %s cannot be provisioned: %s", coming.Name, text.Clip(coming.Failure.Reason(), 500))}
+	case p.unreachable != nil:
+		return fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(), Remedy: p.reconnect()}
+	case p.due(t.Since(v1.StateDeleted).Add(replacementPatience)):
+		return fleet.Wait{Cause: v1.CauseReplacement, Object: t.Pool, Remedy: remedy,
+			For: fmt.Sprintf("no replacement is healthy after %s; still waiting for %s", text.Duration(replacementPatience), what)}
+	}
+	return fleet.Wait{For: "waiting for its replacement: " + what}
+}

@@ -1,0 +1,76 @@
+package verdict
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// Serving reports whether the pod is a ready replica of a workload that can go down.
+// A Job serves nobody, and a node's own pods are needed only while it is there.
+func (p Pod) Serving() bool {
+	perNode := workload.ControlledBy(p.Pod, "DaemonSet") || metav1.HasAnnotation(p.ObjectMeta, corev1.MirrorPodAnnotationKey) || p.Agent()
+	return Ready(p.Pod) && workload.Live(p.Pod) && !perNode && !workload.ControlledBy(p.Pod, "Job")
+}
+
+// Availability judges whether workloads keep a ready replica while some nodes are emptied.
+type Availability struct {
+	world     *workload.Snapshot
+	leaving   sets.Set[string]
+	elsewhere map[workload.Owner]bool
+	kept      map[keeper]bool
+}
+
+type keeper struct {
+	owner  workload.Owner
+	budget string
+}
+
+// NewAvailability returns one for a snapshot. It remembers its answers.
+func NewAvailability(world *workload.Snapshot, leaving sets.Set[string]) *Availability {
+	return &Availability{world: world, leaving: leaving, elsewhere: map[workload.Owner]bool{}, kept: map[keeper]bool{}}
+}
+
+// ReadyElsewhere reports whether a workload has a ready replica on a node that stays.
+func (a *Availability) ReadyElsewhere(owner workload.Owner) bool {
+	ready, known := a.elsewhere[owner]
+	if !known {
+		ready = slices.ContainsFunc(a.world.PodsOf(owner), func(pod *corev1.Pod) bool {
+			node := a.world.Nodes[pod.Spec.NodeName]
+			return node != nil && !a.leaving.Has(node.Name) && workload.Readiness(node) == corev1.ConditionTrue && Ready(pod) && workload.Live(pod)
+		})
+		a.elsewhere[owner] = ready
+	}
+	return ready
+}
+
+// BudgetKeepsOne reports whether a pod's budget needs more healthy pods than other workloads could supply.
+func (a *Availability) BudgetKeepsOne(p Pod) bool {
+	if len(p.Budgets) != 1 {
+		return len(p.Budgets) > 1 // no eviction passes two
+	}
+	b := p.Budgets[0]
+	key := keeper{a.world.OwnerOf(p.Pod), b.Name}
+	if kept, known := a.kept[key]; known {
+		return kept
+	}
+	selector, _ := metav1.LabelSelectorAsSelector(b.Spec.Selector) // it has matched the pod
+	var others int32
+	for _, pod := range a.world.PodsIn(p.Namespace) {
+		if workload.Live(pod) && selector.Matches(labels.Set(pod.Labels)) && a.world.OwnerOf(pod) != key.owner {
+			others++
+		}
+	}
+	a.kept[key] = b.Status.DesiredHealthy > others
+	return a.kept[key]
+}
+
+// Exposed reports whether evictions alone could leave a pod's workload with no ready replica.
+func (a *Availability) Exposed(p Pod) bool {
+	return p.Serving() && !a.ReadyElsewhere(a.world.OwnerOf(p.Pod)) && !a.BudgetKeepsOne(p)
+}
