@@ -28,7 +28,7 @@ show nodeshed remove general-2 storage-3 --yes --reason "demo"
 say "A node with one of each hard case, and stand-ins for four operators. The plan says what becomes of each pod."
 code=0
 show nodeshed plan mixed-1 || code=$?
-[ $code = 3 ] || [ $code = 4 ] || { echo "expected a refusal or a blocked drain, and got exit code $code" >&2; exit 1; }
+[ $code = 4 ] || { echo "expected a drain that would block, with exit code 4, and got $code" >&2; exit 1; }
 
 say "Some requests are refused, whoever sends them."
 code=0
