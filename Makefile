@@ -41,7 +41,7 @@ test: sandbox build unit
 
 unit:
 	go test ./api/... ./internal/... ./hack/... ./test/referee
-	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher
+	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher ./internal/standin/...
 
 # Each part gets a sandbox of its own. A seed of 0 takes one from the clock.
 PARTS := CrashSweep Barriers Campaign

@@ -127,25 +127,7 @@ type request struct {
 }
 
 func (e *Evictor) send(api kubernetes.Interface, r request) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	a := e.attempts[r.pod.UID]
-	if a == nil {
-		a = &attempt{}
-		e.attempts[r.pod.UID] = a
-	}
-	repeat := a.accepted && !r.force
-	a.busy, a.forced, a.sentAt = true, r.force, time.Now()
-	l := &lane{}
-	if r.charged {
-		budget := r.pod.Budgets[0]
-		if e.lanes[budget.UID] == nil {
-			e.lanes[budget.UID] = l
-		}
-		l = e.lanes[budget.UID]
-		l.spentAt, l.retryAt, l.quietUntil = budget.ResourceVersion, a.sentAt.Add(slowestRetry), a.sentAt.Add(slowRetry)
-	}
-	l.busy++
+	a, l, repeat := e.begin(r, time.Now())
 	go func() {
 		l.turn.Lock()
 		answer := e.ask(api, r, repeat)
@@ -153,6 +135,27 @@ func (e *Evictor) send(api kubernetes.Interface, r request) {
 		e.record(r, a, l, answer, time.Now())
 		e.wake()
 	}()
+}
+
+// begin notes that a request is on its way. repeat is set if it follows an eviction that was accepted.
+func (e *Evictor) begin(r request, now time.Time) (a *attempt, l *lane, repeat bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.attempts[r.pod.UID] == nil {
+		e.attempts[r.pod.UID] = &attempt{}
+	}
+	a, l = e.attempts[r.pod.UID], &lane{}
+	a.busy, a.forced, a.sentAt = true, r.force, now
+	if r.charged {
+		budget := r.pod.Budgets[0]
+		if e.lanes[budget.UID] == nil {
+			e.lanes[budget.UID] = l
+		}
+		l = e.lanes[budget.UID]
+		l.spentAt, l.retryAt, l.quietUntil = budget.ResourceVersion, now.Add(slowestRetry), now.Add(slowRetry)
+	}
+	l.busy++
+	return a, l, a.accepted && !r.force
 }
 
 // answer is what came of a request. stillThere is set if the pod had outlived an earlier one that was accepted.

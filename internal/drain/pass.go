@@ -225,7 +225,7 @@ func (p *Pass) holdForUptime(t *Target, pod verdict.Pod, ruling verdict.Ruling, 
 		return false
 	}
 	// Evicting is the only way to have an operator move its pod, and the only way to learn whether it will.
-	if operator := verdict.OperatorOf(p.World, pod, ruling, nil, p.stays); (operator.Part == verdict.Moves && !operator.Restarts) || attempt.refusal != nil {
+	if operator := verdict.OperatorOf(p.World, pod, ruling, nil, p.stays); (operator.Part == verdict.Moves && !operator.Downtime) || attempt.refusal != nil {
 		return false
 	}
 	owner := p.World.OwnerOf(pod.Pod).String()

@@ -23,7 +23,7 @@ func (p *planner) bystanders(pool string) (risks []string) {
 		case m.Deleting:
 		case m.Preferred && !alone:
 			preferred = append(preferred, fleet.Label(m.MachineRef))
-		case !m.Healthy && !m.Provisioning && !p.going(m):
+		case !m.Healthy && !m.Provisioning && !p.going(m) && !p.waiting.Has(m):
 			unhealthy = append(unhealthy, fleet.Label(m.MachineRef))
 		}
 	}

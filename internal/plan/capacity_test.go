@@ -2,9 +2,12 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
@@ -124,6 +127,117 @@ func TestLargeGapsAreKeptForThePodsThatNeedThem(t *testing.T) {
 func TestAPodThatHasNoNodeYetTakesRoomFirst(t *testing.T) {
 	s := newScene("w-1 w-2", "w-1", objects{build.Pod("web-1", "w-1", build.Requests("cpu", "3")), build.Pod("db-1", "", build.Requests("cpu", "3"))}, nil)
 	expectRefusal(t, Make(s.Input), v1.GuardCapacity, "short of cpu")
+}
+
+func TestAPodThatTheSchedulerCouldStrandIsNotPromisedANode(t *testing.T) {
+	cpu := func(amount string) func(*corev1.Pod) { return build.Requests("cpu", amount) }
+	row{objects: objects{web(1, cpu("3")), web(2, cpu("2")), build.Pod("web-5", "w-2", cpu("2")), web(4, cpu("1"))}, want: "Unknown 1, Moves 2", says: "short of cpu"}.plan(t)
+}
+
+func spreads(options ...func(*corev1.TopologySpreadConstraint)) func(*corev1.Pod) {
+	return func(p *corev1.Pod) {
+		c := corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule,
+			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}}
+		for _, option := range options {
+			option(&c)
+		}
+		p.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{c}
+	}
+}
+
+func TestTheSchedulersFilters(t *testing.T) {
+	type constraint = corev1.TopologySpreadConstraint
+	each := func(options ...func(*corev1.Pod)) objects {
+		return objects{web(1, options...), web(2, options...), web(3, options...), web(4, options...)}
+	}
+	honor := func(c *constraint) { c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor) }
+	revision := func(c *constraint) { c.MatchLabelKeys = []string{"revision"} }
+	old, drained := build.Labelled("revision", "1"), acting(v1.ActionDrain)
+	port := func(ip string, protocol corev1.Protocol) func(*corev1.Pod) {
+		return func(p *corev1.Pod) {
+			p.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 443, HostIP: ip, Protocol: protocol}}
+		}
+	}
+	near := func(app string) func(*corev1.Pod) {
+		return func(p *corev1.Pod) {
+			avoids(app, corev1.LabelHostname)(p)
+			terms := p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+			p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
+		}
+	}
+	limited := func(limit int32) objects {
+		all := append(build.Volume("a"), build.Volume("b")...)
+		for _, node := range []string{"w-3", "w-4"} {
+			all = append(all, &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: node},
+				Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{Name: "disk", Allocatable: &storagev1.VolumeNodeResources{Count: &limit}}}}})
+		}
+		return append(all, web(1, build.Mounts("a")), web(3, build.Mounts("b")), web(4, build.Mounts("b")))
+	}
+	check(t, map[string]row{
+		"a spread counts a node until it is deleted": {objects: each(spreads()), want: "Waits 2", says: "until the Node is deleted"},
+		"and a drained one for good":                 {objects: each(spreads()), change: drained, want: "Unschedulable 2", says: "topology spread"},
+		"unless it honours taints":                   {objects: each(spreads(honor)), change: drained, want: "Moves 2"},
+		"or allows the skew":                         {objects: each(spreads(func(c *constraint) { c.MaxSkew = 2 })), change: drained, want: "Moves 2"},
+		"too few domains":                            {objects: each(spreads(honor, func(c *constraint) { c.MinDomains = new(int32(3)) })), want: "Unschedulable 2"},
+		"a spread of one revision":                   {objects: objects{web(1, old, spreads(revision)), web(3), web(4)}, change: drained, want: "Moves 1"},
+		"a spread deadlocks under a budget": {objects: append(each(spreads()), build.Pod("web-5", "w-1", spreads()), build.Pod("web-6", "w-3", spreads()), build.Pod("web-7", "w-4", spreads()),
+			build.Budget("web", 6, 7, 7)), change: func(s *scene) { s.Targets = s.Targets[:1]; s.World.Nodes["w-2"].Spec.Unschedulable = true },
+			want: "Blocked 1, Unschedulable 1", blocked: true},
+		"a host port is taken":         {objects: objects{web(1, port("", "")), web(3, port("10.0.0.1", "TCP")), web(4, port("", ""))}, want: "Unschedulable 1", says: "host port 443"},
+		"for another protocol":         {objects: objects{web(1, port("", "")), web(3, port("", "UDP")), web(4, port("", ""))}, want: "Moves 1"},
+		"on another address":           {objects: objects{web(1, port("10.0.0.2", "")), web(3, port("10.0.0.1", "")), web(4, port("", ""))}, want: "Moves 1"},
+		"affinity to a pod that stays": {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-3")}, want: "Moves 1"},
+		"to one that follows":          {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-1", build.Unready)}, want: "Moves 1, Moves 1"},
+		"to one that is lost":          {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-1", build.Bare)}, want: "Unschedulable 1, Lost! 1", says: "pod affinity"},
+		"to its own kind":              {objects: objects{web(1, near("web"), build.Unready)}, want: "Moves 1"},
+		"a volume limit is reached":    {objects: limited(1), want: "Unschedulable 1", says: "short of volumes of disk"},
+		"a volume limit has room":      {objects: limited(2), want: "Moves 1"},
+		"a surge needs room beside the old pod": {change: surging, want: "Unschedulable 1", says: "the pod that a surge adds", blocked: true,
+			objects: append(build.Deployment("web", 1), web(1, avoids("web", corev1.LabelTopologyZone), func(p *corev1.Pod) {
+				p.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "a"}
+			}), build.Node("w-1", build.InZone("a")), build.Node("w-3", build.InZone("a")))},
+	})
+}
+
+func TestATerminatingPodsSuccessorNeedsRoomToo(t *testing.T) {
+	for replicas, guard := range map[int32]v1.Guard{1: v1.GuardCapacity, 0: ""} {
+		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: build.Namespace, Name: "db"}, Spec: appsv1.StatefulSetSpec{Replicas: &replicas}}
+		s := newScene("w-1 w-2", "w-2", objects{set, build.Pod("db-0", "w-1", build.OwnedBy("StatefulSet"), build.Terminating),
+			build.Node("w-1", func(n *corev1.Node) { n.Spec.Unschedulable = true })}, nil)
+		expectRefusal(t, Make(s.Input), guard, "1 pod of StatefulSet shop/db")
+	}
+}
+
+func TestAReplacementIsJudgedBatchByBatch(t *testing.T) {
+	const workers, kubeadm = "w-1 w-2 w-3 w-4", "kubeadm-1 kubeadm-2 kubeadm-3"
+	var pods objects
+	for i := range 4 {
+		pods = append(pods, web(i+1, build.Requests("cpu", "2")))
+	}
+	for name, c := range map[string]struct {
+		machines, targets string
+		maxParallel       int32
+		want              []v1.Guard
+	}{
+		"all workers at once":      {workers, workers, 4, []v1.Guard{v1.GuardLastWorker, v1.GuardCapacity}},
+		"three at a time":          {workers, workers, 3, []v1.Guard{v1.GuardCapacity}},
+		"two at a time":            {workers, workers, 2, nil},
+		"the whole control plane":  {workers + " " + kubeadm, kubeadm, 4, nil},
+		"its dead member is first": {workers + " " + kubeadm + "!", kubeadm, 4, nil},
+		"or else it is refused":    {workers + " " + kubeadm + "!", "kubeadm-1 kubeadm-2", 4, []v1.Guard{v1.GuardQuorum}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(c.machines, c.targets, pods, acting(v1.ActionReplace))
+			s.Policies = []v1.PoolPolicy{build.Policy("p", v1.PoolPolicySpec{MaxParallel: &c.maxParallel})}
+			var got []v1.Guard
+			for _, r := range Make(s.Input).Refusals {
+				got = append(got, r.Guard)
+			}
+			if !slices.Equal(got, c.want) {
+				t.Errorf("refused by %v, want %v", got, c.want)
+			}
+		})
+	}
 }
 
 func TestBarePodsWaitForAnUnhealthyOneToRecover(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -28,15 +29,19 @@ func TestChoose(t *testing.T) {
 			s.machine("w-1").Outdated, s.machine("w-2").Healthy, s.machine("w-3").Node = true, false, ""
 			delete(s.World.Nodes, "w-3")
 		}},
-		"outdated before empty":    {busy("w-3"), func(s *scene) { s.machine("w-3").Outdated = true }, "3 1 2"},
-		"fewest pods":              {append(busy("w-1"), build.Pod("db-1", "w-2")), nil, "3 2 1"},
-		"DaemonSets do not count":  {objects{build.Pod("log-1", "w-1", build.OwnedBy("DaemonSet"))}, nil, "1 2 3"},
-		"busy before blocked":      {append(busy("w-2"), build.Pod("db-1", "w-1"), build.Budget("db", 1, 1, 1)), nil, "3 2 1"},
-		"busy before the init one": {busy("w-2"), func(s *scene) { s.machine("w-1").Caution = "is the init node" }, "3 2 1"},
-		"the fullest zone":         {objects{build.Node("w-1", build.InZone("a")), build.Node("w-2", build.InZone("b")), build.Node("w-3", build.InZone("b"))}, nil, "2 1 3"},
-		"opted out goes last":      {objects{build.Node("w-1", optedOut)}, func(s *scene) { s.machine("w-1").Healthy = false }, "2 3 1"},
-		"refused goes last":        {nil, func(s *scene) { s.machine("w-1").Objections = []fleet.Objection{{Guard: v1.GuardPaused}} }, "2 3 1"},
-		"none that is going":       {nil, both(inFlight(v1.ActionRemove, "w-1"), func(s *scene) { s.machine("w-2").Deleting = true }), "3"},
+		"outdated before empty":            {busy("w-3"), func(s *scene) { s.machine("w-3").Outdated = true }, "3 1 2"},
+		"fewest pods":                      {append(busy("w-1"), build.Pod("db-1", "w-2")), nil, "3 2 1"},
+		"DaemonSets do not count":          {objects{build.Pod("log-1", "w-1", build.OwnedBy("DaemonSet"))}, nil, "1 2 3"},
+		"busy before blocked":              {append(busy("w-2"), build.Pod("db-1", "w-1"), build.Budget("db", 1, 1, 1)), nil, "3 2 1"},
+		"busy before the init one":         {busy("w-2"), func(s *scene) { s.machine("w-1").Caution = "is the init node" }, "3 2 1"},
+		"busy before a volume's only copy": {append(append(busy("w-2"), build.Pod("web-3", "w-3")), build.Volume("data", build.Only(corev1.LabelHostname, "w-1"))...), nil, "3 2 1"},
+		"busy before downtime":             {append(busy("w-2"), build.Pod("web-3", "db-1"), build.Pod("db-1", "w-1")), nil, "3 2 1"},
+		"not both of two replicas":         {objects{build.Pod("web-1", "w-1"), build.Pod("web-2", "w-2"), build.Pod("db-1", "w-3"), build.Pod("db-2", "w-3"), build.Pod("db-3", "db-1")}, nil, "1 3 2"},
+		"an operator's budget is no block": {objects{build.Pod("db-1", "w-1"), build.Budget("db", 1, 1, 1, build.OperatorsOwn), build.Pod("web-1", "w-2"), build.Budget("web", 1, 1, 1)}, nil, "3 1 2"},
+		"the fullest zone":                 {objects{build.Node("w-1", build.InZone("a")), build.Node("w-2", build.InZone("b")), build.Node("w-3", build.InZone("b"))}, nil, "2 1 3"},
+		"opted out goes last":              {objects{build.Node("w-1", optedOut)}, func(s *scene) { s.machine("w-1").Healthy = false }, "2 3 1"},
+		"refused goes last":                {nil, func(s *scene) { s.machine("w-1").Objections = []fleet.Objection{{Guard: v1.GuardPaused}} }, "2 3 1"},
+		"none that is going":               {nil, both(inFlight(v1.ActionRemove, "w-1"), func(s *scene) { s.machine("w-2").Deleting = true }), "3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var order []string
@@ -64,8 +69,10 @@ func TestChooseKeepsZonesEven(t *testing.T) {
 				all = append(all, build.Pod(fmt.Sprintf("web-%d-%d", i, j), node))
 			}
 		}
+		// A replica outside the pool leaves every choice free of downtime, and has room for all.
+		all = append(all, build.Pod("web-x", "db-1"))
 		n := rapid.IntRange(1, len(names)).Draw(t, "n")
-		chosen := Choose(newScene(strings.Join(names, " "), "", all, nil).Input, "w", n)
+		chosen := Choose(newScene("db-1 "+strings.Join(names, " "), "", all, nil).Input, "w", n)
 		if len(chosen) != n {
 			t.Fatalf("chose %d of %d", len(chosen), n)
 		}

@@ -55,7 +55,7 @@ func (p *planner) keepsOne(e *entry, budgetDoes bool) bool {
 	case e.surged():
 		return true
 	case e.operator.Part != verdict.NoPart:
-		return e.held() || !e.operator.Restarts
+		return e.held() || !e.operator.Downtime
 	}
 	// Only a budget that is closed for good holds a pod for good. One that is merely used up was open to the pods before it.
 	return budgetDoes || (e.ruling.Answer == verdict.Never && e.ruling.Closed)

@@ -3,7 +3,9 @@ package testobjects
 import (
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -153,4 +155,44 @@ func ForAll(b *policyv1.PodDisruptionBudget) {
 // Managed returns an entry of managedFields.
 func Managed(manager, fields string) metav1.ManagedFieldsEntry {
 	return metav1.ManagedFieldsEntry{Manager: manager, FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(fields)}
+}
+
+// Labelled sets a label of a pod.
+func Labelled(key, value string) func(*corev1.Pod) {
+	return func(p *corev1.Pod) { p.Labels[key] = value }
+}
+
+// OperatorsOwn makes a custom resource, named after the object, its controller.
+func OperatorsOwn[T metav1.Object](o T) {
+	name, _, _ := strings.Cut(o.GetName(), "-")
+	owners := controller("Widget", name)
+	owners[0].APIVersion = "example.com/v1"
+	o.SetOwnerReferences(owners)
+}
+
+// WithVolume gives a pod a volume named "tmp".
+func WithVolume(source corev1.VolumeSource) func(*corev1.Pod) {
+	return func(p *corev1.Pod) {
+		p.Spec.Volumes = append(p.Spec.Volumes, corev1.Volume{Name: "tmp", VolumeSource: source})
+	}
+}
+
+// Autoscaler returns the HorizontalPodAutoscaler "hpa" of an app's Deployment.
+func Autoscaler(app string, most int32, options ...func(*autoscalingv2.HorizontalPodAutoscaler)) *autoscalingv2.HorizontalPodAutoscaler {
+	return with(&autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: meta("hpa"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
+		MaxReplicas: most, ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: app},
+	}}, options)
+}
+
+// Webhook returns the webhook "hook" for these resources, with the namespace that it may select. Unless narrow, it selects them all.
+func Webhook(narrow bool, resources ...string) []runtime.Object {
+	hook := admissionv1.ValidatingWebhook{Name: "hook", Rules: []admissionv1.RuleWithOperations{{
+		Operations: []admissionv1.OperationType{admissionv1.Create}, Rule: admissionv1.Rule{APIGroups: []string{""}, Resources: resources},
+	}}}
+	labels := map[string]string{corev1.LabelMetadataName: Namespace}
+	if narrow {
+		hook.NamespaceSelector = &metav1.LabelSelector{MatchLabels: labels}
+	}
+	return []runtime.Object{&admissionv1.ValidatingWebhookConfiguration{Webhooks: []admissionv1.ValidatingWebhook{hook}},
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: labels}}}
 }

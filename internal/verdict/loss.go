@@ -29,8 +29,8 @@ func (p Pod) Loss(world *workload.Snapshot, leaving sets.Set[string]) string {
 
 // Scratch names the kind of volume in which the pod keeps data that is deleted with it, if it has one.
 func (p Pod) Scratch() string {
-	if p.Labels["kubevirt.io"] == "virt-launcher" {
-		return "" // its emptyDirs hold only sockets and the like
+	if p.Labels["kubevirt.io"] == "virt-launcher" || p.Labels["cnpg.io/cluster"] != "" {
+		return "" // their emptyDirs hold only sockets and temporary files
 	}
 	for _, v := range p.Spec.Volumes {
 		switch {

@@ -53,15 +53,16 @@ type Operator struct {
 	Part Part
 	Why  string
 	Fix  string
-	// Restarts is set if the operator is known to move the pod by stopping it.
-	Restarts bool
+	// Downtime is set if the operator is known to stop the pod, and its workload has no other.
+	Downtime bool
 }
 
 // OperatorOf goes by admission's answer if that is known, and otherwise by the pod's webhooks, budget and labels.
 // stays reports whether a node goes on taking pods.
 func OperatorOf(world *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsals, stays func(*corev1.Node) bool) Operator {
 	o := evidence(world, p, ruling, answers, stays)
-	o.Restarts = kafka(p)
+	// Strimzi restarts one broker at a time.
+	o.Downtime = kafka(p) && len(world.PodsOf(world.OwnerOf(p.Pod))) == 1
 	return o
 }
 

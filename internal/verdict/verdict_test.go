@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -41,6 +42,8 @@ func TestHandling(t *testing.T) {
 	created := func(second int64) func(*corev1.Pod) {
 		return func(p *corev1.Pod) { p.CreationTimestamp = metav1.Unix(second, 0) }
 	}
+	daemon, stoppable := build.OwnedBy("DaemonSet"), build.Annotated(stopDaemon, "true")
+	going := Node{CordonedAt: cordon, Options: Options{MachineGoes: true}}
 	skip, await := forApp("web", fleet.DrainRule{Skip: true}), forApp("web", fleet.DrainRule{Await: true})
 	for name, c := range map[string]struct {
 		pod  *corev1.Pod
@@ -61,6 +64,11 @@ func TestHandling(t *testing.T) {
 		"pinned without a controller": {web(build.Pinned, build.Bare), Node{}, Evict},
 		"back in the cordon's second": {web(build.ToleratesAll, created(100)), Node{CordonedAt: cordon}, Returns},
 		"tolerant, from before":       {web(build.ToleratesAll, created(99)), Node{CordonedAt: cordon}, Evict},
+		"pinned by an operator":       {web(build.Pinned, build.OperatorsOwn), Node{CordonedAt: cordon}, Evict},
+		"and started again":           {web(build.Pinned, build.OperatorsOwn, created(100)), Node{CordonedAt: cordon}, Returns},
+		"asks to be stopped":          {web(daemon, stoppable), going, Stop},
+		"but its machine stays":       {web(daemon, stoppable), Node{}, Leave},
+		"and was started again":       {web(daemon, stoppable, build.ToleratesAll, created(100)), going, Leave},
 		"raced the cordon":            {web(created(101)), Node{CordonedAt: cordon}, Evict},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -140,10 +148,20 @@ func TestSurgeFor(t *testing.T) {
 	percent := func(p string) *budget {
 		return build.Budget("web", 1, 1, 1, func(b *budget) { b.Spec.MinAvailable = new(intstr.FromString(p)) })
 	}
-	scaler := func(of string) runtime.Object {
-		hpa := &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: metav1.ObjectMeta{Namespace: build.Namespace, Name: "hpa"}}
-		hpa.Spec.ScaleTargetRef = autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: of}
-		return hpa
+	owned := func(kind string) func(*autoscalingv2.HorizontalPodAutoscaler) {
+		return func(hpa *autoscalingv2.HorizontalPodAutoscaler) {
+			hpa.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: "boss", Controller: new(true)}}
+		}
+	}
+	changed := func(change func(*appsv1.Deployment)) runtime.Object {
+		d := build.Deployment("web", 1)[0].(*appsv1.Deployment)
+		change(d)
+		return d
+	}
+	claimed := func(mode corev1.PersistentVolumeAccessMode) objects {
+		volume := build.Volume("data")
+		volume[1].(*corev1.PersistentVolumeClaim).Spec.AccessModes = []corev1.PersistentVolumeAccessMode{mode}
+		return append(volume, web(build.Mounts("data")))
 	}
 	noneUnavailable := func(b *budget) { b.Spec.MinAvailable, b.Spec.MaxUnavailable = nil, new(intstr.FromInt32(0)) }
 	for name, c := range map[string]struct {
@@ -161,8 +179,19 @@ func TestSurgeFor(t *testing.T) {
 		"pinned":                        {objects{web(build.Pinned), tight}, 0, "same node"},
 		"unready by its own fault":      {objects{web(build.Unready), tight}, 0, "not ready"},
 		"unready by its node's":         {objects{web(build.Unready), tight, build.Node("w-1", build.Unreachable)}, 1, ""},
-		"an autoscaler owns the count":  {objects{web(), tight, scaler("web")}, 0, "HorizontalPodAutoscaler hpa"},
-		"another workload's autoscaler": {objects{web(), tight, scaler("db")}, 1, ""},
+		"no budget":                     {objects{web()}, 1, ""},
+		"under an autoscaler":           {objects{web(), tight, build.Autoscaler("web", 2)}, 1, ""},
+		"which is at its maximum":       {objects{web(), tight, build.Autoscaler("web", 1)}, 0, "HorizontalPodAutoscaler hpa allows at most 1"},
+		"which is KEDA's":               {objects{web(), build.Autoscaler("web", 2, owned("ScaledObject"))}, 1, ""},
+		"which is another operator's":   {objects{web(), build.Autoscaler("web", 2, owned("Widget"))}, 0, "Widget boss owns"},
+		"another workload's autoscaler": {objects{web(), tight, build.Autoscaler("db", 1)}, 1, ""},
+		"the strategy Recreate":         {objects{web(), changed(func(d *appsv1.Deployment) { d.Spec.Strategy.Type = "Recreate" })}, 0, "Recreate"},
+		"maxSurge 0": {objects{web(), changed(func(d *appsv1.Deployment) {
+			d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("0%"))}
+		})}, 0, "maxSurge 0"},
+		"an operator's Deployment": {objects{web(), changed(build.OperatorsOwn)}, 0, "Widget web owns the Deployment"},
+		"a ReadWriteOnce volume":   {claimed(corev1.ReadWriteOnce), 0, "ReadWriteOnce"},
+		"a ReadWriteMany volume":   {claimed(corev1.ReadWriteMany), 1, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			world, pods := judge(append(build.Deployment("web", 1), c.objects...))

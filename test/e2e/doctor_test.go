@@ -114,13 +114,13 @@ func TestDoctorFindsWhatBlocksAndUndoesWhatNobodyOwns(t *testing.T) {
 	c.Server = "other" // or the other test's doctor would find this surge too
 	p := c.NewPool(t, 2)
 	a := p.Apps(p.M[0])
-	a.Deployment("web", 1)
-	a.Budget("web", "web", "min 1")
+	a.Workload("web", "replicas: 1", "minAvailable: 1", "autoscaler: {maxReplicas: 3}")
+	minimum := minimumOf(a, "hpa", "minReplicas")
 	o := operate(t, c, c.Kubeconfig())
 	// The extra replica has nowhere to go, so the surge lasts.
 	r := p.Begin("remove", p.M[0].Node, "--surge", "--allow", "capacity")
 	r.Event("Surged", "web")
-	r.Blocked(v1.CauseBudget, "surged")
+	r.Blocked(v1.CauseBudget, "is Pending")
 	found := doctor(t, c, "--fix", "--yes", "--stale-after", "1ms")
 	found.none(t, "leftover")
 	found.one(t, "stuck", r.Name, "blocked", "nodeshed status")
@@ -129,11 +129,12 @@ func TestDoctorFindsWhatBlocksAndUndoesWhatNobodyOwns(t *testing.T) {
 	deleteByForce(t, r)
 	p.Annotate(t, rig.MachineKind, p.M[0].Name, "pre-drain.delete.hook.machine.cluster.x-k8s.io/nodeshed", "nodeshed-policy")
 	found = doctor(t, c, "--fix", "--yes")
-	for _, object := range []string{"node " + p.M[0].Node, "Deployment " + a.NS + "/web", "machine " + p.M[0].Name} {
+	for _, object := range []string{"node " + p.M[0].Node, "Deployment " + a.NS + "/web", "HorizontalPodAutoscaler " + a.NS + "/web", "machine " + p.M[0].Name} {
 		rig.Equal(t, object+" repaired", found.one(t, "leftover", object).Repaired, true)
 	}
 	web := rig.Must(a.API.AppsV1().Deployments(a.NS).Get(t.Context(), "web", metav1.GetOptions{}))(t)
 	rig.Equal(t, "replicas and labels", fmt.Sprint(*web.Spec.Replicas, web.Labels), "1 map[]")
+	rig.Equal(t, "the HPA", minimumOf(a, "hpa", "minReplicas"), minimum)
 	p.Expect(rig.Outcome{})
 
 	operate(t, c, c.Kubeconfig())

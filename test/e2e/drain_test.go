@@ -117,8 +117,8 @@ func TestABlockerIsExplainedAndCancelUndoesOnlyOurChanges(t *testing.T) {
 
 	a.Run("cancel", r.Name).Want(t, 0, "cancelled")
 	a.Expect(rig.Outcome{Cordoned: p.M[:1]})
-	evictions, deletions := a.Requests()
-	rig.Equal(t, "requests for pods", len(evictions)+len(deletions), 0)
+	_, deletions := a.Requests()
+	rig.Equal(t, "pods evicted or deleted", len(a.Evicted())+len(deletions), 0)
 }
 
 func TestDeletingARemovalCancelsIt(t *testing.T) {

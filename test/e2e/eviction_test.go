@@ -149,7 +149,7 @@ type roundTrip func(*http.Request) (*http.Response, error)
 
 func (f roundTrip) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func TestA429FromAWebhookIsNoBudgetAndIsRetried(t *testing.T) {
+func TestA429FromAWebhookIsProgressAndIsRetried(t *testing.T) {
 	a, target, spare := scene(t)
 	a.Deployment("vm", 1)
 	a.Open(spare)
@@ -158,7 +158,8 @@ func TestA429FromAWebhookIsNoBudgetAndIsRetried(t *testing.T) {
 		return &admissionv1.AdmissionResponse{Allowed: migrated.Load(), Result: &metav1.Status{Code: http.StatusTooManyRequests, Message: "migrating \x1b[31mfirst"}}
 	})
 	r := a.Begin("remove", target.Node)
-	r.Blocked(v1.CauseEvictionRefused, "migrating")
+	r.Says("its operator is moving pod " + a.NS + "/vm-")
+	rig.Equal(t, "blockers", r.Get().Status.Machines[0].Blockers, "[]")
 	a.Run("status", r.Name).Want(t, 0, "migrating \ufffd[31mfirst")
 	migrated.Store(true)
 	r.End(v1.PhaseSucceeded)

@@ -83,7 +83,7 @@ func forecastAgrees(t *testing.T, random *rand.Rand) {
 		}
 		return rig.Unless(fmt.Sprint(stuck) == fmt.Sprint(never), "left %v, foreseen %v", stuck, never)
 	})
-	// nodeshed has not even tried these, so ask the server itself.
+	// The server itself must agree.
 	for _, name := range left {
 		err := a.API.CoreV1().RESTClient().Post().Namespace(a.NS).Resource("pods").Name(name).SubResource("eviction").MaxRetries(0).
 			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: name}}).Do(t.Context()).Error()

@@ -43,7 +43,7 @@ clusters:
 
 // guides are run in this order, each on the fleet as those before it left it.
 var guides = []string{"README.md", "docs/doctor.md", "docs/cli.md", "docs/stuck.md", "docs/guards.md", "docs/cluster-api.md",
-	"docs/api.md", "docs/drain.md", "docs/rancher.md", "docs/gardener.md", "docs/dashboard.md", "docs/install.md"}
+	"docs/api.md", "docs/forecast.md", "docs/drain.md", "docs/rancher.md", "docs/gardener.md", "docs/dashboard.md", "docs/install.md"}
 
 type excuse struct{ page, pattern, why string }
 

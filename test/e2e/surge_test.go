@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -78,17 +77,65 @@ func TestSurgeSurvivesACancelAndACrash(t *testing.T) {
 	rig.Equal(t, "the fewest ready pods", fewest(), 1)
 }
 
-func TestSurgeDeclinesUnderAnHPA(t *testing.T) {
+const hpaOfWeb = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web},
+	spec: {maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`
+
+// minimumOf reads an autoscaler's minimum and its labels.
+func minimumOf(a *rig.Apps, resource, field string) string {
+	a.T.Helper()
+	return a.Kubectl("", "--context", a.Server, "-n", a.NS, "get", resource, "web", "-o", "jsonpath=min {.spec."+field+"} {.metadata.labels}").Want(a.T, 0).Stdout
+}
+
+func TestSurgeRaisesAnAutoscalersMinimumAndRestoresIt(t *testing.T) {
 	t.Parallel()
-	a := blocked(t, drains)
-	rig.Must(a.API.AutoscalingV2().HorizontalPodAutoscalers(a.NS).Create(t.Context(), &autoscalingv2.HorizontalPodAutoscaler{
-		ObjectMeta: metav1.ObjectMeta{Name: "scaler"},
-		Spec: autoscalingv2.HorizontalPodAutoscalerSpec{MaxReplicas: 3,
-			ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "web"}},
-	}, metav1.CreateOptions{}))(t)
-	a.Run("plan", a.M[0].Node, "--surge").Want(t, 4, "no surge: HorizontalPodAutoscaler scaler")
-	r := a.Begin("remove", a.M[0].Node, "--surge")
-	r.Blocked(v1.CauseBudget, "HorizontalPodAutoscaler scaler")
-	awaitReplicas(t, a, 1, false)
-	a.Run("cancel", r.Name).Want(t, 0)
+	for name, c := range map[string]struct{ resource, field, manifest string }{
+		"HPA": {"hpa", "minReplicas", hpaOfWeb},
+		"KEDA": {"scaledobject", "minReplicaCount", `{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: web},
+			spec: {maxReplicaCount: 3, scaleTargetRef: {name: web}, triggers: [{type: cron, metadata: {}}]}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a, target, spare := pair(t)
+			a.Deployment("web", 1, rig.Sandboxed("start-seconds", "1"))
+			a.Kubectl(c.manifest, "--context", a.Server, "-n", a.NS, "create", "-f", "-").Want(t, 0)
+			rig.Eventually(t, "the HPA", func() error {
+				return rig.Unless(len(rig.Must(a.API.AutoscalingV2().HorizontalPodAutoscalers(a.NS).List(t.Context(), metav1.ListOptions{}))(t).Items) == 1, "it is missing")
+			})
+			before, fewest := minimumOf(a, c.resource, c.field), a.WatchReady("web")
+
+			// No other node is open, so the surge lasts.
+			r := a.Begin("remove", target.Node, "--surge", "--allow", "capacity")
+			r.Blocked(v1.CauseDowntime, "is Pending")
+			rig.Contains(t, minimumOf(a, c.resource, c.field), "min 2 ", "nodeshed.io/surged-by")
+			a.Run("cancel", r.Name).Want(t, 0)
+			rig.Equal(t, "after a cancel", minimumOf(a, c.resource, c.field), before)
+			// With no metrics, the HPA never takes back a replica that it added while its minimum was still up.
+			rig.Eventually(t, "one replica", func() error {
+				a.Kubectl("", "--context", a.Server, "-n", a.NS, "scale", "deployment/web", "--replicas=1").Want(t, 0)
+				hpa := rig.Must(a.API.AutoscalingV2().HorizontalPodAutoscalers(a.NS).List(t.Context(), metav1.ListOptions{}))(t).Items[0]
+				return rig.Unless(*hpa.Spec.MinReplicas == 1 && len(a.Pods("web")) == 1, "there are more")
+			})
+
+			a.Open(spare)
+			a.Run("remove", target.Node, "--yes", "--surge").Want(t, 0, "after a surge of 1 replica")
+			rig.Equal(t, "after the removal", minimumOf(a, c.resource, c.field), before)
+			rig.Equal(t, "the fewest ready pods", fewest(), 1)
+		})
+	}
+}
+
+func TestSurgeNeverDoublesASingleton(t *testing.T) {
+	a, target, spare := pair(t)
+	a.Workload("recreated", "replicas: 1", "strategy: Recreate", "minAvailable: 1")
+	a.Deployment("mounted", 1, a.Volume("data", nil))
+	a.Open(spare)
+	a.Run("plan", target.Node, "--surge").Want(t, 4, "no surge: its strategy is Recreate", "no surge: its claim data is ReadWriteOnce")
+	r := a.Begin("remove", target.Node, "--surge")
+	r.Blocked(v1.CauseBudget, "no surge: its strategy is Recreate")
+	a.DropBudget("recreated")
+	r.End(v1.PhaseSucceeded)
+	for _, w := range a.Writes(t, a.Server, a.NS) {
+		if w.Ours() && w.ObjectRef.Resource == "deployments" {
+			t.Errorf("nodeshed wrote to Deployment %s", w.ObjectRef.Name)
+		}
+	}
 }

@@ -107,7 +107,12 @@ func (u *uninstallation) letsARunningOperatorUndoItsWork(t *testing.T) {
 }
 
 func (u *uninstallation) releasesEverythingWithNoOperator(t *testing.T) {
-	u.block()
+	u.Kubectl(hpaOfWeb, "--context", u.Server, "-n", u.NS, "create", "-f", "-").Want(t, 0)
+	minimum := minimumOf(u.Apps, "hpa", "minReplicas")
+	u.Begin("remove", u.stuck.Node, "--allow", "capacity", "--surge")
+	rig.Eventually(t, "the HPA to be raised", func() error {
+		return rig.Unless(strings.HasPrefix(minimumOf(u.Apps, "hpa", "minReplicas"), "min 2"), "it is not")
+	})
 	target := u.M[0]
 	reached, resume := stallVia(t, u.via, func(r rig.Request) bool { return countWrite(r, u.Pool) })
 	halfway := u.Begin("remove", target.Node, "--allow", "capacity")
@@ -118,7 +123,9 @@ func (u *uninstallation) releasesEverythingWithNoOperator(t *testing.T) {
 
 	// That leaves the pool paused, and its size still to be lowered.
 	deleteByForce(t, halfway)
-	u.uninstall(t, "No operator answered", "Released pool "+u.Name, "Released node "+u.stuck.Node, "Released machine "+u.stuck.Name)
+	u.uninstall(t, "No operator answered", "Released pool "+u.Name, "Released node "+u.stuck.Node, "Released machine "+u.stuck.Name,
+		"Released HorizontalPodAutoscaler "+u.NS+"/web", "Released Deployment "+u.NS+"/web")
+	rig.Equal(t, "the HPA", minimumOf(u.Apps, "hpa", "minReplicas"), minimum)
 	u.Expect(rig.Removed(target))
 }
 

@@ -13,9 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 )
 
-// Admit has the real API server ask a webhook about each creation that the rule matches in a namespace.
+// Admit has the real API server ask a webhook about each creation that the rule matches in a namespace. Dry runs pass.
 // It returns once the webhook has refused one that probe makes under the given name.
 func Admit(t testing.TB, api kubernetes.Interface, namespace string, rule registrationv1.Rule,
 	probe func(name string) error, answer func(abandoned <-chan struct{}) *admissionv1.AdmissionResponse) {
@@ -28,6 +29,8 @@ func Admit(t testing.TB, api kubernetes.Interface, namespace string, rule regist
 		}
 		if review.Response = (&admissionv1.AdmissionResponse{}); review.Request.Name == "probe" {
 			live.Store(true)
+		} else if ptr.Deref(review.Request.DryRun, false) {
+			review.Response.Allowed = true
 		} else {
 			review.Response = answer(r.Context().Done())
 		}

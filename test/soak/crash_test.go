@@ -129,6 +129,7 @@ func stageOf(s *v1.NodeRemovalStatus) string {
 	with(meta.IsStatusConditionTrue(s.Conditions, v1.ConditionStopping), "stopping")
 	for _, m := range s.Machines {
 		with(true, string(m.State))
+		with(m.Admitted && m.State.Reversible(), "admitted")
 		with(m.Replacement != "", "replaced")
 	}
 	for _, pool := range s.Pools {

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func begin(t *testing.T, pool *rig.Pool, apps *rig.Apps) *episode {
 	}
 	if apps != nil {
 		e.apps = &rig.Apps{Pool: e.Pool, NS: apps.NS}
-		e.replicas, _ = e.deployments()
+		e.replicas, _ = e.counts()
 	}
 	return e
 }
@@ -139,21 +140,42 @@ func (e *episode) judge() referee.Verdict {
 	}
 	r.Leftovers = e.Leftovers(rig.Outcome{Gone: ours})
 	if e.apps != nil {
-		replicas, surged := e.deployments()
+		replicas, surged := e.counts()
 		if len(surged) > 0 || fmt.Sprint(replicas) != fmt.Sprint(e.replicas) {
-			r.Leftovers = append(r.Leftovers, fmt.Sprintf("the Deployments went from %v to %v, and keep %v", e.replicas, replicas, surged))
+			r.Leftovers = append(r.Leftovers, fmt.Sprintf("the replica counts went from %v to %v, and keep %v", e.replicas, replicas, surged))
 		}
 	}
 	return referee.Check(r)
 }
 
-func (e *episode) deployments() (replicas map[string]int32, labels []string) {
+// counts returns all that a surge may raise, and nodeshed's labels there. Where an autoscaler owns the replicas, only its minimum counts.
+func (e *episode) counts() (replicas map[string]int32, labels []string) {
 	replicas = map[string]int32{}
-	for _, d := range rig.Must(e.API.AppsV1().Deployments(e.apps.NS).List(e.T.Context(), metav1.ListOptions{}))(e.T).Items {
-		replicas[d.Name] = *d.Spec.Replicas
-		for key := range d.Labels {
-			labels = append(labels, key)
+	note := func(kind string, o metav1.Object, count int32) {
+		replicas[kind+"/"+o.GetName()] = count
+		for key := range o.GetLabels() {
+			if strings.HasPrefix(key, "nodeshed.io/") {
+				labels = append(labels, kind+"/"+o.GetName()+": "+key)
+			}
 		}
+	}
+	for _, d := range rig.Must(e.API.AppsV1().Deployments(e.apps.NS).List(e.T.Context(), metav1.ListOptions{}))(e.T).Items {
+		note("deployment", &d, *d.Spec.Replicas)
+	}
+	for _, hpa := range rig.Must(e.API.AutoscalingV2().HorizontalPodAutoscalers(e.apps.NS).List(e.T.Context(), metav1.ListOptions{}))(e.T).Items {
+		delete(replicas, "deployment/"+hpa.Spec.ScaleTargetRef.Name)
+		owner := metav1.GetControllerOf(&hpa)
+		if owner == nil {
+			note("hpa", &hpa, *hpa.Spec.MinReplicas)
+			continue
+		}
+		var scaled struct {
+			metav1.ObjectMeta `json:"metadata"`
+			Spec              struct{ MinReplicaCount int32 }
+		}
+		text := e.Kubectl("", "--context", e.Server, "-n", e.apps.NS, "get", "scaledobject", owner.Name, "-o", "json").Want(e.T, 0).Stdout
+		rig.Check(e.T, json.Unmarshal([]byte(text), &scaled))
+		note("scaledobject", &scaled, scaled.Spec.MinReplicaCount)
 	}
 	return replicas, labels
 }

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
@@ -24,7 +25,17 @@ const (
 	surge      action = "surge"
 	cancel     action = "cancel"
 	deletePool action = "delete-pool"
+
+	// These differ from the above only in their writes to the workload cluster, and in taking turns.
+	surgeHPA  action = "surge-hpa"
+	surgeKEDA action = "surge-keda"
+	inTurns   action = "replace-in-turns"
+	// undrained leaves a pod and its volume on the VM, to be released. stopPods stops a DaemonSet's pod, and shortens a grace period.
+	undrained action = "undrained"
+	stopPods  action = "stop-pods"
 )
+
+func (a action) surges() bool { return a == surge || a == surgeHPA || a == surgeKEDA }
 
 // series is the trials of one action, on one platform, with one mishap.
 type series struct {
@@ -70,10 +81,19 @@ func TestCrashSweep(t *testing.T) {
 				sweep(&series{platform: platform, action: surge, mishap: stall}, singly)
 			}
 		}
+		for _, action := range []action{surgeHPA, surgeKEDA, inTurns, undrained, stopPods} {
+			sweep(&series{platform: "ClusterAPI", action: action, mishap: kill}, 1)
+			sweep(&series{platform: "ClusterAPI", action: action, mishap: lostReply}, 1)
+			if action.surges() {
+				sweep(&series{platform: "ClusterAPI", action: action, mishap: stall}, 1)
+			}
+		}
 		sweep(&series{platform: kubeadm, action: remove, mishap: kill}, 0)
 		sweep(&series{platform: kubeadm, action: remove, mishap: lostReply}, 0)
 	} else {
 		sweep(&series{platform: "ClusterAPI", action: surge, mishap: kill}, 0)
+		sweep(&series{platform: "ClusterAPI", action: surgeKEDA, mishap: kill}, 0)
+		sweep(&series{platform: "ClusterAPI", action: surgeHPA, mishap: stall, only: "PATCH horizontalpodautoscalers #1"}, 1)
 		sweep(&series{platform: "Rancher", action: deletePool, mishap: lostReply}, 0)
 		sweep(&series{platform: "Gardener", action: remove, mishap: kill}, 0)
 		for _, name := range []string{"PATCH nodes #1", "PATCH deployments #1", "PATCH machinedeployments #1", "PATCH machines #1"} {
@@ -105,16 +125,33 @@ func (s *series) newLane(t *testing.T) *lane {
 	} else if l.cluster = newCluster(t, s.platform); s.action != deletePool {
 		l.pool = l.cluster.NewPool(t, 2)
 		l.apps = l.pool.Apps()
-		if s.action == surge {
-			l.apps.Deployment("web", 1, inPool(l.pool))
-			l.apps.Budget("web", "web", "min 1")
-		} else {
-			l.apps.StatefulSet("web", 1, inPool(l.pool), l.apps.Volume("data", slowDetach))
-			l.apps.Budget("web", "web", "max 1")
-		}
+		l.deploy()
 	}
 	l.operator = alone(t, l.cluster, rig.Binary("nodeshed"))
 	return l
+}
+
+func (l *lane) deploy() {
+	switch l.action {
+	case surge:
+		l.apps.Deployment("web", 1, inPool(l.pool))
+		l.apps.Budget("web", "web", "min 1")
+	case surgeHPA, surgeKEDA:
+		kind := map[action]string{surgeHPA: "HPA", surgeKEDA: "KEDA"}[l.action]
+		l.cluster.Apply(l.pool.T, fmt.Sprintf("workloads: [{name: web, namespace: %s, pool: %s, replicas: 1, startTime: 500ms, autoscaler: {kind: %s, maxReplicas: 3}}]",
+			l.apps.NS, l.pool.Name, kind))
+	default:
+		l.apps.StatefulSet("web", 1, inPool(l.pool), l.apps.Volume("data", slowDetach))
+		l.apps.Budget("web", "web", "max 1")
+	}
+	switch l.action {
+	case inTurns:
+		l.pool.Run("policy", l.pool.Name, "--max-parallel", "1").Want(l.pool.T, 0)
+	case stopPods:
+		l.apps.DaemonSet("shipper", 2, inPool(l.pool), func(t *corev1.PodTemplateSpec) {
+			t.Annotations["cluster-autoscaler.kubernetes.io/enable-ds-eviction"] = "true"
+		})
+	}
 }
 
 var slowDetach = map[string]string{"sandbox.nodeshed.io/detach-seconds": "1"}
@@ -162,10 +199,14 @@ func (l *lane) trial(t *testing.T, picks func(write) bool) []string {
 		e, targets := l.prepare(t)
 		spec, phase, gone := v1.NodeRemovalSpec{Action: v1.ActionRemove}, v1.PhaseSucceeded, len(targets)
 		switch l.action {
-		case replace:
+		case replace, inTurns:
 			spec.Action = v1.ActionReplace
-		case surge:
+		case surge, surgeHPA, surgeKEDA:
 			spec.Drain.Surge = new(true)
+		case undrained:
+			spec.Drain.Enabled = new(false)
+		case stopPods:
+			spec.Drain.DisableEviction, spec.Drain.GracePeriod = new(true), &metav1.Duration{Duration: time.Second}
 		case cancel:
 			phase, gone = v1.PhaseCancelled, 0
 		case deletePool:
@@ -243,21 +284,37 @@ func (l *lane) prepare(t *testing.T) (*episode, []rig.Machine) {
 		return e, e.M[1:]
 	}
 	fill(l.pool.In(t), 2)
-	e := begin(t, l.pool, l.apps)
+	apps := &rig.Apps{Pool: l.pool.In(t), NS: l.apps.NS}
 	var node string
 	rig.Eventually(t, "the pod", func() error {
-		pods := e.apps.Pods("web")
+		pods := apps.Pods("web")
+		if len(pods) > 1 && l.action != surge && l.action.surges() {
+			// With no metrics, an HPA never takes back a replica that it added while its minimum was still up.
+			apps.Kubectl("", "--context", server, "-n", apps.NS, "scale", "deployment/web", "--replicas=1").Want(t, 0)
+		}
 		if len(pods) != 1 || !rig.Ready(&pods[0]) {
 			return fmt.Errorf("there are %d, or it is not ready", len(pods))
 		}
 		node = pods[0].Spec.NodeName
 		return nil
 	})
+	e := begin(t, l.pool, l.apps)
 	target := e.M[slices.IndexFunc(e.M, func(m rig.Machine) bool { return m.Node == node })]
-	if l.action == surge {
+	if l.action.surges() {
 		e.guard("web", 1)
 	} else {
 		e.apps.AwaitAttached(target, 1)
+	}
+	switch l.action {
+	case inTurns:
+		return e, e.M
+	case stopPods:
+		slow := rig.Unique("slow")
+		e.apps.Pod(slow, rig.Sandboxed("stop-seconds", "3600"), func(t *corev1.PodTemplateSpec) {
+			t.Spec.NodeName, t.Spec.TerminationGracePeriodSeconds = node, new(int64(3600))
+		})
+		e.apps.AwaitRunning(slow, 1)
+		rig.Check(t, e.API.CoreV1().Pods(e.apps.NS).Delete(t.Context(), slow, metav1.DeleteOptions{}))
 	}
 	return e, []rig.Machine{target}
 }
