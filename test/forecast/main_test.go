@@ -15,15 +15,19 @@ import (
 )
 
 var (
-	drains  = flag.Int("drains", 12, "how many drains to run; each case is a random cluster, and has two")
+	drains  = flag.Int("drains", sample, "how many drains to run; each case is a random cluster, and has two")
 	seed    = flag.Uint64("seed", 1, "fixes the clusters; 0 takes one from the clock")
 	only    = flag.Int("case", -1, "run only the case with this number")
 	lanes   = flag.Int("lanes", 2, "how many cases of each pool size run side by side")
 	verbose = flag.Bool("show", false, "print every drain, and not only those that fail")
 )
 
-// largeRun is the fewest drains that can carry a percentage, and in which every trait is sure to occur.
-const largeRun = 400
+const (
+	// sample is how many drains make test runs.
+	sample = 12
+	// largeRun is the fewest drains that can carry a percentage, and in which every trait can be expected.
+	largeRun = 400
+)
 
 func TestThePlanComesTrue(t *testing.T) {
 	debug.SetGCPercent(400) // this process's caches see every write
@@ -105,6 +109,8 @@ func (l *lane) work(queue chan *scenario, record func(*trial)) {
 		record(tr)
 		if broken := tr.mismatches(); len(broken) > 0 {
 			l.T.Errorf("case %d fails:\n%s\n%s", tr.Number, strings.Join(broken, "\n"), tr)
+		} else if n := tr.wronglyUnschedulable(); n > 0 {
+			l.T.Logf("case %d has %d called Unschedulable that got a node:\n%s", tr.Number, n, tr)
 		} else if *verbose || *only >= 0 {
 			l.T.Logf("case %d holds:\n%s", tr.Number, tr)
 		}

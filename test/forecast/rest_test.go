@@ -195,14 +195,25 @@ func (l *lane) awaitRest(s *scenario, quiet func(*view) time.Duration) (v *view)
 	return v
 }
 
-// briefly gives the scheduler time to retry a pod that it has refused. It does so at the event
-// that could help the pod, and skips the backoff while it has nothing else to do.
+func (v *view) anyPending() bool {
+	return slices.ContainsFunc(v.pods, func(pod corev1.Pod) bool { return !scheduled(&pod) })
+}
+
+// briefly is enough for an idle scheduler, which retries a pod at the event that could help it.
 func briefly(v *view) time.Duration {
-	if slices.ContainsFunc(v.pods, func(pod corev1.Pod) bool { return !scheduled(&pod) }) {
+	if v.anyPending() {
 		return 1500 * time.Millisecond
 	}
 	return 200 * time.Millisecond
 }
 
 // pastBackoff outlasts the scheduler's longest backoff, of 10 s.
-func pastBackoff(*view) time.Duration { return 12 * time.Second }
+func pastBackoff(*view) time.Duration { return 11 * time.Second }
+
+// surely is enough for a busy scheduler too. Nothing on a pod shows whether a retry is due.
+func surely(v *view) time.Duration {
+	if v.anyPending() {
+		return pastBackoff(v)
+	}
+	return briefly(v)
+}

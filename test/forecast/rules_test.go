@@ -40,6 +40,14 @@ func (tr *trial) mismatches() (broken []string) {
 	return broken
 }
 
+func (tr *trial) wronglyUnschedulable() (pods int) {
+	for _, f := range tr.fates {
+		unschedulable, _ := f.doubted()
+		pods += unschedulable.placed
+	}
+	return pods
+}
+
 func sum[K comparable](counts map[K]int) (total int) {
 	for _, n := range counts {
 		total += n

@@ -116,7 +116,7 @@ func poolSizeOf(number int) int { return poolSizes[number%len(poolSizes)] }
 func draw(seed uint64, number int) *scenario {
 	d, size := dice{rand.New(rand.NewPCG(seed, uint64(number)))}, poolSizeOf(number)
 	s := &scenario{Number: number, Surge: d.chance(25), KeepPending: d.chance(15), Load: 20 + d.IntN(60)}
-	s.DisableEviction = !s.Surge && d.chance(5)
+	s.DisableEviction = !s.Surge && d.chance(10)
 	order := d.Perm(size)
 	s.Requests = [2]request{{"drain", order[:1+d.IntN(2)]}, {"drain", order[2 : 3+d.IntN(2)]}}
 	switch n := d.IntN(100); {
@@ -240,6 +240,10 @@ func (s *scenario) drawSpread(d dice, w *workload, by string) spread {
 	}
 	if !s.replaces() && (d.chance(15) || w.AvoidsZone != "" && d.chance(50)) {
 		c.NodeAffinityPolicy = corev1.NodeInclusionPolicyIgnore
+		// It differs from Honor only for a pod that avoids some nodes.
+		if w.AvoidsZone == "" && c.MaxSkew > 1 {
+			w.AvoidsZone = s.Nodes[0].Zone
+		}
 	}
 	return c
 }

@@ -20,7 +20,7 @@ func (tr *trial) traits() map[string]bool {
 		"a cordoned node":               slices.ContainsFunc(tr.Nodes, func(n node) bool { return n.Cordoned }),
 		"a tainted node":                slices.ContainsFunc(tr.Nodes, func(n node) bool { return n.Tainted }),
 		"a DaemonSet":                   slices.ContainsFunc(tr.Workloads, func(w *workload) bool { return w.Kind == daemonSet }),
-		"a pod that was Pending before": slices.ContainsFunc(tr.before.pods, func(pod corev1.Pod) bool { return !scheduled(&pod) }),
+		"a pod that was Pending before": tr.before.anyPending(),
 	}
 	for _, f := range tr.fates {
 		for trait, is := range tr.traitsOf(f.workload) {

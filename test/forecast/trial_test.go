@@ -29,7 +29,7 @@ type trial struct {
 }
 
 func (l *lane) try(s *scenario, r request) *trial {
-	tr := &trial{scenario: s, request: r, before: l.awaitRest(s, briefly), nodes: l.nodes}
+	tr := &trial{scenario: s, request: r, before: l.awaitRest(s, surely), nodes: l.nodes}
 	for _, i := range r.Targets {
 		tr.targets = append(tr.targets, l.nodes[i])
 	}
@@ -50,7 +50,12 @@ func (l *lane) try(s *scenario, r request) *trial {
 	rig.Check(l.T, json.Unmarshal([]byte(planned.Stdout), &tr.plan))
 
 	name := l.Begin(append([]string{r.Action}, args...)...).Name
-	l.observe(tr, name, briefly)
+	// A late retry matters only to the count of pods that are wrongly called Unschedulable, which the sample does not judge.
+	quiet := surely
+	if *drains <= sample && *only < 0 {
+		quiet = briefly
+	}
+	l.observe(tr, name, quiet)
 	if len(tr.mismatches()) > 0 {
 		// The scheduler or the operator may only have been slow.
 		l.observe(tr, name, pastBackoff)
