@@ -30,7 +30,7 @@ type minimum struct {
 // holdForSurge starts a surge if the pod needs one, and reports whether the pod waits for one.
 func (p *Pass) holdForSurge(t *Target, pod verdict.Pod, ruling verdict.Ruling) bool {
 	d := p.World.DeploymentOf(pod.Pod)
-	if d == nil || !workload.Live(pod.Pod) || !(pod.Guarded() || t.Settings.Surge) {
+	if d == nil || !workload.Live(pod.Pod) || (!pod.Guarded() && !t.Settings.Surge) {
 		return false
 	}
 	wait := p.surgeWait(t, d, pod, ruling)

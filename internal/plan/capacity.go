@@ -163,7 +163,8 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 	homeless := func(outlooks []placement.Outlook) map[string]shortage {
 		found := map[string]shortage{}
 		for i, o := range outlooks {
-			if owner := p.World.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !(o.Tied && p.Spec.Action == v1.ActionDrain) {
+			waitsForItsNode := o.Tied && p.Spec.Action == v1.ActionDrain
+			if owner := p.World.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !waitsForItsNode {
 				found[owner] = shortage{found[owner].pods + 1, o.Why}
 			}
 		}

@@ -63,13 +63,12 @@ type Wave struct {
 	Critical int
 }
 
-// Stage is the coarsest order of a node's pods.
+// Stage is the coarsest order of a node's pods. Ordinary ones have the zero value.
 type Stage int
 
 const (
-	stageWorkloads Stage = iota
 	// stageAgents is for the pods that an operator has pinned to the node, such as a storage engine.
-	stageAgents
+	stageAgents Stage = iota + 1
 	stageDaemons
 )
 
@@ -154,7 +153,8 @@ func (n Node) handling(pod *corev1.Pod, rule fleet.DrainRule) (Handling, string)
 
 // stopsLast leaves a pod that its DaemonSet has started again, or it would be stopped for ever.
 func (n Node) stopsLast(pod *corev1.Pod) bool {
-	return n.MachineGoes && pod.Annotations[stopDaemon] == "true" && !(n.isNew(pod) && ToleratesCordon(pod))
+	startedAgain := n.isNew(pod) && ToleratesCordon(pod)
+	return n.MachineGoes && pod.Annotations[stopDaemon] == "true" && !startedAgain
 }
 
 func (n Node) awaitIfAsked(p *Pod) {
