@@ -137,11 +137,11 @@ func (p *Pass) operated(t *Target, pod verdict.Pod, operator verdict.Operator) {
 }
 
 func (p *Pass) awaited(t *Target, pod verdict.Pod) {
-	b := v1.Blocker{Cause: v1.CausePodRunning, Object: pod.Setting, Message: "still running, and " + pod.Why}
+	b := v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why}
 	if pod.Setting == "" {
 		b.Remedy = ways("wait for it", "to delete every pod that is left, past its budget, "+p.Edit("--drain-timeout 1s --on-timeout delete-pods"))
 	} else {
-		b.Remedy = ways("wait for it", "to evict it, "+p.Edit(pod.Setting+"=false"))
+		b.Object, b.Remedy = p.World.OwnerOf(pod.Pod).String(), ways("wait for it", "to evict it, "+p.Edit(pod.Setting+"=false"))
 		// A mark may expire, which no watch reports.
 		p.wakeAt(p.Now.Add(slowRetry))
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
@@ -21,7 +22,7 @@ func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, world *worklo
 			continue
 		}
 		opts := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
-		if err := api.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, opts); !gone(err) {
+		if err := api.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, opts); !settled(err) {
 			return nil, fmt.Errorf("deleting pod %s of the destroyed node %s: %w", workload.Key(pod), node, err)
 		}
 	}
@@ -29,7 +30,7 @@ func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, world *worklo
 		if a.DeletionTimestamp != nil {
 			continue
 		}
-		if err := api.StorageV1().VolumeAttachments().Delete(ctx, a.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &a.UID}}); !gone(err) {
+		if err := api.StorageV1().VolumeAttachments().Delete(ctx, a.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &a.UID}}); !settled(err) {
 			return nil, fmt.Errorf("detaching %s from the destroyed node %s: %w", a.Name, node, err)
 		}
 	}
@@ -45,7 +46,7 @@ func holdsUpASuccessor(pod *corev1.Pod) bool {
 	return !perNode || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil })
 }
 
-// gone counts a conflict too: the name is then another object's.
-func gone(err error) bool {
-	return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
+// settled counts a conflict too, as the name is then another object's. What we may not delete is left to Kubernetes.
+func settled(err error) bool {
+	return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || again.Denied(err)
 }

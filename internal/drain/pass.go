@@ -49,6 +49,8 @@ type Pass struct {
 	Removal fleet.Owner
 	// Leaving are the nodes that this or another removal is emptying.
 	Leaving sets.Set[string]
+	// PlannedDown are the workloads whose downtime the plan has shown, as it names them.
+	PlannedDown sets.Set[string]
 	// Doomed are pods that their budgets still count, although they are going down with other machines.
 	Doomed []verdict.Pod
 	Now    time.Time
@@ -67,10 +69,11 @@ type Pass struct {
 	minimums []minimum
 }
 
-// due is a pod whose wave has come.
+// due is a pod that has to leave. now is set if its wave has come.
 type due struct {
 	verdict.Pod
 	target *Target
+	now    bool
 }
 
 // Look judges every pod of the targets, counting budgets across all of them. It changes nothing.
@@ -90,10 +93,11 @@ func (p *Pass) Look(targets []*Target) {
 			if pod.Handling == verdict.Leave {
 				continue
 			}
-			all = append(all, due{pod, t})
 			// A DaemonSet's pod is asked to outlast the others, even when those are overdue.
-			if pod.Wave == wave || pod.Handling == verdict.Returns || (t.Overdue && pod.Handling != verdict.Stop) {
-				queue = append(queue, due{pod, t})
+			d := due{pod, t, pod.Wave == wave || pod.Handling == verdict.Returns || (t.Overdue && pod.Handling != verdict.Stop)}
+			all = append(all, d)
+			if d.now {
+				queue = append(queue, d)
 			}
 		}
 	}
@@ -131,6 +135,13 @@ func (p *Pass) spared(all []due) sets.Set[types.UID] {
 		switch {
 		case part == verdict.Moves:
 			// Its operator may be waiting for the other pods to leave.
+		case !d.now:
+			// Its wave comes only after the spared pods, so only a block that nothing will lift may hold those.
+			surges := d.target.Settings.Surge && verdict.SurgeFor(p.World, d.Pod).Declined == ""
+			if d.target.Cancels && ruling.Answer == verdict.Never && ruling.Closed && !surges {
+				atRisk = true
+				p.budgeted(d.target, d.Pod, ruling)
+			}
 		case d.Handling == verdict.Await, ruling.Answer >= verdict.Short, part != verdict.NoPart:
 			atRisk = atRisk || d.target.Cancels
 		case loses && !attempt.busy && !attempt.accepted && attempt.refusal == nil:
@@ -224,9 +235,11 @@ func (p *Pass) holdForUptime(t *Target, pod verdict.Pod, ruling verdict.Ruling, 
 	if !t.KeepUp || ruling.Answer == verdict.Never || !p.availability.Exposed(pod) {
 		return false
 	}
-	// Evicting is the only way to have an operator move its pod, and the only way to learn whether it will.
-	if operator := verdict.OperatorOf(p.World, pod, ruling, nil, p.stays); (operator.Part == verdict.Moves && !operator.Downtime) || attempt.refusal != nil {
-		return false
+	// Evicting is the only way to have an operator move its pod.
+	for _, operator := range []verdict.Operator{verdict.OperatorOf(p.World, pod, ruling, nil, p.stays), p.operatorOf(pod, ruling, attempt)} {
+		if operator.Part == verdict.Moves && !operator.Downtime {
+			return false
+		}
 	}
 	owner := p.World.OwnerOf(pod.Pod).String()
 	remedy := "have a replica ready on another node"

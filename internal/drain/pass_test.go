@@ -195,6 +195,21 @@ func TestWhatIsLostWaitsOnlyWhileATimeoutMayCancel(t *testing.T) {
 	scratch := build.WithVolume(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	b.objects = objects{web(1, scratch), web(2, scratch), build.Budget("web", 1, 2, 2)}
 	b.expect(0, "evict web-1", "allows 1 at a time")
+
+	critical := func(p *corev1.Pod) { p.Spec.Priority = new(int32(2_000_000_000)) }
+	b.objects = objects{web(1, critical), web(2, critical), bare, build.Budget("web", 1, 2, 2)}
+	b.expect(0, "evict bare-1")
+	b.objects[3] = build.Budget("web", 2, 2, 2)
+	b.expect(0, "", "goes last", "will never allow this")
+}
+
+func TestAFailedEvictionDoesNotLiftTheProtection(t *testing.T) {
+	b := newBench(t, web(1), build.Pod("web-2", "w-2"))
+	b.configure = func(t *Target, _ *Pass) { t.KeepUp = true }
+	b.expect(0, "evict web-1")
+	b.answer(answer{outcome: Failed, err: errors.New("timeout")})
+	b.objects[1] = build.Pod("web-2", "w-2", build.Unready)
+	b.expect(1, "", "Downtime: ReplicaSet shop/web-rs has no ready replica")
 }
 
 func TestASurgeHoldsThePodUntilAnotherIsReadyAndItsAutoscalerFollows(t *testing.T) {
@@ -212,6 +227,12 @@ func TestASurgeHoldsThePodUntilAnotherIsReadyAndItsAutoscalerFollows(t *testing.
 	b.expect(2, "evict web-1")
 	b.objects[4] = build.Pod("web-2", "w-2", build.Unready)
 	b.expect(2, "", "Downtime: Deployment shop/web is surged from 1 to 2", "--surge=false")
+	b.objects[4] = build.Pod("web-2", "", func(p *corev1.Pod) {
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: "no room. preemption: none"}}
+	})
+	b.expect(2, "", "pod shop/web-2 is Pending: no room.")
+	b.configure = func(t *Target, p *Pass) { t.Settings.Surge, p.PlannedDown = true, sets.New("Deployment shop/web") }
+	b.expect(2, "evict web-1")
 	d.Labels[surgedByLabel] = "theirs"
 	b.expect(2, "", "another removal")
 }

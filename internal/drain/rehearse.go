@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -42,7 +43,7 @@ func Rehearse(ctx context.Context, api kubernetes.Interface, world *workload.Sna
 			opts.DryRun = []string{metav1.DryRunAll}
 			// Webhooks are told of a dry run only by the parameter.
 			err := eviction(api, pod, opts).Param("dryRun", metav1.DryRunAll).Do(ctx).Error()
-			if denial := verdict.DenialOf(err); denial != nil || err == nil || apierrors.IsTooManyRequests(err) {
+			if denial := cmp.Or(verdict.DenialOf(err), verdict.BrokenWebhook(err)); denial != nil || err == nil || apierrors.IsTooManyRequests(err) {
 				mu.Lock()
 				defer mu.Unlock()
 				answers[world.OwnerOf(pod)] = denial

@@ -45,6 +45,8 @@ func (p *Pass) holdForSurge(t *Target, pod verdict.Pod, ruling verdict.Ruling) b
 		b.Remedy = ways("wait for that removal, or run nodeshed doctor if there is none", p.override())
 	}
 	t.block(pod, b)
+	// No watch covers the new pod, and its Deployment's status may have reached the cache first.
+	p.wakeAt(p.Now.Add(slowRetry))
 	return true
 }
 
@@ -60,7 +62,7 @@ func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, rulin
 	exposed := p.availability.Exposed(pod)
 	switch {
 	case by != "":
-		return p.surgeUnderWay(d, exposed || ruling.Answer > verdict.Charged)
+		return p.surgeUnderWay(d, exposed, ruling.Answer > verdict.Charged)
 	case (pod.Guarded() || exposed) && unsettled(d):
 		// The budget may still count a pod that the end of a surge is taking away.
 		return "has yet to settle at its replica count"
@@ -82,7 +84,7 @@ func unsettled(d *appsv1.Deployment) bool {
 	return shrinking || d.Status.ObservedGeneration < d.Generation
 }
 
-func (p *Pass) surgeUnderWay(d *appsv1.Deployment, needed bool) string {
+func (p *Pass) surgeUnderWay(d *appsv1.Deployment, exposed, budgetClosed bool) string {
 	surged := fmt.Sprintf("is surged from %s to %s replicas", d.Labels[surgedFromLabel], d.Labels[surgedToLabel])
 	to, _ := strconv.ParseInt(d.Labels[surgedToLabel], 10, 32) // a mere claim has none
 	for _, hpa := range p.World.AutoscalersOf(d) {
@@ -94,10 +96,13 @@ func (p *Pass) surgeUnderWay(d *appsv1.Deployment, needed bool) string {
 			return fmt.Sprintf("%s, and the minimum of %s has yet to follow", surged, m.scaler)
 		}
 	}
-	if !needed {
+	pending := verdict.Unschedulable(p.World, func(pod *corev1.Pod) bool { return p.World.DeploymentOf(pod) == d })
+	// With no room for a surge, only a downtime that the plan has shown is accepted.
+	accepted := pending != "" && p.PlannedDown.Has(deployment(d).String())
+	switch {
+	case !budgetClosed && (!exposed || accepted):
 		return ""
-	}
-	if pending := verdict.Unschedulable(p.World, func(pod *corev1.Pod) bool { return p.World.DeploymentOf(pod) == d }); pending != "" {
+	case pending != "":
 		return surged + ", and " + pending
 	}
 	return surged + ", and the new pod is not ready yet"

@@ -31,6 +31,9 @@ type model struct {
 	groups     []*group
 	groupIndex map[string]int
 	topologies map[string]*topology
+
+	// failedSurges are filled in by the runs.
+	failedSurges map[*Gate]bool
 }
 
 type node struct {
@@ -74,7 +77,8 @@ const (
 )
 
 func newModel(s Scenario) *model {
-	m := &model{Scenario: s, index: map[string]int{}, byPod: map[*corev1.Pod]*pod{}, groupIndex: map[string]int{}, topologies: map[string]*topology{}}
+	m := &model{Scenario: s, index: map[string]int{}, byPod: map[*corev1.Pod]*pod{}, groupIndex: map[string]int{}, topologies: map[string]*topology{},
+		failedSurges: map[*Gate]bool{}}
 	m.addNodes()
 	shapes := map[string][]access{}
 	for _, move := range s.Moves {

@@ -53,6 +53,8 @@ type Gate struct {
 	Allowed int
 	// Surge pods start before any eviction, and each adds Credit to Allowed. As many are taken away at the end.
 	Surge, Credit int
+	// Optional is set if the evictions go ahead when a surge's pod finds no node.
+	Optional bool
 }
 
 // Fate is what becomes of a Move. Greater is worse.
@@ -63,6 +65,8 @@ const (
 	Fits Fate = iota
 	// Delayed means that it may find one only once an emptied node is deleted.
 	Delayed
+	// NeedsReplacement means that it finds one only when its batch's replacements have joined, even in the best run.
+	NeedsReplacement
 	// Unsure means that it finds one in some runs, and not in others.
 	Unsure
 	// Stuck means that it is not evicted, since the pods ahead of it in its Gate find no node.
@@ -78,6 +82,8 @@ type Outlook struct {
 	Why string
 	// Stalls is set if it stays on its node in the best run, so that the drain does not end.
 	Stalls bool
+	// SurgeFails is set if, in some run, its Gate's optional surge finds no node.
+	SurgeFails bool
 	// Tied is set if its selectors and volumes match only targets.
 	Tied bool
 }
@@ -113,7 +119,7 @@ func Foresee(s Scenario) []Outlook {
 		}
 	}
 	for i, o := range runs[best] {
-		outlooks[i] = Outlook{Fate: o.fate, Why: o.why, Stalls: o.stalls, Tied: m.pods[i].tied}
+		outlooks[i] = Outlook{Fate: o.fate, Why: o.why, Stalls: o.stalls, Tied: m.pods[i].tied, SurgeFails: m.failedSurges[m.pods[i].Gate]}
 	}
 	m.doubt(outlooks, runs)
 	return outlooks
@@ -123,11 +129,13 @@ func Foresee(s Scenario) []Outlook {
 func (m *model) failures(outcomes []outcome) (n int) {
 	for i, o := range outcomes {
 		switch {
-		case o.fate < Stuck:
+		case o.fate < NeedsReplacement:
 		case m.pods[i].Foreign:
 			n++
-		default:
+		case o.fate == NeedsReplacement:
 			n += len(outcomes)
+		default:
+			n += 2 * len(outcomes)
 		}
 	}
 	return n

@@ -121,6 +121,9 @@ func (r *run) empty(batch []Target) {
 	r.changes++
 	r.startSurges()
 	r.settle()
+	for r.giveUpSurge() {
+		r.settle()
+	}
 	for gone := r.emptied(batch); len(gone) > 0; gone = r.emptied(batch) {
 		r.mark(Delayed)
 		for _, node := range gone {
@@ -133,13 +136,13 @@ func (r *run) empty(batch []Target) {
 	r.markStuck()
 }
 
-// join adds the nodes that replace these. A pod that had to wait for one has had no room.
+// join adds the nodes that replace these.
 func (r *run) join(gone []int) {
 	gone = slices.DeleteFunc(gone, func(node int) bool { return r.nodes[node].successor == none })
 	if len(gone) == 0 {
 		return
 	}
-	r.mark(NoRoom)
+	r.mark(NeedsReplacement)
 	for _, node := range gone {
 		r.states[r.nodes[node].successor] = open
 	}

@@ -25,6 +25,27 @@ func (r *run) startSurges() {
 	}
 }
 
+// giveUpSurge opens one optional gate whose surge has found no node, and reports whether there was one.
+func (r *run) giveUpSurge() bool {
+	var failed []*progress
+	for _, p := range r.pods[len(r.Moves):] {
+		if p.pending && p.Gate.Optional && p.refund > 0 {
+			failed = append(failed, p)
+		}
+	}
+	if len(failed) == 0 {
+		return false
+	}
+	// The drain gives up on each as soon as the scheduler turns it away, in no set order.
+	for _, p := range failed {
+		r.failedSurges[p.Gate] = true
+	}
+	p := failed[r.random.IntN(len(failed))]
+	r.allowed[p.Gate], p.refund = r.allowed[p.Gate]+p.refund, 0
+	r.changes++
+	return true
+}
+
 // endSurges scales each Deployment back that has no pod left to move. Its ReplicaSet deletes pending pods first, and then the newest.
 func (r *run) endSurges() {
 	if len(r.pods) == len(r.Moves) {

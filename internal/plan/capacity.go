@@ -21,7 +21,7 @@ import (
 // needsRoom reports whether another pod starts in this one's place, on a node that the scheduler picks.
 func (e *entry) needsRoom() bool {
 	leaves := e.Handling == verdict.Evict || (e.Handling == verdict.Await && !e.completes())
-	return leaves && e.Replaced() && workload.Live(e.Pod.Pod) && !e.Agent()
+	return leaves && e.Replaced() && workload.Live(e.Pod.Pod) && !e.Agent() && !e.endsJob
 }
 
 // place plays the drain, after the pods that other removals are moving and those that have no node yet.
@@ -77,7 +77,7 @@ func gateOf(e *entry, gates map[types.UID]*placement.Gate) *placement.Gate {
 		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Allowed: 1 - int(e.surge.By), Surge: int(e.surge.By), Credit: 1}
 	case e.surged():
 		// One ready pod elsewhere lets them all go.
-		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Surge: int(e.surge.By), Credit: math.MaxInt16}
+		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Surge: int(e.surge.By), Credit: math.MaxInt16, Optional: true}
 	case e.operator.Part == verdict.NoPart && (e.ruling.Answer == verdict.Charged || e.ruling.Answer == verdict.Later):
 		key, gate = e.Budgets[0].UID, placement.Gate{Allowed: max(int(e.Budgets[0].Status.DisruptionsAllowed), 1)}
 	default:
@@ -119,7 +119,7 @@ func (p *planner) waitingPods() (waiting []*corev1.Pod) {
 			continue
 		}
 		for _, pod := range p.World.PodsOn(node) {
-			if node == "" && workload.Live(pod) && len(pod.Spec.SchedulingGates) == 0 && !workload.ControlledBy(pod, "DaemonSet") {
+			if node == "" && workload.Live(pod) && len(pod.Spec.SchedulingGates) == 0 && metav1.GetControllerOfNoCopy(pod) != nil && !workload.ControlledBy(pod, "DaemonSet") {
 				waiting = append(waiting, pod)
 			}
 			if pod.DeletionTimestamp == nil || workload.Finished(pod) {
@@ -164,7 +164,7 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 		found := map[string]shortage{}
 		for i, o := range outlooks {
 			waitsForItsNode := o.Tied && p.Spec.Action == v1.ActionDrain
-			if owner := p.World.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !waitsForItsNode {
+			if owner := p.World.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !waitsForItsNode && predictable(moves[i].Pod) {
 				found[owner] = shortage{found[owner].pods + 1, o.Why}
 			}
 		}
@@ -185,6 +185,25 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 	return displaced
 }
 
+// predictable leaves out a pod that the scheduler has turned away already, or that it may for a reason that is not modelled.
+func predictable(pod *corev1.Pod) bool {
+	rejected := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
+	})
+	return !rejected && unmodelled(pod) == ""
+}
+
+// unmodelled says what keeps the model from placing a pod as the cluster would, if anything.
+func unmodelled(pod *corev1.Pod) string {
+	if name := pod.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
+		return "its scheduler, " + name + ", is not modelled"
+	}
+	if len(pod.Spec.ResourceClaims) > 0 {
+		return "its resource claims are not modelled"
+	}
+	return ""
+}
+
 // waitsForItsNode reports whether the pod can run only on nodes that are drained for maintenance, which no room elsewhere would change.
 func (p *planner) waitsForItsNode(e *entry) bool {
 	return p.Spec.Action == v1.ActionDrain && e.room.Tied && e.room.Fate == placement.NoRoom
@@ -195,8 +214,12 @@ func (p *planner) guardCapacity(entries []*entry) {
 	maps.Copy(short, p.displaced)
 	for _, e := range entries {
 		// A pod on a local volume is lost with it, whatever room there is.
-		if owner := e.owner.String(); e.room.Fate == placement.NoRoom && e.volume == "" && !p.waitsForItsNode(e) {
+		switch owner := e.owner.String(); {
+		case e.volume != "", p.waitsForItsNode(e):
+		case e.room.Fate == placement.NoRoom:
 			short[owner] = shortage{short[owner].pods + 1, e.room.Why}
+		case e.room.Fate == placement.NeedsReplacement:
+			short[owner] = shortage{short[owner].pods + 1, e.room.Why + "; it would be Pending until the replacement joins"}
 		}
 	}
 	for _, owner := range slices.Sorted(maps.Keys(short)) {

@@ -173,6 +173,8 @@ func TestTheSchedulersFilters(t *testing.T) {
 		}
 		return append(all, web(1, build.Mounts("a")), web(3, build.Mounts("b")), web(4, build.Mounts("b")))
 	}
+	oneInItsZone := append(build.Deployment("web", 1), build.Node("w-1", build.InZone("a")), build.Node("w-3", build.InZone("a")),
+		web(1, avoids("web", corev1.LabelTopologyZone), func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "a"} }))
 	check(t, map[string]row{
 		"a spread counts a node until it is deleted": {objects: each(spreads()), want: "Waits 2", says: "until the Node is deleted"},
 		"and a drained one for good":                 {objects: each(spreads()), change: drained, want: "Unschedulable 2", says: "topology spread"},
@@ -183,19 +185,19 @@ func TestTheSchedulersFilters(t *testing.T) {
 		"a spread deadlocks under a budget": {objects: append(each(spreads()), build.Pod("web-5", "w-1", spreads()), build.Pod("web-6", "w-3", spreads()), build.Pod("web-7", "w-4", spreads()),
 			build.Budget("web", 6, 7, 7)), change: func(s *scene) { s.Targets = s.Targets[:1]; s.World.Nodes["w-2"].Spec.Unschedulable = true },
 			want: "Blocked 1, Unschedulable 1", blocked: true},
-		"a host port is taken":         {objects: objects{web(1, port("", "")), web(3, port("10.0.0.1", "TCP")), web(4, port("", ""))}, want: "Unschedulable 1", says: "host port 443"},
-		"for another protocol":         {objects: objects{web(1, port("", "")), web(3, port("", "UDP")), web(4, port("", ""))}, want: "Moves 1"},
-		"on another address":           {objects: objects{web(1, port("10.0.0.2", "")), web(3, port("10.0.0.1", "")), web(4, port("", ""))}, want: "Moves 1"},
-		"affinity to a pod that stays": {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-3")}, want: "Moves 1"},
-		"to one that follows":          {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-1", build.Unready)}, want: "Moves 1, Moves 1"},
-		"to one that is lost":          {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-1", build.Bare)}, want: "Unschedulable 1, Lost! 1", says: "pod affinity"},
-		"to its own kind":              {objects: objects{web(1, near("web"), build.Unready)}, want: "Moves 1"},
-		"a volume limit is reached":    {objects: limited(1), want: "Unschedulable 1", says: "short of volumes of disk"},
-		"a volume limit has room":      {objects: limited(2), want: "Moves 1"},
-		"a surge needs room beside the old pod": {change: surging, want: "Unschedulable 1", says: "the pod that a surge adds", blocked: true,
-			objects: append(build.Deployment("web", 1), web(1, avoids("web", corev1.LabelTopologyZone), func(p *corev1.Pod) {
-				p.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "a"}
-			}), build.Node("w-1", build.InZone("a")), build.Node("w-3", build.InZone("a")))},
+		"a host port is taken":                  {objects: objects{web(1, port("", "")), web(3, port("10.0.0.1", "TCP")), web(4, port("", ""))}, want: "Unschedulable 1", says: "host port 443"},
+		"for another protocol":                  {objects: objects{web(1, port("", "")), web(3, port("", "UDP")), web(4, port("", ""))}, want: "Moves 1"},
+		"on another address":                    {objects: objects{web(1, port("10.0.0.2", "")), web(3, port("10.0.0.1", "")), web(4, port("", ""))}, want: "Moves 1"},
+		"affinity to a pod that stays":          {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-3")}, want: "Moves 1"},
+		"to one that follows":                   {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-1", build.Unready)}, want: "Moves 1, Moves 1"},
+		"to one that is lost":                   {objects: objects{web(1, near("db")), web(4), build.Pod("db-1", "w-1", build.Bare)}, want: "Unschedulable 1, Lost! 1", says: "pod affinity"},
+		"to its own kind":                       {objects: objects{web(1, near("web"), build.Unready)}, want: "Moves 1"},
+		"a volume limit is reached":             {objects: limited(1), want: "Unschedulable 1", says: "short of volumes of disk"},
+		"a volume limit has room":               {objects: limited(2), want: "Moves 1"},
+		"a surge needs room beside the old pod": {objects: oneInItsZone, change: surging, want: "GoesDown! 1", says: "the pod that a surge adds"},
+		"and a closed budget then holds it": {objects: append(objects{build.Budget("web", 1, 1, 1)}, oneInItsZone...), change: surging,
+			want: "Unschedulable 1", says: "the pod that a surge adds", blocked: true},
+		"room only on the replacement": {objects: each(avoids("web", corev1.LabelHostname)), change: acting(v1.ActionReplace), want: "Waits 2", says: "until the replacement joins"},
 	})
 }
 
@@ -205,6 +207,15 @@ func TestATerminatingPodsSuccessorNeedsRoomToo(t *testing.T) {
 		s := newScene("w-1 w-2", "w-2", objects{set, build.Pod("db-0", "w-1", build.OwnedBy("StatefulSet"), build.Terminating),
 			build.Node("w-1", func(n *corev1.Node) { n.Spec.Unschedulable = true })}, nil)
 		expectRefusal(t, Make(s.Input), guard, "1 pod of StatefulSet shop/db")
+	}
+}
+
+func TestAPodThatTheSchedulerHasTurnedAwayKeepsNoEmptyNode(t *testing.T) {
+	for status, guard := range map[corev1.ConditionStatus]v1.Guard{corev1.ConditionUnknown: v1.GuardCapacity, corev1.ConditionFalse: ""} {
+		pending := build.Pod("job-1", "", build.Requests("cpu", "3"), func(p *corev1.Pod) {
+			p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: status}}
+		})
+		expectRefusal(t, Make(newScene("w-1 w-2", "w-1", objects{pending, web(2, build.Requests("cpu", "3"))}, nil).Input), guard, "shop/job-rs")
 	}
 }
 

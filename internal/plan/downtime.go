@@ -3,9 +3,11 @@ package plan
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -15,7 +17,12 @@ import (
 
 // findDowntime marks the workloads that serve now, and for which nothing keeps a replica ready throughout.
 func (p *planner) findDowntime(entries []*entry) {
-	availability := verdict.NewAvailability(p.World, p.leaving)
+	// Another replacement's next machine may have its turn at any moment.
+	unsafe := p.leaving.Clone()
+	for m := range p.waiting {
+		unsafe.Insert(m.Node)
+	}
+	availability, inTurns := verdict.NewAvailability(p.World, unsafe), p.heldInTurns(entries)
 	// A budget counts a skipped pod as healthy until it dies with its machine, so it guarantees nothing then.
 	skipped := sets.New[workload.Owner]()
 	for _, e := range entries {
@@ -29,7 +36,7 @@ func (p *planner) findDowntime(entries []*entry) {
 			continue
 		}
 		atRisk.Insert(e.owner)
-		if p.keepsOne(e, !skipped.Has(e.owner) && availability.BudgetKeepsOne(e.Pod)) {
+		if inTurns.Has(e.owner) || p.keepsOne(e, !skipped.Has(e.owner) && availability.BudgetKeepsOne(e.Pod)) {
 			kept.Insert(e.owner)
 		}
 	}
@@ -40,6 +47,36 @@ func (p *planner) findDowntime(entries []*entry) {
 	for _, e := range entries {
 		e.down = atRisk.Has(e.owner) && !kept.Has(e.owner) && workload.Live(e.Pod.Pod)
 	}
+}
+
+// heldInTurns returns the workloads that a replacement keeps up because downtime is protected: their replicas
+// go in different batches, and the drain does not evict the last until an earlier one is ready again.
+func (p *planner) heldInTurns(entries []*entry) sets.Set[workload.Owner] {
+	if p.Spec.Action != v1.ActionReplace || slices.Contains(p.Spec.Allow, v1.GuardDowntime) {
+		return nil
+	}
+	turnOf := map[*fleet.Machine]int{}
+	for turn, batch := range p.batches() {
+		for _, m := range batch {
+			turnOf[m] = turn
+		}
+	}
+	spanning, unheld, firstSeen := sets.New[workload.Owner](), sets.New[workload.Owner](), map[workload.Owner]int{}
+	for _, e := range entries {
+		s := e.target.settings
+		if !e.Serving() {
+			continue
+		}
+		if !e.needsRoom() || e.forced() || (s.Timeout > 0 && s.OnTimeout != v1.OnTimeoutCancel) || !p.protects(e.target, v1.ProtectDowntime) {
+			unheld.Insert(e.owner)
+		}
+		if turn, seen := firstSeen[e.owner]; !seen {
+			firstSeen[e.owner] = turnOf[e.target.Machine]
+		} else if turn != turnOf[e.target.Machine] {
+			spanning.Insert(e.owner)
+		}
+	}
+	return spanning.Difference(unheld)
 }
 
 // keepsOne reports whether a ready pod stays ready until another has taken over.
@@ -53,7 +90,7 @@ func (p *planner) keepsOne(e *entry, budgetDoes bool) bool {
 	case e.forced(), overridden:
 		return false
 	case e.surged():
-		return true
+		return !e.room.SurgeFails
 	case e.operator.Part != verdict.NoPart:
 		return e.held() || !e.operator.Downtime
 	}
@@ -91,4 +128,18 @@ func (p *planner) guardProtections(entries []*entry) {
 
 func (p *planner) protects(t *target, what v1.Protection) bool {
 	return policy.Protects(p.Spec, p.policyOf(p.Cluster.Pool(t.Pool)), what)
+}
+
+// ShownDown returns the workloads that a stored plan says go down. Both of its lists may have been cut, at different lengths.
+func ShownDown(stored *v1.Plan) sets.Set[string] {
+	if stored == nil {
+		return nil
+	}
+	down := sets.New(stored.Downtime...)
+	for _, w := range stored.Workloads {
+		if w.Down {
+			down.Insert(workload.Owner{Kind: w.Kind, NamespacedName: types.NamespacedName{Namespace: w.Namespace, Name: w.Name}}.String())
+		}
+	}
+	return down
 }

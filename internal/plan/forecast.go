@@ -26,8 +26,10 @@ type entry struct {
 	surge *verdict.Surge
 	// volume is a local volume of the pod's that no staying node can reach.
 	volume string
-	room   placement.Outlook
-	down   bool
+	// endsJob is set if evicting it fails its Job, which then starts no other pod.
+	endsJob bool
+	room    placement.Outlook
+	down    bool
 }
 
 // forecast gives every pod on the targets a verdict, and runs the guards that depend on those.
@@ -53,7 +55,8 @@ func (p *planner) entries() []*entry {
 		t := &p.targets[i]
 		t.stranded = p.stranded(t)
 		for _, pod := range t.pods {
-			entries = append(entries, &entry{Pod: pod, target: t, owner: p.World.OwnerOf(pod.Pod), volume: p.localVolumeOf(t, pod)})
+			entries = append(entries, &entry{Pod: pod, target: t, owner: p.World.OwnerOf(pod.Pod), volume: p.localVolumeOf(t, pod),
+				endsJob: pod.FailsJob(p.World, p.leaving)})
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b *entry) int { return verdict.EvictionOrder(a.Pod, b.Pod) })
@@ -61,11 +64,12 @@ func (p *planner) entries() []*entry {
 	tally, availability := verdict.NewTally(p.World), verdict.NewAvailability(p.World, p.leaving)
 	stays := func(n *corev1.Node) bool { return !p.leaving.Has(n.Name) && !n.Spec.Unschedulable }
 	for _, e := range entries {
-		if e.forced() || !workload.Live(e.Pod.Pod) || (e.Handling != verdict.Evict && e.Handling != verdict.Returns) {
+		evicted := e.Handling == verdict.Evict || e.awaitsUnmarking()
+		if e.forced() || !workload.Live(e.Pod.Pod) || (!evicted && e.Handling != verdict.Returns) {
 			continue
 		}
 		e.ruling = tally.Ask(e.Pod)
-		if e.Handling == verdict.Evict {
+		if evicted {
 			e.operator = verdict.OperatorOf(p.World, e.Pod, e.ruling, p.Rehearsals, stays)
 		}
 		if e.ruling.Answer == verdict.Never || availability.Exposed(e.Pod) {
@@ -97,8 +101,8 @@ func (e *entry) held() bool {
 }
 
 // gravestFirst is the order of a plan's workloads, and decides which of a pod's verdicts is shown.
-var gravestFirst = []v1.Verdict{v1.VerdictNever, v1.VerdictBlocked, v1.VerdictUnschedulable, v1.VerdictLost, v1.VerdictGoesDown,
-	v1.VerdictForced, v1.VerdictUnknown, v1.VerdictOperatorMoves, v1.VerdictWaits, v1.VerdictMoves, v1.VerdictStays}
+var gravestFirst = []v1.Verdict{v1.VerdictNever, v1.VerdictBlocked, v1.VerdictUnschedulable, v1.VerdictUnknown, v1.VerdictLost,
+	v1.VerdictGoesDown, v1.VerdictForced, v1.VerdictOperatorMoves, v1.VerdictWaits, v1.VerdictMoves, v1.VerdictStays}
 
 func byGravity(a, b v1.Verdict) int {
 	return cmp.Compare(slices.Index(gravestFirst, a), slices.Index(gravestFirst, b))
@@ -121,7 +125,7 @@ func (p *planner) addWorkloads(entries []*entry) {
 		w := &p.plan.Workloads[index[g]]
 		w.Count, w.Pods = w.Count+1, append(w.Pods, e.Name)
 		// A timeout that overrides the budget ends the block, but the drain blocks until then.
-		p.plan.Blocked = p.plan.Blocked || e.held() || e.room.Stalls
+		p.plan.Blocked = p.plan.Blocked || e.held() || e.markedForGood() || e.room.Stalls
 		if p.losesData(e) {
 			p.plan.PodsLosingData++
 		}

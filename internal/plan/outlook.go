@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/policy"
@@ -33,6 +31,12 @@ func (p *planner) outlooks(e *entry) []outlook {
 	if !p.leaves(e) {
 		return all
 	}
+	if e.awaitsUnmarking() {
+		all = append(all, eviction(e))
+	}
+	if e.markedForGood() {
+		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", "take the mark off when the pod may go"})
+	}
 	if loss := e.Loss(p.World, p.leaving); loss != "" && !e.completes() && !e.Agent() {
 		all = append(all, outlook{v1.VerdictLost, loss, waitingHelps(e)})
 	}
@@ -58,6 +62,16 @@ func (p *planner) leaves(e *entry) bool {
 // completes reports whether the pod is left to finish its work.
 func (e *entry) completes() bool {
 	return e.Handling == verdict.Await && e.target.settings.Drain && (e.Setting == "" || e.owner.Kind == "Job" || !e.Replaced())
+}
+
+// awaitsUnmarking reports whether the pod is waited for, and is evicted once its do-not-disrupt mark no longer holds.
+func (e *entry) awaitsUnmarking() bool {
+	return e.Handling == verdict.Await && e.target.settings.Drain && !e.completes()
+}
+
+func (e *entry) markedForGood() bool {
+	endOfTime := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+	return e.awaitsUnmarking() && verdict.DoNotDisrupt(e.Pod.Pod, endOfTime) != ""
 }
 
 func waitingHelps(e *entry) string {
@@ -101,6 +115,8 @@ func eviction(e *entry) outlook {
 		return outlook{v1.VerdictBlocked, e.operator.Why + afterTimeout(s), e.operator.Fix}
 	case e.surged() && ruling.Answer == verdict.Never:
 		return outlook{verdict: v1.VerdictMoves, reason: fmt.Sprintf("after a surge of %s for budget %s", text.Count(e.surge.By, "replica"), e.BudgetNames()[0])}
+	case e.surged() && e.room.SurgeFails:
+		return outlook{verdict: v1.VerdictMoves, reason: "the pod that a surge adds may find no node, and it is then evicted all the same"}
 	case e.surged():
 		return outlook{verdict: v1.VerdictMoves, reason: "after a surge of " + text.Count(e.surge.By, "replica") + ", which keeps it up"}
 	case e.operator.Part == verdict.Moves:
@@ -133,8 +149,11 @@ func withSurge(e *entry, why, fix string) (string, string) {
 }
 
 func (p *planner) downtime(e *entry) outlook {
-	if e.held() {
+	switch {
+	case e.held():
 		return outlook{verdict: v1.VerdictGoesDown, reason: "when it goes, no replica is ready"}
+	case e.operator.Part == verdict.Moves:
+		return outlook{verdict: v1.VerdictOperatorMoves, reason: "no other replica is ready meanwhile"}
 	}
 	why, fix := withSurge(e, "no replica is ready on a node that stays", "")
 	return outlook{v1.VerdictGoesDown, why, fix}
@@ -146,7 +165,7 @@ func (p *planner) roomOutlooks(e *entry) (all []outlook) {
 	switch room := e.room; {
 	case p.waitsForItsNode(e):
 		add(v1.VerdictUnschedulable, "it can run only on the drained nodes, and is down until the node is back", "")
-	case room.Fate == placement.NoRoom && e.surged():
+	case room.Fate == placement.NoRoom && room.Stalls && e.surged():
 		add(v1.VerdictUnschedulable, "no node can take the pod that a surge adds: "+room.Why, "")
 	case room.Fate == placement.NoRoom:
 		add(v1.VerdictUnschedulable, room.Why+p.preemption(e), "")
@@ -154,14 +173,15 @@ func (p *planner) roomOutlooks(e *entry) (all []outlook) {
 		add(v1.VerdictBlocked, "its budget stays closed, as the pod before it finds no node: "+room.Why+afterTimeout(e.target.settings), "make room, or relax that constraint")
 	case room.Fate == placement.Unsure:
 		add(v1.VerdictUnknown, "it may find no node, depending on the scheduler's choices: "+room.Why+p.preemption(e), "")
+	case room.Fate == placement.NeedsReplacement:
+		add(v1.VerdictWaits, "it is Pending until the replacement joins: "+room.Why, "")
+	case room.Fate == placement.Delayed && p.Spec.Action == v1.ActionReplace:
+		add(v1.VerdictWaits, "it may be Pending until the Node is replaced: "+room.Why, "")
 	case room.Fate == placement.Delayed && e.target.settings.Drain:
 		add(v1.VerdictWaits, "it may be Pending until the Node is deleted: "+room.Why, "")
 	}
-	if name := e.Spec.SchedulerName; name != "" && name != corev1.DefaultSchedulerName {
-		add(v1.VerdictUnknown, "its scheduler, "+name+", is not modelled", "")
-	}
-	if len(e.Spec.ResourceClaims) > 0 {
-		add(v1.VerdictUnknown, "its resource claims are not modelled", "")
+	if why := unmodelled(e.Pod.Pod); why != "" {
+		add(v1.VerdictUnknown, why, "")
 	}
 	return all
 }

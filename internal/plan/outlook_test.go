@@ -65,14 +65,24 @@ func TestDowntime(t *testing.T) {
 	recreated := with()
 	recreated[0] = recreated[0].DeepCopyObject()
 	recreated[0].(*appsv1.Deployment).Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	inTurns := func(protect ...v1.Protection) func(*scene) {
+		return func(s *scene) {
+			s.Spec.Action, s.Policies = v1.ActionReplace, []v1.PoolPolicy{build.Policy("p", v1.PoolPolicySpec{MaxParallel: new(int32(1)), Protect: protect})}
+		}
+	}
 	minute := &metav1.Duration{Duration: time.Minute}
 	check(t, map[string]row{
-		"every replica is on the targets":    {objects: two, want: "GoesDown! 2", says: "--surge"},
-		"one is elsewhere":                   {objects: with(web(3)), want: "Moves 2"},
-		"that one is not ready":              {objects: with(web(3, build.Unready)), want: "GoesDown! 2"},
-		"that one is terminating":            {objects: with(web(3, build.Terminating)), want: "GoesDown! 2"},
-		"that one's node is dead":            {objects: with(web(3), build.Node("w-3", build.Unreachable)), want: "GoesDown! 2"},
-		"that one's node is being drained":   {objects: with(web(3)), change: inFlight(v1.ActionDrain, "w-3"), want: "GoesDown! 2"},
+		"every replica is on the targets":  {objects: two, want: "GoesDown! 2", says: "--surge"},
+		"one is elsewhere":                 {objects: with(web(3)), want: "Moves 2"},
+		"that one is not ready":            {objects: with(web(3, build.Unready)), want: "GoesDown! 2"},
+		"that one is terminating":          {objects: with(web(3, build.Terminating)), want: "GoesDown! 2"},
+		"that one's node is dead":          {objects: with(web(3), build.Node("w-3", build.Unreachable)), want: "GoesDown! 2"},
+		"that one's node is being drained": {objects: with(web(3)), change: inFlight(v1.ActionDrain, "w-3"), want: "GoesDown! 2"},
+		"that one's node waits to be replaced": {objects: with(web(3)), want: "GoesDown! 2", change: func(s *scene) {
+			s.Removals = append(s.Removals, build.Running("other", v1.ActionReplace, v1.StateRemoving, "w-3"))
+		}},
+		"a replacement in turns":             {objects: two, change: inTurns(), want: "GoesDown! 2"},
+		"which is protected":                 {objects: two, change: inTurns(v1.ProtectDowntime), want: "Moves 2"},
 		"none is ready now":                  {objects: objects{web(1, build.Unready)}, want: "Moves 1"},
 		"a budget keeps one":                 {objects: with(build.Budget("web", 1, 2, 2)), want: "Waits 1, Moves 1"},
 		"a budget needs none":                {objects: with(build.Budget("web", 0, 2, 2)), want: "GoesDown! 2"},
@@ -112,18 +122,20 @@ func TestJobsAndMarks(t *testing.T) {
 		return func(s *scene) { s.Spec.Drain.WaitForDoNotDisrupt, s.Now = new(true), time.Unix(0, 0).Add(after) }
 	}
 	check(t, map[string]row{
-		"retries for both":            {objects: job(func(*batchv1.Job) {}), want: "Moves 2"},
-		"one retry too few":           {objects: job(spent), want: "Lost 2", says: "--wait-for-jobs"},
-		"it is waited for":            {objects: job(spent), change: draining(v1.DrainSettings{WaitForJobs: new(true)}), want: "Waits 2"},
-		"disruptions are ignored":     {objects: disrupted(batchv1.PodFailurePolicyActionIgnore, 2), want: "Moves 2"},
-		"a disruption fails it":       {objects: disrupted(batchv1.PodFailurePolicyActionFailJob, 0), want: "Lost 2"},
-		"no retry for an index":       {objects: job(func(j *batchv1.Job) { j.Spec.BackoffLimitPerIndex = new(int32(0)) }), want: "Lost 2"},
-		"do-not-disrupt":              {objects: marked("true"), want: "Moves 1", says: "marked do-not-disrupt=true, and is evicted all the same"},
-		"the mark is waited for":      {objects: marked("30m"), change: waiting(29 * time.Minute), want: "Waits 1"},
-		"the mark has expired":        {objects: marked("30m"), change: waiting(30 * time.Minute), want: "Moves 1"},
-		"a grace period of six hours": {objects: objects{web(1, func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(21600)) }), web(3)}, want: "Waits 1", says: "6h"},
-		"another scheduler":           {objects: objects{web(1, func(p *corev1.Pod) { p.Spec.SchedulerName = "volcano" }), web(3)}, want: "Unknown 1", says: "volcano, is not modelled"},
-		"a resource claim":            {objects: objects{web(1, func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{}} }), web(3)}, want: "Unknown 1", says: "resource claims"},
+		"retries for both":                {objects: job(func(*batchv1.Job) {}), want: "Moves 2"},
+		"one retry too few":               {objects: job(spent), want: "Lost 2", says: "--wait-for-jobs"},
+		"it is waited for":                {objects: job(spent), change: draining(v1.DrainSettings{WaitForJobs: new(true)}), want: "Waits 2"},
+		"disruptions are ignored":         {objects: disrupted(batchv1.PodFailurePolicyActionIgnore, 2), want: "Moves 2"},
+		"a disruption fails it":           {objects: disrupted(batchv1.PodFailurePolicyActionFailJob, 0), want: "Lost 2"},
+		"no retry for an index":           {objects: job(func(j *batchv1.Job) { j.Spec.BackoffLimitPerIndex = new(int32(0)) }), want: "Lost 2"},
+		"do-not-disrupt":                  {objects: marked("true"), want: "Moves 1", says: "marked do-not-disrupt=true, and is evicted all the same"},
+		"the mark is waited for":          {objects: marked("30m"), change: waiting(29 * time.Minute), want: "Waits 1"},
+		"a mark that never expires":       {objects: marked("true"), change: waiting(0), want: "Blocked 1", blocked: true},
+		"a closed budget behind the mark": {objects: append(marked("30m"), build.Budget("web", 2, 2, 2)), change: waiting(0), want: "Never 1", blocked: true},
+		"the mark has expired":            {objects: marked("30m"), change: waiting(30 * time.Minute), want: "Moves 1"},
+		"a grace period of six hours":     {objects: objects{web(1, func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(21600)) }), web(3)}, want: "Waits 1", says: "6h"},
+		"another scheduler":               {objects: objects{web(1, func(p *corev1.Pod) { p.Spec.SchedulerName = "volcano" }), web(3)}, want: "Unknown 1", says: "volcano, is not modelled"},
+		"a resource claim":                {objects: objects{web(1, func(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{}} }), web(3)}, want: "Unknown 1", says: "resource claims"},
 		"preemption": {objects: objects{web(1, build.Requests("cpu", "4"), func(p *corev1.Pod) { p.Spec.Priority = new(int32(9)) }), web(3, build.Requests("cpu", "1")), web(4, build.Requests("cpu", "1"))},
 			want: "Unschedulable 1", says: "may preempt"},
 	})
@@ -148,11 +160,11 @@ func TestOperators(t *testing.T) {
 		"a policy forbids it":               {objects: objects{vm}, change: answers(&verdict.Denial{Code: 403, Message: "frozen"}), want: "Blocked 1", says: "frozen", blocked: true},
 		"a dry run passes":                  {objects: hook(false, vm), change: answers(nil), want: "GoesDown! 1"},
 		"no dry run is allowed":             {objects: hook(false, vm), want: "OperatorMoves 1"},
-		"the only broker is restarted":      {objects: hook(false, web(1, custom, build.Labelled("strimzi.io/kind", "Kafka"))), want: "GoesDown! 1", says: "webhook hook"},
-		"a namespace's webhook":             {objects: hook(true, web(1), closed), want: "OperatorMoves 1"},
+		"the only broker is restarted":      {objects: hook(false, web(1, custom, build.Labelled("strimzi.io/kind", "Kafka"))), want: "OperatorMoves! 1", says: "webhook hook"},
+		"a namespace's webhook":             {objects: hook(true, web(1), closed), want: "OperatorMoves! 1"},
 		"everybody's webhook is no sign":    {objects: hook(false, web(1), closed), want: "Never 1", blocked: true},
 		"nor is a policy engine's":          {objects: append(build.Webhook(true, "pods", "pods/eviction"), web(1, custom), closed), want: "Never 1", blocked: true},
-		"a custom resource owns the budget": {objects: objects{web(1, custom), owned}, want: "OperatorMoves 1", says: "belongs to Widget web"},
+		"a custom resource owns the budget": {objects: objects{web(1, custom), owned}, want: "OperatorMoves! 1", says: "belongs to Widget web"},
 		"a pinned storage engine": {objects: objects{web(1, custom, build.Pinned, build.Labelled("longhorn.io/component", "instance-manager")), closed},
 			want: "OperatorMoves 1", says: "Longhorn"},
 		"a primary with a replica": {objects: objects{web(1, custom, postgres, build.Labelled("role", "primary")), web(3, custom, postgres), primary}, want: "OperatorMoves 1", says: "switches over"},

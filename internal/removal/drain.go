@@ -12,6 +12,7 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/workload"
@@ -79,7 +80,8 @@ func (p *pass) drain(ctx context.Context) error {
 }
 
 func (p *pass) newRound(peers []v1.NodeRemoval) *drain.Pass {
-	return &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Leaving: p.leaving(peers), Doomed: p.doomed, Now: p.now, Edit: p.edit,
+	return &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Leaving: p.leaving(peers),
+		PlannedDown: plan.ShownDown(p.Status.Plan), Doomed: p.doomed, Now: p.now, Edit: p.edit,
 		// That setting holds for every machine, so it is offered only when there is one left to drain.
 		MayAbandon: p.Spec.Action != v1.ActionDrain && len(p.in(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)) <= 1}
 }

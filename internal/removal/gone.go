@@ -36,6 +36,9 @@ func (p *pass) awaitGone(ctx context.Context) error {
 		return err
 	}
 	for _, t := range deleted {
+		if t.nodeGone {
+			p.memory.nodesGone.Insert(t.UID)
+		}
 		p.awaitOrphanedVolumes(t)
 	}
 	deleted = slices.DeleteFunc(deleted, func(t *target) bool { return len(t.blockers) > 0 })
@@ -47,7 +50,9 @@ func (p *pass) awaitGone(ctx context.Context) error {
 
 // deleteNode removes a Node that has outlived its machine, as when the platform gave up on it.
 func (p *pass) deleteNode(ctx context.Context, t *target) error {
-	if t.Node == "" || p.dissolving() {
+	// On bare metal, the host may be back under its old name and provider ID while its old volumes still detach.
+	reused := func(m *fleet.Machine) bool { return t.ProviderID != "" && m.ProviderID == t.ProviderID }
+	if t.Node == "" || p.dissolving() || slices.ContainsFunc(p.cluster.Machines, reused) {
 		return nil
 	}
 	nodes := p.conn.Client.CoreV1().Nodes()
@@ -58,6 +63,10 @@ func (p *pass) deleteNode(ctx context.Context, t *target) error {
 	// Only a provider ID proves that the name has not passed to a new VM.
 	if err != nil || t.ProviderID == "" || node.Spec.ProviderID != t.ProviderID {
 		return err
+	}
+	// That Node may also register before its Machine has the provider ID.
+	if p.memory.nodesGone.Has(t.UID) && node.DeletionTimestamp == nil {
+		return nil
 	}
 	if len(node.Finalizers) > 0 {
 		t.wait(fleet.Wait{Cause: v1.CauseFinalizer, Object: node.Finalizers[0], For: "the VM is gone, and finalizer " + node.Finalizers[0] + " holds its Node",
@@ -73,6 +82,11 @@ func (p *pass) deleteNode(ctx context.Context, t *target) error {
 
 // releaseOrphans frees the pods and volumes that the destroyed VM still holds.
 func (p *pass) releaseOrphans(ctx context.Context, t *target) error {
+	t.nodeGone = true
+	// An adopted Machine that went before its drain was done did not go the usual way, and its VM may be running.
+	if p.Spec.Action == v1.ActionAdopt && t.Since(v1.StateDetaching).IsZero() {
+		return nil
+	}
 	volumes, err := drain.ReleaseOrphans(ctx, p.conn.Client, p.world, t.Node)
 	t.attached = volumes
 	return err

@@ -61,8 +61,8 @@ type target struct {
 	node     *corev1.Node
 	settings policy.Settings
 
-	// closed, drained and detached are this pass's findings; message and blockers go into its report.
-	closed, drained, detached bool
+	// These four are this pass's findings; message and blockers go into its report.
+	closed, drained, detached, nodeGone bool
 	// attached are the volumes that its destroyed VM has yet to give up.
 	attached []drain.Volume
 	message  string

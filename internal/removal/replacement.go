@@ -37,14 +37,8 @@ func (p *pass) awaitReplacements(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	taken := sets.New[string]()
-	for _, r := range append(peers, *p.NodeRemoval) {
-		for _, m := range r.Status.Machines {
-			taken.Insert(m.Replacement)
-		}
-	}
 	for _, t := range waiting {
-		p.pair(t, taken)
+		p.pair(t, peers)
 	}
 	if len(p.where(p.unreplaced)) == len(waiting) {
 		return nil
@@ -52,13 +46,31 @@ func (p *pass) awaitReplacements(ctx context.Context) error {
 	return p.save(ctx)
 }
 
-func (p *pass) pair(t *target, taken sets.Set[string]) {
+// spokenFor returns the new machines that stand for other replaced ones. before are the pool's machines before our first deletion.
+func (p *pass) spokenFor(t *target, before map[string]string, peers []v1.NodeRemoval) sets.Set[string] {
+	taken := sets.New[string]()
+	for _, o := range p.targets {
+		taken.Insert(o.Replacement)
+	}
+	for i := range peers {
+		for _, m := range peers[i].Status.Machines {
+			// Where another removal has replaced our failed replacement, its new machine is ours too.
+			_, old := before[siblingKey(m.UID)]
+			if old || !m.Since(v1.StateRemoving).After(t.Since(v1.StateDeleting)) {
+				taken.Insert(m.Replacement)
+			}
+		}
+	}
+	return taken
+}
+
+func (p *pass) pair(t *target, peers []v1.NodeRemoval) {
 	if p.dissolving() || p.cluster.Pool(t.Pool) == nil {
 		t.Replacement = noReplacement
 		return
 	}
 	before := p.Status.Pools[slices.IndexFunc(p.Status.Pools, func(s v1.PoolStatus) bool { return s.Name == t.Pool })].Siblings
-	ours := sets.New(uids(p.targets)...)
+	ours, taken := sets.New(uids(p.targets)...), p.spokenFor(t, before, peers)
 	var healthy int32
 	var coming *fleet.Machine
 	for _, m := range p.cluster.MachinesOf(t.Pool) {
@@ -69,7 +81,6 @@ func (p *pass) pair(t *target, taken sets.Set[string]) {
 		switch {
 		case spare && well:
 			t.Replacement = m.Name
-			taken.Insert(m.Name)
 			return
 		case well:
 			healthy++
@@ -91,6 +102,8 @@ func (p *pass) replacementWait(t *target, coming *fleet.Machine) fleet.Wait {
 	}
 	if len(p.where(func(o *target) bool { return o.State.Reversible() })) > 0 {
 		remedy += fmt.Sprintf("; or to keep the machines that wait, nodeshed cancel %s -n %s", p.Name, p.Namespace)
+	} else {
+		remedy += fmt.Sprintf("; or to stop waiting, kubectl delete noderemoval %s -n %s", p.Name, p.Namespace)
 	}
 	switch {
 	case coming != nil && coming.Failure != nil:

@@ -41,6 +41,8 @@ type memory struct {
 	evictedBefore int32
 	announced     sets.Set[string]
 	savedAt       time.Time
+	// nodesGone are the machines whose Node has been seen to go, so that any Node of that name is a new one.
+	nodesGone sets.Set[types.UID]
 	// waits are by pool.
 	waits map[string]commitWait
 }
@@ -106,7 +108,7 @@ func (r *Reconciler) remember(removal *v1.NodeRemoval) *memory {
 			m.evictor.Stop()
 		}
 		m = &memory{evictor: drain.NewEvictor(r.life, func() { r.wake(key) }), announced: sets.New[string](), waits: map[string]commitWait{},
-			evictedBefore: removal.Status.Evicted.Count}
+			nodesGone: sets.New[types.UID](), evictedBefore: removal.Status.Evicted.Count}
 		r.running[key] = m
 	}
 	m.latest = removal

@@ -56,7 +56,9 @@ func (p *pass) vitalAhead(t *target, peers []v1.NodeRemoval) string {
 	}
 	for _, r := range p.running(peers) {
 		for i, m := range r.Status.Machines {
-			if busy(r, &m) && r.Spec.Action.Deletes() && fleet.Vital(rolesOf(&r.Status, i)) && !slices.Contains(group, m.UID) {
+			// The target may itself be the replacement that has failed to come up.
+			mayBeTheCause := r.UID != p.UID && m.State == v1.StateDeleted && m.Pool == t.Pool && t.machine != nil && !plan.Healthy(t.machine, p.world)
+			if busy(r, &m) && !mayBeTheCause && r.Spec.Action.Deletes() && fleet.Vital(rolesOf(&r.Status, i)) && !slices.Contains(group, m.UID) {
 				return fleet.Label(m.MachineRef)
 			}
 		}

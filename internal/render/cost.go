@@ -37,7 +37,7 @@ func Cost(p *v1.Plan) string {
 // Cost writes that sentence, if there is one.
 func (s *Screen) Cost(p *v1.Plan) {
 	if cost := Cost(p); cost != "" {
-		s.print(s.paint(red, cost))
+		s.print(s.hang("", s.paint(red, cost))...)
 	}
 }
 

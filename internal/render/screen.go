@@ -68,23 +68,35 @@ func (s *Screen) Say(format string, args ...any) {
 
 // table lines up cells that may hold colour. The last column wraps under itself.
 func (s *Screen) table(indent string, rows [][]string) []string {
+	// On a terminal, one long name must not squeeze the last column of every row. It gets a line of its own.
+	screenWidth, _ := s.size()
+	tooWide := func(row []string, i int) bool {
+		return screenWidth > 0 && i == len(row)-2 && ansi.StringWidth(row[i]) > max(screenWidth/3, 40)
+	}
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {
 			if i == len(widths) {
 				widths = append(widths, 0)
 			}
-			widths[i] = max(widths[i], ansi.StringWidth(cell))
+			if !tooWide(row, i) {
+				widths[i] = max(widths[i], ansi.StringWidth(cell))
+			}
 		}
 	}
 	var lines []string
 	for _, row := range rows {
-		var lead strings.Builder
-		lead.WriteString(indent)
+		lead, last := indent, row[len(row)-1]
 		for i, cell := range row[:len(row)-1] {
-			lead.WriteString(cell + strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2))
+			if tooWide(row, i) {
+				lines = append(lines, lead+cell)
+				lead, cell = strings.Repeat(" ", ansi.StringWidth(lead)), ""
+			}
+			lead += cell + strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2)
 		}
-		lines = append(lines, s.hang(lead.String(), row[len(row)-1])...)
+		if last != "" || strings.TrimSpace(lead) != "" {
+			lines = append(lines, s.hang(lead, last)...)
+		}
 	}
 	return lines
 }

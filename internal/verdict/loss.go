@@ -19,7 +19,7 @@ func (p Pod) Loss(world *workload.Snapshot, leaving sets.Set[string]) string {
 		return ""
 	case !p.Replaced():
 		return "no controller will recreate it"
-	case p.failsJob(world, leaving):
+	case p.FailsJob(world, leaving):
 		return "its Job has no retries left, and fails"
 	case p.Scratch() != "":
 		return "restarts elsewhere without its " + p.Scratch() + " data"
@@ -29,7 +29,7 @@ func (p Pod) Loss(world *workload.Snapshot, leaving sets.Set[string]) string {
 
 // Scratch names the kind of volume in which the pod keeps data that is deleted with it, if it has one.
 func (p Pod) Scratch() string {
-	if p.Labels["kubevirt.io"] == "virt-launcher" || p.Labels["cnpg.io/cluster"] != "" {
+	if vm(p) || p.Labels["cnpg.io/cluster"] != "" {
 		return "" // their emptyDirs hold only sockets and temporary files
 	}
 	for _, v := range p.Spec.Volumes {
@@ -68,10 +68,10 @@ func (p Pod) onlyReads(volume string) bool {
 	return reads
 }
 
-// failsJob counts as the Job controller does: an evicted pod is a failed one, unless a policy says otherwise.
-func (p Pod) failsJob(world *workload.Snapshot, leaving sets.Set[string]) bool {
+// FailsJob counts as the Job controller does: an evicted pod is a failed one, unless a policy says otherwise.
+func (p Pod) FailsJob(world *workload.Snapshot, leaving sets.Set[string]) bool {
 	job := world.JobOf(p.Pod)
-	if job == nil {
+	if job == nil || !workload.Live(p.Pod) {
 		return false
 	}
 	switch onDisruption(job) {

@@ -31,6 +31,14 @@ func DenialOf(err error) *Denial {
 	return nil
 }
 
+// BrokenWebhook returns the denial that an error amounts to if a webhook that must answer does not, or nil.
+func BrokenWebhook(err error) *Denial {
+	if !apierrors.IsInternalError(err) || !strings.Contains(err.Error(), "failed calling webhook") {
+		return nil
+	}
+	return &Denial{Message: text.Clip(err.Error(), 300)}
+}
+
 // Rehearsals are the answers to dry-run evictions, one for each workload that was asked about. Nil means that admission let it pass.
 type Rehearsals map[workload.Owner]*Denial
 
@@ -53,7 +61,7 @@ type Operator struct {
 	Part Part
 	Why  string
 	Fix  string
-	// Downtime is set if the operator is known to stop the pod, and its workload has no other.
+	// Downtime is set if the pod's workload has no other. Only a VM is known to move without stopping.
 	Downtime bool
 }
 
@@ -61,12 +69,13 @@ type Operator struct {
 // stays reports whether a node goes on taking pods.
 func OperatorOf(world *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsals, stays func(*corev1.Node) bool) Operator {
 	o := evidence(world, p, ruling, answers, stays)
-	// Strimzi restarts one broker at a time.
-	o.Downtime = kafka(p) && len(world.PodsOf(world.OwnerOf(p.Pod))) == 1
+	o.Downtime = o.Part == Moves && !vm(p) && !slices.ContainsFunc(world.PodsOf(world.OwnerOf(p.Pod)), func(other *corev1.Pod) bool {
+		return other.UID != p.UID && workload.Live(other)
+	})
 	return o
 }
 
-func kafka(p Pod) bool { return p.Labels["strimzi.io/kind"] == "Kafka" }
+func vm(p Pod) bool { return p.Labels["kubevirt.io"] == "virt-launcher" }
 
 func evidence(world *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsals, stays func(*corev1.Node) bool) Operator {
 	denial, answered := answers[world.OwnerOf(p.Pod)]
@@ -105,7 +114,7 @@ func (d *Denial) operator() Operator {
 // moverOf names a webhook that is there for pods like this one. Most are asked about every pod of the cluster, so being asked proves little.
 func moverOf(world *workload.Snapshot, p Pod, closed bool) string {
 	custom := workload.CustomOwner(p.Pod) != nil
-	known := p.Labels["kubevirt.io"] == "virt-launcher" || kafka(p)
+	known := vm(p) || p.Labels["strimzi.io/kind"] == "Kafka"
 	for _, w := range world.WebhooksOf(p.Pod) {
 		if w.Dedicated && (known || (w.Narrow && custom) || (closed && (w.Narrow || custom))) {
 			return w.Name

@@ -102,9 +102,10 @@ func TestSurgeRaisesAnAutoscalersMinimumAndRestoresIt(t *testing.T) {
 			})
 			before, fewest := minimumOf(a, c.resource, c.field), a.WatchReady("web")
 
-			// No other node is open, so the surge lasts.
+			// No other node is open, so under a budget the surge lasts.
+			a.Budget("web", "web", "min 1")
 			r := a.Begin("remove", target.Node, "--surge", "--allow", "capacity")
-			r.Blocked(v1.CauseDowntime, "is Pending")
+			r.Blocked(v1.CauseBudget, "is Pending")
 			rig.Contains(t, minimumOf(a, c.resource, c.field), "min 2 ", "nodeshed.io/surged-by")
 			a.Run("cancel", r.Name).Want(t, 0)
 			rig.Equal(t, "after a cancel", minimumOf(a, c.resource, c.field), before)
@@ -115,6 +116,7 @@ func TestSurgeRaisesAnAutoscalersMinimumAndRestoresIt(t *testing.T) {
 				return rig.Unless(*hpa.Spec.MinReplicas == 1 && len(a.Pods("web")) == 1, "there are more")
 			})
 
+			a.DropBudget("web")
 			a.Open(spare)
 			a.Run("remove", target.Node, "--yes", "--surge").Want(t, 0, "after a surge of 1 replica")
 			rig.Equal(t, "after the removal", minimumOf(a, c.resource, c.field), before)
@@ -138,4 +140,12 @@ func TestSurgeNeverDoublesASingleton(t *testing.T) {
 			t.Errorf("nodeshed wrote to Deployment %s", w.ObjectRef.Name)
 		}
 	}
+}
+
+func TestASurgeWithNoRoomGivesWayToTheDowntimeThatThePlanShowed(t *testing.T) {
+	a, target, _ := scene(t)
+	a.Deployment("web", 1)
+	a.Run("drain", target.Node, "--yes", "--surge", "--protect", "downtime").Want(t, 3, "Refused by downtime")
+	a.Run("drain", target.Node, "--yes", "--surge").Want(t, 0, "the pod that a surge adds may find no node", "This takes down Deployment "+a.NS+"/web.")
+	awaitReplicas(t, a, 1, false)
 }

@@ -129,7 +129,7 @@ func TestPodsMarkedNotToBeDisturbedCanBeWaitedFor(t *testing.T) {
 	a.Run("plan", target.Node).Want(t, 0, "is marked do-not-disrupt=true", "is marked safe-to-evict=false")
 
 	r := a.Begin("remove", target.Node, "--wait-for-do-not-disrupt")
-	rig.Equal(t, "pods that are waited for", len(r.Blocked(v1.CausePodRunning, "marked").Pods), 2)
+	r.Blocked(v1.CausePodRunning, "safe-to-evict=false")
 	unmarked := a.Pods("autoscaler")[0].Name
 	patchPod(a, unmarked, `{"metadata":{"annotations":null}}`)
 	b := r.Blocked(v1.CausePodRunning, "do-not-disrupt=true")
