@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
@@ -67,6 +68,8 @@ type Pass struct {
 	requests []request
 	surges   []verdict.Surge
 	minimums []minimum
+	// withdrawals are the surges that have found no room.
+	withdrawals []*appsv1.Deployment
 }
 
 // due is a pod that has to leave. now is set if its wave has come.

@@ -63,6 +63,9 @@ func (b *bench) expect(seconds float64, requests string, shown ...string) {
 	for _, m := range b.pass.minimums {
 		got = append(got, fmt.Sprint("raise ", m.scaler, " to ", m.to))
 	}
+	for _, d := range b.pass.withdrawals {
+		got = append(got, "withdraw "+d.Name)
+	}
 	said := "progress: " + b.target.Progress
 	for _, blocker := range b.target.Blockers {
 		said += fmt.Sprintf("\n%s: %s. Way out: %s", blocker.Cause, blocker.Message, blocker.Remedy)
@@ -232,6 +235,8 @@ func TestASurgeHoldsThePodUntilAnotherIsReadyAndItsAutoscalerFollows(t *testing.
 	})
 	b.expect(2, "", "pod shop/web-2 is Pending: no room.")
 	b.configure = func(t *Target, p *Pass) { t.Settings.Surge, p.PlannedDown = true, sets.New("Deployment shop/web") }
+	b.expect(2, "withdraw web", "is Pending")
+	d.Labels[surgedToLabel] = "1"
 	b.expect(2, "evict web-1")
 	d.Labels[surgedByLabel] = "theirs"
 	b.expect(2, "", "another removal")

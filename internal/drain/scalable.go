@@ -180,6 +180,11 @@ func (c *count) restore(ctx context.Context, api kubernetes.Interface) error {
 	return c.patch(ctx, api, map[string]*string{surgedByLabel: nil, surgedFromLabel: nil, surgedToLabel: nil}, c.restored())
 }
 
+// withdraw restores the count, since a Pending pod can close a budget. It leaves a surge of nothing on record, so that none is tried again.
+func (c *count) withdraw(ctx context.Context, api kubernetes.Interface) error {
+	return c.patch(ctx, api, map[string]*string{surgedToLabel: new(c.Labels[surgedFromLabel])}, c.restored())
+}
+
 // restored leaves the count alone if someone else has set it meanwhile.
 func (c *count) restored() map[string]*int32 {
 	from, err := strconv.ParseInt(c.Labels[surgedFromLabel], 10, 32)

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
@@ -62,7 +63,7 @@ func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, rulin
 	exposed := p.availability.Exposed(pod)
 	switch {
 	case by != "":
-		return p.surgeUnderWay(d, exposed, ruling.Answer > verdict.Charged)
+		return p.surgeUnderWay(d, pod, exposed || ruling.Answer > verdict.Charged)
 	case (pod.Guarded() || exposed) && unsettled(d):
 		// The budget may still count a pod that the end of a surge is taking away.
 		return "has yet to settle at its replica count"
@@ -84,7 +85,10 @@ func unsettled(d *appsv1.Deployment) bool {
 	return shrinking || d.Status.ObservedGeneration < d.Generation
 }
 
-func (p *Pass) surgeUnderWay(d *appsv1.Deployment, exposed, budgetClosed bool) string {
+func (p *Pass) surgeUnderWay(d *appsv1.Deployment, pod verdict.Pod, needed bool) string {
+	if d.Labels[surgedFromLabel] == d.Labels[surgedToLabel] {
+		return "" // it has been withdrawn
+	}
 	surged := fmt.Sprintf("is surged from %s to %s replicas", d.Labels[surgedFromLabel], d.Labels[surgedToLabel])
 	to, _ := strconv.ParseInt(d.Labels[surgedToLabel], 10, 32) // a mere claim has none
 	for _, hpa := range p.World.AutoscalersOf(d) {
@@ -96,23 +100,35 @@ func (p *Pass) surgeUnderWay(d *appsv1.Deployment, exposed, budgetClosed bool) s
 			return fmt.Sprintf("%s, and the minimum of %s has yet to follow", surged, m.scaler)
 		}
 	}
-	pending := verdict.Unschedulable(p.World, func(pod *corev1.Pod) bool { return p.World.DeploymentOf(pod) == d })
-	// With no room for a surge, only a downtime that the plan has shown is accepted.
-	accepted := pending != "" && p.PlannedDown.Has(deployment(d).String())
-	switch {
-	case !budgetClosed && (!exposed || accepted):
+	if !needed {
 		return ""
-	case pending != "":
-		return surged + ", and " + pending
 	}
-	return surged + ", and the new pod is not ready yet"
+	pending := verdict.Unschedulable(p.World, func(pod *corev1.Pod) bool { return p.World.DeploymentOf(pod) == d })
+	if pending == "" {
+		return surged + ", and the new pod is not ready yet"
+	}
+	// With no room for a surge, only a downtime that the plan has shown is accepted.
+	if p.PlannedDown.Has(deployment(d).String()) && !needsEveryReplica(pod, d) && !slices.Contains(p.withdrawals, d) {
+		p.withdrawals = append(p.withdrawals, d)
+	}
+	return surged + ", and " + pending
+}
+
+// needsEveryReplica reports whether a pod's budget allows no eviction without the surge.
+func needsEveryReplica(pod verdict.Pod, d *appsv1.Deployment) bool {
+	if len(pod.Budgets) == 0 || pod.Budgets[0].Spec.MinAvailable == nil {
+		return false
+	}
+	from, _ := strconv.Atoi(d.Labels[surgedFromLabel]) // we wrote it
+	needed, err := intstr.GetScaledValueFromIntOrPercent(pod.Budgets[0].Spec.MinAvailable, from, true)
+	return err != nil || needed >= from
 }
 
 // Surges lists the surges that Act starts.
 func (p *Pass) Surges() []verdict.Surge { return p.surges }
 
 // Scales reports whether Act writes to a Deployment or its autoscaler.
-func (p *Pass) Scales() bool { return len(p.surges)+len(p.minimums) > 0 }
+func (p *Pass) Scales() bool { return len(p.surges)+len(p.minimums)+len(p.withdrawals) > 0 }
 
 // startSurges raises only the Deployment at first. That write is the surge's record, from which the next pass raises the autoscaler.
 func (p *Pass) startSurges(ctx context.Context) error {
@@ -127,6 +143,24 @@ func (p *Pass) startSurges(ctx context.Context) error {
 			err = c.raise(ctx, p.API, p.Removal.UID, m.to)
 		}
 		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	for _, d := range p.withdrawals {
+		if err := restoreScalers(ctx, p.API, p.World, d, p.Removal); err != nil {
+			return err
+		}
+		if err := countOf(d).withdraw(ctx, p.API); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func restoreScalers(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, d *appsv1.Deployment, removal fleet.Owner) error {
+	for _, s := range scalersOf(world, d) {
+		// Where reading it is denied, it was never raised.
+		if err := EndSurge(ctx, api, s, removal.UID); err != nil && !again.Denied(err) {
 			return err
 		}
 	}
@@ -165,11 +199,8 @@ func EndSpentSurges(ctx context.Context, api kubernetes.Interface, world *worklo
 		if d.Labels[surgedByLabel] != string(removal.UID) || hasPodOn(world, d, nodes) {
 			continue
 		}
-		for _, s := range scalersOf(world, d) {
-			// Where reading it is denied, it was never raised.
-			if err := EndSurge(ctx, api, s, removal.UID); err != nil && !again.Denied(err) {
-				return err
-			}
+		if err := restoreScalers(ctx, api, world, d, removal); err != nil {
+			return err
 		}
 		if err := countOf(d).restore(ctx, api); err != nil {
 			return err

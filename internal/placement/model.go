@@ -41,8 +41,8 @@ type node struct {
 	ready, target bool
 	// size is its CPU and memory.
 	size [2]float64
-	// successor is the node that replaces it, or none. joinsLater is set for such a node.
-	successor  int
+	// successors are the nodes of which one replaces it, the likeliest first. joinsLater is set for such a node.
+	successors []int
 	joinsLater bool
 }
 
@@ -61,6 +61,8 @@ type pod struct {
 	// groups count it, and rules limit where it goes.
 	groups []int
 	rules  []rule
+	// after are the moves of lower ordinal, which its StatefulSet waits for before it creates this pod.
+	after []int
 	// surge is set for a pod that a surge adds.
 	surge bool
 	// reasons are why it finds no node, by Fate. They are filled in by the runs.
@@ -92,6 +94,7 @@ func newModel(s Scenario) *model {
 	}
 	m.addResources()
 	m.addRules()
+	m.addOrder()
 	m.addSurges()
 	return m
 }
@@ -103,9 +106,12 @@ func (m *model) addNodes() {
 	for _, t := range slices.Concat(m.Batches...) {
 		at := m.index[t.Node]
 		m.nodes[at].target = true
-		if t.Replaced {
-			m.nodes[at].successor = len(m.nodes)
-			next := newNode(successorOf(m.nodes[at].Node))
+		if !t.Replaced {
+			continue
+		}
+		for _, like := range append([]string{t.Node}, t.Alternatives...) {
+			m.nodes[at].successors = append(m.nodes[at].successors, len(m.nodes))
+			next := newNode(successorOf(m.World.Nodes[like], fmt.Sprint("/new-", len(m.nodes))))
 			next.joinsLater = true
 			m.nodes = append(m.nodes, next)
 		}
@@ -114,13 +120,12 @@ func (m *model) addNodes() {
 
 func newNode(n *corev1.Node) node {
 	size := n.Status.Allocatable
-	return node{Node: n, successor: none, ready: workload.Readiness(n) == corev1.ConditionTrue,
+	return node{Node: n, ready: workload.Readiness(n) == corev1.ConditionTrue,
 		size: [2]float64{float64(max(size.Cpu().MilliValue(), 1)), float64(max(size.Memory().MilliValue(), 1))}}
 }
 
 // successorOf returns a healthy node like this one, under another name.
-func successorOf(old *corev1.Node) *corev1.Node {
-	const suffix = "/new"
+func successorOf(old *corev1.Node, suffix string) *corev1.Node {
 	next := old.DeepCopy()
 	for key, value := range next.Labels {
 		if value == old.Name || value == old.Labels[corev1.LabelHostname] {
@@ -136,14 +141,14 @@ func successorOf(old *corev1.Node) *corev1.Node {
 	return next
 }
 
-// residences returns the nodes on which a pod counts at the start: its own, and for a DaemonSet's that node's successor.
+// residences returns the nodes on which a pod counts at the start: its own, and for a DaemonSet's that node's successors.
 func (m *model) residences(p *corev1.Pod) []int {
 	at, ok := m.index[p.Spec.NodeName]
 	switch {
 	case !ok || !workload.Live(p):
 		return nil
-	case m.nodes[at].successor != none && workload.ControlledBy(p, "DaemonSet"):
-		return []int{at, m.nodes[at].successor}
+	case workload.ControlledBy(p, "DaemonSet"):
+		return append([]int{at}, m.nodes[at].successors...)
 	}
 	return []int{at}
 }
@@ -225,6 +230,20 @@ func (m *model) survey(byNode []access) (onlyTargets bool, choices int) {
 		}
 	}
 	return onlyTargets, choices
+}
+
+func (m *model) addOrder() {
+	place := map[*corev1.Pod]int{}
+	for i, p := range m.pods {
+		place[p.Pod] = i
+	}
+	for _, p := range m.pods {
+		for _, earlier := range m.World.Predecessors(p.Pod) {
+			if i, moves := place[earlier]; moves {
+				p.after = append(p.after, i)
+			}
+		}
+	}
 }
 
 func (m *model) addSurges() {

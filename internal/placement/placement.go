@@ -31,6 +31,8 @@ type Target struct {
 	Node string
 	// Deleted is set if the node goes once it is empty, and Replaced if one like it then joins.
 	Deleted, Replaced bool
+	// Alternatives are nodes in the pool's other zones. The one that joins may be like any of those instead.
+	Alternatives []string
 }
 
 // Move is a pod that leaves a target, or that needs a node already.
@@ -77,11 +79,14 @@ const (
 
 // Outlook is a Move's fate.
 type Outlook struct {
-	Fate Fate
+	// Best is its fate in the best run, which Fate can be worse than.
+	Fate, Best Fate
 	// Why says what keeps it off the nodes that stay.
 	Why string
 	// Stalls is set if it stays on its node in the best run, so that the drain does not end.
 	Stalls bool
+	// HeldBack is set if it lacks no room, but its StatefulSet does not create it.
+	HeldBack bool
 	// SurgeFails is set if, in some run, its Gate's optional surge finds no node.
 	SurgeFails bool
 	// Tied is set if its selectors and volumes match only targets.
@@ -119,7 +124,7 @@ func Foresee(s Scenario) []Outlook {
 		}
 	}
 	for i, o := range runs[best] {
-		outlooks[i] = Outlook{Fate: o.fate, Why: o.why, Stalls: o.stalls, Tied: m.pods[i].tied, SurgeFails: m.failedSurges[m.pods[i].Gate]}
+		outlooks[i] = Outlook{Fate: o.fate, Best: o.fate, HeldBack: o.heldBack, Why: o.why, Stalls: o.stalls, Tied: m.pods[i].tied, SurgeFails: m.failedSurges[m.pods[i].Gate]}
 	}
 	m.doubt(outlooks, runs)
 	return outlooks

@@ -54,8 +54,9 @@ func (m *model) addResources() {
 		}
 		pods := slices.DeleteFunc(slices.Clone(m.World.Pods[n.Name]), func(p *corev1.Pod) bool { return !workload.Live(p) })
 		m.setRoom(i, n.Name, pods)
-		if n.successor != none {
-			m.setRoom(n.successor, n.Name, slices.DeleteFunc(pods, func(p *corev1.Pod) bool { return !workload.ControlledBy(p, "DaemonSet") }))
+		daemons := slices.DeleteFunc(pods, func(p *corev1.Pod) bool { return !workload.ControlledBy(p, "DaemonSet") })
+		for _, successor := range n.successors {
+			m.setRoom(successor, n.Name, daemons)
 		}
 	}
 }

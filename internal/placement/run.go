@@ -38,9 +38,9 @@ const (
 
 // outcome is what became of a pod in one run.
 type outcome struct {
-	fate   Fate
-	why    string
-	stalls bool
+	fate             Fate
+	why              string
+	stalls, heldBack bool
 }
 
 // progress is where a pod stands in a run.
@@ -50,6 +50,8 @@ type progress struct {
 	// at is none while it waits for a node, and once it is gone for good.
 	at      int
 	pending bool
+	// created is set once a pending pod exists.
+	created bool
 	// refund is what its Gate gets when it is placed.
 	refund int
 	// triedAt is the count of changes when it last found no node.
@@ -88,7 +90,7 @@ func newRun(m *model, t tactic, random *rand.Rand) *run {
 		r.shortOf = append(r.shortOf, "short of "+string(name))
 	}
 	for _, p := range m.pods {
-		r.pods = append(r.pods, &progress{pod: p, at: p.from, pending: p.Waiting})
+		r.pods = append(r.pods, &progress{pod: p, at: p.from, pending: p.Waiting, created: p.Pod.Spec.NodeName == ""})
 		if p.Gate != nil {
 			r.allowed[p.Gate] = p.Gate.Allowed
 		}
@@ -138,13 +140,17 @@ func (r *run) empty(batch []Target) {
 
 // join adds the nodes that replace these.
 func (r *run) join(gone []int) {
-	gone = slices.DeleteFunc(gone, func(node int) bool { return r.nodes[node].successor == none })
+	gone = slices.DeleteFunc(gone, func(node int) bool { return len(r.nodes[node].successors) == 0 })
 	if len(gone) == 0 {
 		return
 	}
 	r.mark(NeedsReplacement)
 	for _, node := range gone {
-		r.states[r.nodes[node].successor] = open
+		choices := r.nodes[node].successors
+		if r.tactic == bestFit {
+			choices = choices[:1]
+		}
+		r.states[choices[r.random.IntN(len(choices))]] = open
 	}
 	r.changes, r.gains = r.changes+1, r.gains+1
 	r.settle()
@@ -169,15 +175,28 @@ func (r *run) emptied(batch []Target) (nodes []int) {
 func (r *run) mark(fate Fate) {
 	for _, p := range r.pods {
 		if p.pending && p.fate < fate {
-			p.fate, p.why = fate, r.reason(p.pod, fate)
+			p.fate, p.why, p.heldBack = fate, r.whyNot(p, fate), r.heldBackBy(p) != nil
 		}
 	}
 }
 
-// reason keeps the first run's words, since finding them costs as much as placing the pod.
-func (r *run) reason(p *pod, fate Fate) string {
+// heldBackBy returns a pod that must have a node before this one's StatefulSet creates it, or nil.
+func (r *run) heldBackBy(p *progress) *progress {
+	for _, i := range p.after {
+		if r.pods[i].pending && !p.created {
+			return r.pods[i]
+		}
+	}
+	return nil
+}
+
+// whyNot keeps the first run's words, since finding them costs as much as placing the pod.
+func (r *run) whyNot(p *progress, fate Fate) string {
+	if earlier := r.heldBackBy(p); earlier != nil {
+		return "its StatefulSet does not create it while " + earlier.Pod.Name + " has no node"
+	}
 	if p.reasons[fate] == "" {
-		p.reasons[fate] = r.explain(p)
+		p.reasons[fate] = r.explain(p.pod)
 	}
 	return p.reasons[fate]
 }
@@ -199,7 +218,7 @@ func (r *run) markStuck() {
 		if !r.due(p) || waitsFor == nil {
 			continue
 		}
-		p.stalls, p.fate, p.why = true, max(p.fate, Stuck), r.reason(waitsFor.pod, Stuck)
+		p.stalls, p.fate, p.why = true, max(p.fate, Stuck), r.whyNot(waitsFor, Stuck)
 		if waitsFor.surge {
 			p.fate = NoRoom
 		}
@@ -264,7 +283,7 @@ func (r *run) mayEvict(p *progress, queue []*progress) bool {
 
 func (r *run) evict(p *progress) {
 	r.shift(p, -1)
-	p.at, p.pending, p.triedAt = none, p.Recreated, 0
+	p.at, p.pending, p.created, p.triedAt = none, p.Recreated, false, 0
 	if p.Gate != nil {
 		r.allowed[p.Gate]--
 		p.refund = 1
@@ -288,9 +307,10 @@ func (r *run) schedule(p *progress) {
 	if len(p.rules) == 0 {
 		clock = r.gains
 	}
-	if !p.pending || p.triedAt == clock {
+	if !p.pending || p.triedAt == clock || r.heldBackBy(p) != nil {
 		return
 	}
+	p.created = true
 	best, lowest, refuses := none, 0.0, r.filter(p.pod)
 	for node := range r.nodes {
 		if !r.takesPods(node) || refuses(node) != "" {

@@ -41,7 +41,7 @@ func (r *run) giveUpSurge() bool {
 		r.failedSurges[p.Gate] = true
 	}
 	p := failed[r.random.IntN(len(failed))]
-	r.allowed[p.Gate], p.refund = r.allowed[p.Gate]+p.refund, 0
+	r.allowed[p.Gate], p.refund, p.pending = r.allowed[p.Gate]+p.refund, 0, false
 	r.changes++
 	return true
 }

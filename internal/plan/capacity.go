@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/verdict"
@@ -47,11 +48,13 @@ func (p *planner) scenario(entries []*entry) (s placement.Scenario, own []*entry
 			nodes[t.UID] = t.node.Name
 		}
 	}
+	zones := map[string]map[string]string{}
 	for i, machines := range p.batches() {
 		s.Batches = append(s.Batches, nil)
 		for _, m := range machines {
 			if node, ok := nodes[m.UID]; ok {
-				s.Batches[i] = append(s.Batches[i], placement.Target{Node: node, Deleted: p.Spec.Action != v1.ActionDrain, Replaced: p.Spec.Action == v1.ActionReplace})
+				s.Batches[i] = append(s.Batches[i], placement.Target{Node: node, Deleted: p.Spec.Action != v1.ActionDrain, Replaced: p.Spec.Action == v1.ActionReplace,
+					Alternatives: p.otherZones(m, zones)})
 			}
 		}
 	}
@@ -66,6 +69,28 @@ func (p *planner) scenario(entries []*entry) (s placement.Scenario, own []*entry
 	}
 	s.Moves = append(s.Moves, p.othersMoves()...)
 	return s, own
+}
+
+// otherZones returns a node in each of the pool's other zones, since nothing says that a pool which spans
+// zones puts a replacement in the old one's. known has one node for each pool and zone, and is filled in.
+func (p *planner) otherZones(m *fleet.Machine, known map[string]map[string]string) (nodes []string) {
+	if p.Spec.Action != v1.ActionReplace {
+		return nil
+	}
+	if known[m.Pool] == nil {
+		known[m.Pool] = map[string]string{}
+		for _, sibling := range p.Cluster.MachinesOf(m.Pool) {
+			if node := p.World.NodeOf(sibling.MachineRef); node != nil {
+				known[m.Pool][zoneOf(sibling, p.World)] = node.Name
+			}
+		}
+	}
+	for _, zone := range slices.Sorted(maps.Keys(known[m.Pool])) {
+		if zone != zoneOf(m, p.World) {
+			nodes = append(nodes, known[m.Pool][zone])
+		}
+	}
+	return nodes
 }
 
 // gateOf returns the one gate of a pod's surge or budget.
@@ -215,10 +240,10 @@ func (p *planner) guardCapacity(entries []*entry) {
 	for _, e := range entries {
 		// A pod on a local volume is lost with it, whatever room there is.
 		switch owner := e.owner.String(); {
-		case e.volume != "", p.waitsForItsNode(e):
+		case e.volume != "", e.room.HeldBack, p.waitsForItsNode(e):
 		case e.room.Fate == placement.NoRoom:
 			short[owner] = shortage{short[owner].pods + 1, e.room.Why}
-		case e.room.Fate == placement.NeedsReplacement:
+		case e.room.Best == placement.NeedsReplacement:
 			short[owner] = shortage{short[owner].pods + 1, e.room.Why + "; it would be Pending until the replacement joins"}
 		}
 	}

@@ -173,6 +173,7 @@ func TestTheSchedulersFilters(t *testing.T) {
 		}
 		return append(all, web(1, build.Mounts("a")), web(3, build.Mounts("b")), web(4, build.Mounts("b")))
 	}
+	ordered, stateful := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: build.Namespace, Name: "web"}}, build.OwnedBy("StatefulSet")
 	oneInItsZone := append(build.Deployment("web", 1), build.Node("w-1", build.InZone("a")), build.Node("w-3", build.InZone("a")),
 		web(1, avoids("web", corev1.LabelTopologyZone), func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "a"} }))
 	check(t, map[string]row{
@@ -197,6 +198,12 @@ func TestTheSchedulersFilters(t *testing.T) {
 		"a surge needs room beside the old pod": {objects: oneInItsZone, change: surging, want: "GoesDown! 1", says: "the pod that a surge adds"},
 		"and a closed budget then holds it": {objects: append(objects{build.Budget("web", 1, 1, 1)}, oneInItsZone...), change: surging,
 			want: "Unschedulable 1", says: "the pod that a surge adds", blocked: true},
+		"a replacement may come up in another zone": {change: acting(v1.ActionReplace), want: "Unknown 1", says: "volume's zone",
+			objects: append(build.Volume("data", build.Only(corev1.LabelTopologyZone, "a")), web(1, build.Mounts("data")), web(3), build.Node("w-1", build.InZone("a")))},
+		"an ordered StatefulSet holds later pods back": {want: "Unschedulable 1, Unknown 1", says: "while web-1 has no node",
+			objects: objects{ordered, web(1, stateful, build.Requests("cpu", "9")), web(2, stateful), web(3, stateful)}},
+		"also behind one that is not ready": {objects: objects{ordered, build.Pod("web-0", "w-4", stateful, build.Unready), web(1, stateful), web(3, stateful)},
+			want: "Unknown 1", says: "until web-0 is ready"},
 		"room only on the replacement": {objects: each(avoids("web", corev1.LabelHostname)), change: acting(v1.ActionReplace), want: "Waits 2", says: "until the replacement joins"},
 	})
 }

@@ -2,7 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/placement"
@@ -172,13 +175,17 @@ func (p *planner) roomOutlooks(e *entry) (all []outlook) {
 	case room.Fate == placement.Stuck:
 		add(v1.VerdictBlocked, "its budget stays closed, as the pod before it finds no node: "+room.Why+afterTimeout(e.target.settings), "make room, or relax that constraint")
 	case room.Fate == placement.Unsure:
-		add(v1.VerdictUnknown, "it may find no node, depending on the scheduler's choices: "+room.Why+p.preemption(e), "")
+		add(v1.VerdictUnknown, "it may find no node, depending on where the other pods and any new machine land: "+room.Why+p.preemption(e), "")
 	case room.Fate == placement.NeedsReplacement:
 		add(v1.VerdictWaits, "it is Pending until the replacement joins: "+room.Why, "")
 	case room.Fate == placement.Delayed && p.Spec.Action == v1.ActionReplace:
 		add(v1.VerdictWaits, "it may be Pending until the Node is replaced: "+room.Why, "")
 	case room.Fate == placement.Delayed && e.target.settings.Drain:
 		add(v1.VerdictWaits, "it may be Pending until the Node is deleted: "+room.Why, "")
+	}
+	earlier := p.World.Predecessors(e.Pod.Pod)
+	if i := slices.IndexFunc(earlier, func(pod *corev1.Pod) bool { return !verdict.Ready(pod) }); i >= 0 {
+		add(v1.VerdictUnknown, "its StatefulSet does not create it again until "+earlier[i].Name+" is ready", "")
 	}
 	if why := unmodelled(e.Pod.Pod); why != "" {
 		add(v1.VerdictUnknown, why, "")

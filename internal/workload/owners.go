@@ -3,6 +3,8 @@ package workload
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -61,6 +63,23 @@ func (s *Snapshot) JobOf(pod *corev1.Pod) *batchv1.Job {
 		return s.Jobs[owner.NamespacedName]
 	}
 	return nil
+}
+
+// Predecessors returns the pods that must be ready before a pod's StatefulSet creates it again, in order.
+func (s *Snapshot) Predecessors(pod *corev1.Pod) []*corev1.Pod {
+	owner := s.OwnerOf(pod)
+	set := s.StatefulSets[owner.NamespacedName]
+	if owner.Kind != "StatefulSet" || set == nil || set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
+		return nil
+	}
+	earlier := keep(s.PodsOf(owner), func(other *corev1.Pod) bool { return ordinal(other) < ordinal(pod) })
+	slices.SortFunc(earlier, func(a, b *corev1.Pod) int { return ordinal(a) - ordinal(b) })
+	return earlier
+}
+
+func ordinal(pod *corev1.Pod) int {
+	n, _ := strconv.Atoi(pod.Name[strings.LastIndex(pod.Name, "-")+1:]) // a StatefulSet has named it
+	return n
 }
 
 // AutoscalersOf returns the HorizontalPodAutoscalers that scale a Deployment, in order of name.

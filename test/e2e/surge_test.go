@@ -145,6 +145,7 @@ func TestSurgeNeverDoublesASingleton(t *testing.T) {
 func TestASurgeWithNoRoomGivesWayToTheDowntimeThatThePlanShowed(t *testing.T) {
 	a, target, _ := scene(t)
 	a.Deployment("web", 1)
+	a.Budget("web", "web", "max 1") // which the surge's Pending pod closes
 	a.Run("drain", target.Node, "--yes", "--surge", "--protect", "downtime").Want(t, 3, "Refused by downtime")
 	a.Run("drain", target.Node, "--yes", "--surge").Want(t, 0, "the pod that a surge adds may find no node", "This takes down Deployment "+a.NS+"/web.")
 	awaitReplicas(t, a, 1, false)
