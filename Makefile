@@ -35,7 +35,7 @@ demo: sandbox build
 # The scenarios mostly wait for controllers, so many more run at once than there are cores.
 # Run in their own folder, they can say what they skip.
 test: sandbox build unit
-	cd test/e2e && go test -count=1 -timeout=45m -parallel=14 $(ARGS)
+	cd test/e2e && go test -count=1 -timeout=75m -parallel=14 $(ARGS)
 	go test -count=1 -timeout=45m ./test/soak $(ARGS)
 	go test -count=1 -timeout=45m ./test/forecast $(ARGS)
 

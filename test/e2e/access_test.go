@@ -40,7 +40,7 @@ func aRemovalStaysInItsNamespace(t *testing.T, p *rig.Pool, neighbour rig.Cluste
 			spec: {paused: true, infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: SandboxCluster, name: %[1]s}}},
 		{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {name: own}, spec: {clusterName: %[1]s, bootstrap: {dataSecretName: none},
 			infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: SandboxMachine, name: none}}}]}`, neighbour.Name),
-		"create", "-n", neighbour.Namespace, "-f", "-").Want(t, 0)
+		"create", "--validate=false", "-n", neighbour.Namespace, "-f", "-").Want(t, 0)
 	neighbour.ApplyRemoval(t, "action: Drain", "targets: [{name: own}]").End(v1.PhaseRefused, `"`+neighbour.Name+`-kubeconfig" not found`)
 	neighbour.ApplyRemoval(t, target).End(v1.PhaseRefused, "unknown-target", p.M[0].Name)
 	neighbour.ApplyRemoval(t, "action: DeletePool", "pool: {name: "+p.Name+"}").End(v1.PhaseRefused, "unknown-target", p.Name)

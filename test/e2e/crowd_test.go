@@ -96,6 +96,8 @@ func TestACrowdOfRunningRemovalsHoldsUpNoOtherCluster(t *testing.T) {
 	t.Parallel()
 	n := newNeighbours(t, crowdSize+2)
 	machines := n.crowded.M[2:]
+	// The first keeps the only slot, so all the others wait for a turn.
+	n.crowded.Run("policy", n.crowded.Name, "--max-parallel", "1").Want(t, 0)
 	var crowd []*rig.Removal
 	for _, m := range machines {
 		crowd = append(crowd, n.crowded.ApplyRemoval(t, rig.Targets(m), "action: Drain", "drain: {loadBalancerWait: 1h}"))

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,16 +70,24 @@ func (r released) checkPlugin() {
 		}
 		return names
 	}
+	// A completion gives up after a few seconds, which a busy API server can exceed.
+	offers := func(line string, want ...string) {
+		t.Helper()
+		rig.Eventually(t, "the completion of "+line, func() error {
+			got := completes(line)
+			return rig.Unless(slices.Equal(got, want), "it offers %q, want %q", got, want)
+		})
+	}
 	p := plain.NewPool(t, 2)
 	rig.Contains(t, kubectl("nodeshed", "--help"), "kubectl nodeshed [command]")
-	rig.Equal(t, "nodes", completes("remove "+p.M[0].Node+" "+p.Name), []string{p.M[1].Node})
+	offers("remove "+p.M[0].Node+" "+p.Name, p.M[1].Node)
 	rig.Equal(t, "another cluster's nodes", completes("remove --cluster other "+p.Name), "[]")
-	rig.Equal(t, "pools", completes("scale "+p.Name), []string{p.Name})
-	rig.Equal(t, "clusters", completes("get pools --cluster othe"), "[other]")
+	offers("scale "+p.Name, p.Name)
+	offers("get pools --cluster othe", "other")
 
 	rig.Contains(t, kubectl("nodeshed", "remove", p.M[1].Node, "--cluster", plain.Name, "--yes"), "succeeded")
 	p.Expect(rig.Removed(p.M[1]))
-	rig.Equal(t, "removals", completes("status remove-"+p.Name), removalsOf(t, plain, p.Name))
+	offers("status remove-"+p.Name, removalsOf(t, plain, p.Name)...)
 	rig.Equal(t, "removals that can be cancelled", completes("cancel remove-"+p.Name), "[]")
 }
 

@@ -54,7 +54,7 @@ spec:
   - {patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "add", path: "/deleteOptions/dryRun", value: ["All"]}]'}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s}}
-`, a.NS), "--context", a.Server, "create", "-f", "-").Want(t, 0)
+`, a.NS), "--context", a.Server, "create", "--validate=false", "-f", "-").Want(t, 0)
 	t.Cleanup(func() {
 		_ = a.API.AdmissionregistrationV1().MutatingAdmissionPolicies().Delete(context.Background(), a.NS, metav1.DeleteOptions{})
 	})

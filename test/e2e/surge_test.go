@@ -96,7 +96,7 @@ func TestSurgeRaisesAnAutoscalersMinimumAndRestoresIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a, target, spare := pair(t)
 			a.Deployment("web", 1, rig.Sandboxed("start-seconds", "1"))
-			a.Kubectl(c.manifest, "--context", a.Server, "-n", a.NS, "create", "-f", "-").Want(t, 0)
+			a.Kubectl(c.manifest, "--context", a.Server, "-n", a.NS, "create", "--validate=false", "-f", "-").Want(t, 0)
 			rig.Eventually(t, "the HPA", func() error {
 				return rig.Unless(len(rig.Must(a.API.AutoscalingV2().HorizontalPodAutoscalers(a.NS).List(t.Context(), metav1.ListOptions{}))(t).Items) == 1, "it is missing")
 			})

@@ -107,7 +107,7 @@ func (u *uninstallation) letsARunningOperatorUndoItsWork(t *testing.T) {
 }
 
 func (u *uninstallation) releasesEverythingWithNoOperator(t *testing.T) {
-	u.Kubectl(hpaOfWeb, "--context", u.Server, "-n", u.NS, "create", "-f", "-").Want(t, 0)
+	u.Kubectl(hpaOfWeb, "--context", u.Server, "-n", u.NS, "create", "--validate=false", "-f", "-").Want(t, 0)
 	minimum := minimumOf(u.Apps, "hpa", "minReplicas")
 	u.Begin("remove", u.stuck.Node, "--allow", "capacity", "--surge")
 	rig.Eventually(t, "the HPA to be raised", func() error {

@@ -84,7 +84,7 @@ func TestProtectedDowntimeHoldsAReplicaThatBecomesTheLast(t *testing.T) {
 	a.AwaitRunning("db", 2)
 	// The rule puts the database after the gate, so that the other replica can fail between the plan and its turn.
 	a.Kubectl(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineDrainRule, metadata: {name: `+a.NS+`}, spec: {drain: {behavior: Drain, order: 5},
-		machines: [{selector: {matchLabels: {`+rig.PoolLabel+`: `+a.Name+`}}}], pods: [{selector: {matchLabels: {app: db}}}]}}`, "apply", "-f", "-").Want(t, 0)
+		machines: [{selector: {matchLabels: {`+rig.PoolLabel+`: `+a.Name+`}}}], pods: [{selector: {matchLabels: {app: db}}}]}}`, "create", "--validate=false", "-f", "-").Want(t, 0)
 	rig.Eventually(t, "the rule and the second replica to be seen", func() error {
 		r := a.Run("plan", target.Node, "--protect", "downtime")
 		return rig.Unless(r.Code == 0, "%s", r.Output())
