@@ -27,6 +27,8 @@ const (
 	Outdated
 	// Failed means anything else: throttling, a webhook, two budgets, no answer.
 	Failed
+	// Withheld means that it was not asked, because the cache that spoke for it is behind.
+	Withheld
 )
 
 // Evict asks the Eviction API to remove this very pod, once.

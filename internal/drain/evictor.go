@@ -24,6 +24,10 @@ const (
 	slowRetry  = 5 * time.Second
 	// slowestRetry bounds a Retry-After, and how long a cached budget is taken to be out of date.
 	slowestRetry = 10 * time.Second
+	// probeHeadStart is how long an eviction waits for the answer to a probe, which may have used the budget's room.
+	probeHeadStart = time.Second
+	// cacheCatchUp is the time that a cache gets once it is found to be behind.
+	cacheCatchUp = 100 * time.Millisecond
 )
 
 // Evictor sends one removal's requests in the background, so that a slow
@@ -52,7 +56,9 @@ type attempt struct {
 	failures          int
 	// No request follows before retryAt, and no probe before probeAt.
 	retryAt, probeAt time.Time
-	refusal          error
+	// deniedAt is when its budget last refused it.
+	deniedAt time.Time
+	refusal  error
 }
 
 // lane sends one budget's evictions one after another: side by side they
@@ -66,6 +72,9 @@ type lane struct {
 	retryAt time.Time
 	// quietUntil puts off probes while the budget is closed by our own last eviction.
 	quietUntil time.Time
+	// probes are those without an answer, the last of which was sent at probedAt.
+	probes   int
+	probedAt time.Time
 }
 
 // NewEvictor returns an Evictor that calls wake when an answer needs another look.
@@ -103,6 +112,9 @@ func (e *Evictor) spent(pod verdict.Pod, now time.Time) (bool, time.Time) {
 	if l == nil {
 		return false, time.Time{}
 	}
+	if until := l.probedAt.Add(probeHeadStart); l.probes > 0 && now.Before(until) {
+		return true, until
+	}
 	return l.busy > 0 || (l.spentAt == budget.ResourceVersion && now.Before(l.retryAt)), l.retryAt
 }
 
@@ -127,18 +139,29 @@ type request struct {
 }
 
 func (e *Evictor) send(api kubernetes.Interface, r request) {
-	a, l, repeat := e.begin(r, time.Now())
+	a, l, check := e.begin(r, time.Now())
 	go func() {
 		l.turn.Lock()
-		answer := e.ask(api, r, repeat)
+		answer := e.ask(api, r, check)
 		l.turn.Unlock()
 		e.record(r, a, l, answer, time.Now())
 		e.wake()
 	}()
 }
 
-// begin notes that a request is on its way. repeat is set if it follows an eviction that was accepted.
-func (e *Evictor) begin(r request, now time.Time) (a *attempt, l *lane, repeat bool) {
+// precheck is what to read past the cache before an eviction.
+type precheck int
+
+const (
+	noCheck precheck = iota
+	// stillRunning follows an eviction that was accepted.
+	stillRunning
+	// cacheCurrent follows a recent denial, so that a cache which is behind does not earn the pod another.
+	cacheCurrent
+)
+
+// begin notes that a request is on its way.
+func (e *Evictor) begin(r request, now time.Time) (a *attempt, l *lane, check precheck) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.attempts[r.pod.UID] == nil {
@@ -147,15 +170,29 @@ func (e *Evictor) begin(r request, now time.Time) (a *attempt, l *lane, repeat b
 	a, l = e.attempts[r.pod.UID], &lane{}
 	a.busy, a.forced, a.sentAt = true, r.force, now
 	if r.charged {
-		budget := r.pod.Budgets[0]
-		if e.lanes[budget.UID] == nil {
-			e.lanes[budget.UID] = l
-		}
-		l = e.lanes[budget.UID]
-		l.spentAt, l.retryAt, l.quietUntil = budget.ResourceVersion, now.Add(slowestRetry), now.Add(slowRetry)
+		l = e.laneOf(r.pod)
+		l.spentAt, l.retryAt, l.quietUntil = r.pod.Budgets[0].ResourceVersion, now.Add(slowestRetry), now.Add(slowRetry)
+	}
+	if r.probe {
+		shared := e.laneOf(r.pod)
+		shared.probes, shared.probedAt = shared.probes+1, now
 	}
 	l.busy++
-	return a, l, a.accepted && !r.force
+	switch {
+	case a.accepted:
+		check = stillRunning
+	case now.Before(a.deniedAt.Add(slowRetry)):
+		check = cacheCurrent
+	}
+	return a, l, check
+}
+
+func (e *Evictor) laneOf(pod verdict.Pod) *lane {
+	budget := pod.Budgets[0].UID
+	if e.lanes[budget] == nil {
+		e.lanes[budget] = &lane{}
+	}
+	return e.lanes[budget]
 }
 
 // answer is what came of a request. stillThere is set if the pod had outlived an earlier one that was accepted.
@@ -165,7 +202,7 @@ type answer struct {
 	stillThere bool
 }
 
-func (e *Evictor) ask(api kubernetes.Interface, r request, repeat bool) (a answer) {
+func (e *Evictor) ask(api kubernetes.Interface, r request, check precheck) (a answer) {
 	ctx, cancel := context.WithTimeout(e.ctx, requestTimeout)
 	defer cancel()
 	if r.force {
@@ -179,7 +216,10 @@ func (e *Evictor) ask(api kubernetes.Interface, r request, repeat bool) (a answe
 	}
 	slots <- struct{}{}
 	defer func() { <-slots }()
-	if repeat {
+	if check == cacheCurrent && cacheIsBehind(ctx, api, r.pod) {
+		return answer{outcome: Withheld}
+	}
+	if check == stillRunning {
 		// Only the cache may be behind. Evicting a StatefulSet's next pod would charge its budget before the UID is compared.
 		now, err := api.CoreV1().Pods(r.pod.Namespace).Get(ctx, r.pod.Name, metav1.GetOptions{})
 		if err != nil || now.UID != r.pod.UID || now.DeletionTimestamp != nil {
@@ -188,14 +228,34 @@ func (e *Evictor) ask(api kubernetes.Interface, r request, repeat bool) (a answe
 		}
 	}
 	a.outcome, a.err = Evict(ctx, api, r.pod.Pod, r.grace)
-	a.stillThere = repeat
+	a.stillThere = check == stillRunning
 	return a
+}
+
+// cacheIsBehind reports whether the pod or one of its budgets has changed since the cache saw it.
+// A read that fails leaves the matter to the Eviction API.
+func cacheIsBehind(ctx context.Context, api kubernetes.Interface, pod verdict.Pod) bool {
+	if now, err := api.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}); err == nil && now.ResourceVersion != pod.ResourceVersion {
+		return true
+	}
+	return slices.ContainsFunc(pod.Budgets, func(cached *policyv1.PodDisruptionBudget) bool {
+		now, err := api.PolicyV1().PodDisruptionBudgets(cached.Namespace).Get(ctx, cached.Name, metav1.GetOptions{})
+		return err == nil && now.ResourceVersion != cached.ResourceVersion
+	})
 }
 
 func (e *Evictor) record(r request, a *attempt, l *lane, got answer, now time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	l.busy--
+	if r.probe {
+		e.laneOf(r.pod).probes--
+	}
+	if got.outcome == Withheld {
+		// It may be the pod that has changed, and then the budget's room is still there to use.
+		a.busy, a.retryAt, l.spentAt = false, now.Add(cacheCatchUp), ""
+		return
+	}
 	a.busy, a.refusal, a.accepted, a.ignored = false, nil, got.outcome == Accepted, got.stillThere && got.outcome == Accepted
 	a.probeAt = now.Add(slowRetry)
 	switch got.outcome {
@@ -205,6 +265,7 @@ func (e *Evictor) record(r request, a *attempt, l *lane, got answer, now time.Ti
 			a.counted, e.departed = true, append(e.departed, r.pod.ID())
 		}
 	case Denied:
+		a.deniedAt = now
 		// A lane waits for its budget's next version, and so does a probe. Other pods have only this to keep them from spinning on a stale cache.
 		if !r.charged && !r.probe {
 			a.fail(now, got.err)

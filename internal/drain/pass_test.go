@@ -267,3 +267,15 @@ func TestACountIsRestoredUnlessSomeoneHasSetIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEvictionWaitsForTheProbeThatMayHaveUsedItsBudget(t *testing.T) {
+	b := newBench(t, web(1), web(2), build.Budget("web", 2, 2, 3))
+	b.expect(0, "probe web-1, probe web-2", "Budget")
+	unanswered := b.pass.requests[1]
+	b.pass.requests = b.pass.requests[:1]
+	b.answer(denied)
+	b.evictor.begin(unanswered, began)
+	b.objects[2] = build.Budget("web", 2, 3, 3)
+	b.expect(0.5, "", "taking another pod first")
+	b.expect(1, "evict web-1")
+}
