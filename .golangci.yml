@@ -137,7 +137,7 @@ linters:
     presets: [std-error-handling]
     rules:
     # The sandbox serves Cluster API's deprecated versions on purpose.
-    - {path: internal/capi/component\.go, linters: [staticcheck], text: SA1019}
+    - {path: "internal/(capi/component|rancher/(deployment|conditions))\\.go", linters: [staticcheck], text: SA1019}
 formatters:
   enable: [gofmt]
 issues:

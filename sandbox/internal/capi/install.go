@@ -13,6 +13,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
@@ -79,8 +80,8 @@ func (p Provider) crds(webhookURL string, ca []byte) ([]*apiextensionsv1.CustomR
 		if err := yaml.Unmarshal(data, crd); err != nil {
 			return nil, fmt.Errorf("reading %s: %w", file, err)
 		}
-		// Upstream's kustomization adds this label, and names the webhook configurations.
-		crd.Labels = map[string]string{clusterv1.GroupVersion.String(): clusterv1.GroupVersion.Version}
+		// Upstream's kustomization adds the first label, and names the webhook configurations. clusterctl adds the second.
+		crd.Labels = map[string]string{clusterv1.GroupVersion.String(): clusterv1.GroupVersion.Version, clusterctlv1.ClusterctlLabel: ""}
 		crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{
 			Strategy: apiextensionsv1.WebhookConverter,
 			Webhook: &apiextensionsv1.WebhookConversion{

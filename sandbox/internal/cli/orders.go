@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
 	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
 	"github.com/nodeshed/nodeshed/sandbox/internal/control"
 	"github.com/nodeshed/nodeshed/sandbox/internal/site"
@@ -28,6 +29,17 @@ func newLag(dir *site.Dir) *cobra.Command {
 	cmd := newOrder(dir, "lag DELAY [RESOURCE...]", "Delay the machine controllers' watches of Machines, or of other resources; 0 ends the delay")
 	cmd.Args = cobra.MinimumNArgs(1)
 	return cmd
+}
+
+func newMove(dir *site.Dir) *cobra.Command {
+	return &cobra.Command{
+		Use:   "move NAMESPACE KUBECONFIG",
+		Short: "Run clusterctl's move of a namespace's clusters, to the management cluster of another kubeconfig",
+		Args:  cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return capi.Move(cmd.Context(), dir.Kubeconfig(), args[1], args[0])
+		},
+	}
 }
 
 func newApply(dir *site.Dir) *cobra.Command {

@@ -40,7 +40,7 @@ func Main() int {
 	root.PersistentFlags().StringVar(&flag, "dir", cmp.Or(os.Getenv(dirVariable), ".sandbox"), "the sandbox's folder ($"+dirVariable+")")
 	root.AddCommand(
 		newUp(&dir), newRun(&dir), newApply(&dir), newLedger(&dir), newKubectl(&dir),
-		newLag(&dir),
+		newLag(&dir), newMove(&dir),
 		newOrder(&dir, "restart CLUSTER", "Kill the controllers that run a cluster's machines, and start them again"),
 		newOrder(&dir, "stop-vm NAME", "Power off a VM, by its machine's or its node's name"),
 		newOrder(&dir, "cut CLUSTER", "Make a workload cluster unreachable through its kubeconfig Secret"),

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 )
@@ -40,7 +41,7 @@ func CRDs() []*apiextensionsv1.CustomResourceDefinition {
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for kind := range kinds {
 		crd := kube.SchemalessCRD(kind)
-		crd.Labels = map[string]string{clusterv1.GroupVersion.String(): kind.Version}
+		crd.Labels = map[string]string{clusterv1.GroupVersion.String(): kind.Version, clusterctlv1.ClusterctlLabel: ""}
 		crds = append(crds, crd)
 	}
 	return crds

@@ -53,7 +53,7 @@ type vm struct {
 	providerID string
 	bootsAt    time.Time
 
-	started atomic.Bool
+	started, stopped atomic.Bool
 	// turn guards the rest in a Project. Elsewhere one reconciler alone touches them.
 	turn   sync.Mutex
 	joined bool
@@ -179,8 +179,21 @@ func (c *Cloud) Stop(ctx context.Context, name string) error {
 		return fmt.Errorf("%d VMs are called %q; give one machine's name from the ledger", len(found), name)
 	}
 	v := found[0]
+	v.stopped.Store(true)
 	if err := v.powerOff(ctx); err != nil {
 		return err
 	}
 	return errors.Join(c.ledger.record(v.entry(Stopped)), c.Etcd(v.cluster).fail(v))
+}
+
+// Stopped reports whether a machine's VM has been powered off.
+func (c *Cloud) Stopped(machine string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, v := range c.vms {
+		if v.machine == machine && v.stopped.Load() {
+			return true
+		}
+	}
+	return false
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -53,6 +54,10 @@ func (p *provider) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 		return ctrl.Result{}, p.reap(ctx, req.NamespacedName)
 	} else if err != nil {
 		return ctrl.Result{}, err
+	}
+	// A real provider leaves a paused cluster alone, so its VMs outlive a move.
+	if _, moved := m.GetAnnotations()[clusterctlv1.DeleteForMoveAnnotation]; moved {
+		return ctrl.Result{}, nil
 	}
 	act := p.provision
 	if !m.GetDeletionTimestamp().IsZero() {

@@ -25,6 +25,8 @@ type Cluster struct {
 	// RenderDelay and MemberLeaveTime stay as they are in a running cluster when nil.
 	RenderDelay     *time.Duration `yaml:"renderDelay"`
 	MemberLeaveTime *time.Duration `yaml:"memberLeaveTime"`
+	// RancherVersion is empty for a current Rancher, or Rancher211.
+	RancherVersion string `yaml:"rancherVersion"`
 	// IgnoresFence makes a Gardener cluster's MCM behave as releases before 0.58.
 	IgnoresFence bool `yaml:"ignoresFence"`
 	// SharesAPIServerWith names an earlier cluster whose API server also holds
@@ -43,6 +45,9 @@ const (
 	RancherImported = "RancherImported"
 	Gardener        = "Gardener"
 )
+
+// Rancher211 is the oldest release that the stand-in can behave as.
+const Rancher211 = "2.11"
 
 // OnRancher is true for all three kinds of Rancher cluster.
 func (c Cluster) OnRancher() bool {

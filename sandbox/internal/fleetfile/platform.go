@@ -23,6 +23,9 @@ func (c *checker) platform(at place, cl *Cluster) {
 	if cl.IgnoresFence && cl.Kind != Gardener {
 		c.fail(at.field("ignoresFence"), "ignoresFence is for the kind Gardener")
 	}
+	if cl.RancherVersion != "" && (cl.Kind != Rancher || cl.RancherVersion != Rancher211) {
+		c.fail(at.field("rancherVersion"), "rancherVersion takes only 2.11, and is for the kind Rancher")
+	}
 	if cl.RenderDelay != nil && cl.Kind != Rancher {
 		c.fail(at.field("renderDelay"), "renderDelay is for the kind Rancher")
 	}

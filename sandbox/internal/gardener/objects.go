@@ -29,11 +29,9 @@ const (
 	creationTimeout = 20 * time.Minute
 )
 
-// KubeconfigSecret returns the Secret through which others reach the cluster.
+// KubeconfigSecret returns the Secret that Gardener keeps in a shoot's namespace, with the shoot's external address.
 func KubeconfigSecret(c fleetfile.Cluster, kubeconfig []byte) *corev1.Secret {
-	secret := &corev1.Secret{ObjectMeta: meta(c, "workload-kubeconfig"), Data: map[string][]byte{"kubeconfig": kubeconfig}}
-	secret.Labels = map[string]string{"nodeshed.io/workload-kubeconfig": "true"}
-	return secret
+	return &corev1.Secret{ObjectMeta: meta(c, "gardener"), Data: map[string][]byte{"kubeconfig": kubeconfig}}
 }
 
 // newClass names a pool's class after its content, so a changed VM starts a rollout.

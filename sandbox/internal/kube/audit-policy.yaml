@@ -4,7 +4,7 @@ kind: Policy
 omitStages: [RequestReceived]
 rules:
 - level: None
-  users: [sandbox, "system:apiserver"]
+  users: ["system:serviceaccount:sandbox:components", "system:apiserver"]
 - level: Metadata
   verbs: [create, update, patch, delete, deletecollection]
 - level: None

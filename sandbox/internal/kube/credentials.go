@@ -18,9 +18,9 @@ type User string
 
 // The users.
 const (
-	Admin     User = "admin"   // the kubeconfig that people get
-	Component User = "sandbox" // the sandbox's own parts, left out of the audit log
-	Secret    User = "secret"  // the clusters' kubeconfig Secrets
+	Admin     User = "admin"                                    // the kubeconfig that people get
+	Component User = "system:serviceaccount:sandbox:components" // the sandbox's own parts, left out of the audit log
+	Secret    User = "secret"                                   // the clusters' kubeconfig Secrets
 )
 
 // Credentials are made anew for each sandbox and serve all its clusters.

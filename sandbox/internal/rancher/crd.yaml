@@ -23,24 +23,27 @@ spec:
             properties:
               rkeConfig:
                 type: object
+                nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 properties:
                   machinePools:
                     type: array
+                    nullable: true
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                       required: [name, machineConfigRef]
                       properties:
                         name: {type: string, minLength: 1}
-                        quantity: {type: integer, format: int32, minimum: 0}
+                        quantity: {type: integer, format: int32, minimum: 0, nullable: true}
                         etcdRole: {type: boolean}
                         controlPlaneRole: {type: boolean}
                         workerRole: {type: boolean}
                         paused: {type: boolean}
                         drainBeforeDelete: {type: boolean}
-                        drainBeforeDeleteTimeout: {type: string}
-                        autoscalingMinSize: {type: integer, format: int32}
-                        autoscalingMaxSize: {type: integer, format: int32}
-                        labels: {type: object, additionalProperties: {type: string}}
-                        machineConfigRef: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                        drainBeforeDeleteTimeout: {type: string, nullable: true}
+                        autoscalingMinSize: {type: integer, format: int32, nullable: true}
+                        autoscalingMaxSize: {type: integer, format: int32, nullable: true}
+                        labels: {type: object, nullable: true, additionalProperties: {type: string}}
+                        taints: {type: array, nullable: true, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+                        machineConfigRef: {type: object, nullable: true, x-kubernetes-preserve-unknown-fields: true}

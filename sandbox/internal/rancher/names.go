@@ -21,14 +21,23 @@ const (
 	pinLabel          = "rke.cattle.io/init-node-machine-id"
 	osLabel           = "cattle.io/os"
 
+	joinURLAnnotation  = "rke.cattle.io/join-url"
+	joinedToAnnotation = "rke.cattle.io/joined-to"
+
 	hook      = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/rke-bootstrap-cleanup"
 	hookOwner = "rke-bootstrap-controller"
 
 	planSecretType = "rke.cattle.io/machine-plan"
 )
 
-// delayAnnotation on a provisioning Cluster is how long a change takes to reach its deployment.
-const delayAnnotation = "sandbox.nodeshed.io/render-delay"
+const (
+	// delayAnnotation on a provisioning Cluster is how long a change takes to reach its deployment.
+	delayAnnotation = "sandbox.nodeshed.io/render-delay"
+	// versionAnnotation on a provisioning Cluster is the release of Rancher that the stand-in behaves as.
+	versionAnnotation = "sandbox.nodeshed.io/rancher-version"
+	// probesAnnotation on a Machine names the probes that fail there, while its Node stays ready.
+	probesAnnotation = "sandbox.nodeshed.io/failing-probes"
+)
 
 // joinName joins the parts with dashes, and shortens the result to 63 bytes by Rancher's rule.
 func joinName(parts ...string) string {

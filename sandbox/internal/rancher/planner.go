@@ -3,6 +3,7 @@ package rancher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -16,13 +17,19 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/cloud"
 )
 
-// planner looks after a cluster's machines: their IDs, their etcd members and their plan Secrets.
+// planner looks after a cluster's machines: their IDs, their etcd members, their plan Secrets and their conditions.
 type planner struct {
 	client client.Client
 	cloud  *cloud.Cloud
 }
 
-func (p planner) Reconcile(ctx context.Context, c *Cluster) (ctrl.Result, error) {
+func (p planner) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	c := &Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: req.Namespace, Name: req.Name}}
+	err := p.client.Get(ctx, req.NamespacedName, c)
+	if client.IgnoreNotFound(err) != nil {
+		return ctrl.Result{}, err
+	}
+	gone := err != nil
 	var list clusterv1.MachineList
 	if err := p.client.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{clusterLabel: c.Name}); err != nil {
 		return ctrl.Result{}, err
@@ -32,13 +39,21 @@ func (p planner) Reconcile(ctx context.Context, c *Cluster) (ctrl.Result, error)
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 
-	// Without a machine in each role, Rancher lets etcd machines go and leaves their members behind.
+	// In a cluster that is being deleted, and without a machine in each role, Rancher lets etcd machines go and leaves their members behind.
 	etcd := p.cloud.Etcd(c.Name)
-	if !hasEveryRole(machines) {
+	if gone || !hasEveryRole(machines) {
 		etcd = nil
+	}
+	plans, err := p.readPlans(ctx, c)
+	if err != nil {
+		return ctrl.Result{}, err
 	}
 	var next time.Duration
 	for i := range machines {
+		// Its hook holds an etcd machine for as long as another is joined to it.
+		if m := &machines[i]; !m.DeletionTimestamp.IsZero() && etcd != nil && m.Labels[etcdLabel] != "" && anyJoinedTo(m, machines, plans) {
+			continue
+		}
 		wait, err := p.tend(ctx, &machines[i], etcd)
 		if err != nil {
 			return ctrl.Result{}, err
@@ -47,7 +62,10 @@ func (p planner) Reconcile(ctx context.Context, c *Cluster) (ctrl.Result, error)
 			next = min(cmp.Or(next, wait), wait)
 		}
 	}
-	return ctrl.Result{RequeueAfter: next}, p.writePlans(ctx, c, machines)
+	if gone {
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{RequeueAfter: next}, errors.Join(p.writePlans(ctx, c, machines, plans), p.writeConditions(ctx, c, machines))
 }
 
 // tend returns how long the machine's member still needs to leave. It starts
@@ -85,7 +103,10 @@ func hasEveryRole(machines []clusterv1.Machine) bool {
 // patchUnchanged drops the patch if the object has changed, which brings another
 // reconcile. A patch that empties a map would also clear keys that the cache has yet to see.
 func patchUnchanged(ctx context.Context, api client.Client, before, after client.Object) error {
-	err := api.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return unlessChanged(api.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+}
+
+func unlessChanged(err error) error {
 	if apierrors.IsConflict(err) {
 		return nil
 	}

@@ -13,16 +13,22 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 )
 
-// writePlans gives each machine a plan Secret, which goes with it, and marks the init node's.
-func (p planner) writePlans(ctx context.Context, c *Cluster, machines []clusterv1.Machine) error {
+// readPlans returns the plan Secrets by their machines.
+func (p planner) readPlans(ctx context.Context, c *Cluster) (map[string]*corev1.Secret, error) {
 	var list corev1.SecretList
-	if err := p.client.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{clusterLabel: c.Name}); err != nil {
-		return err
-	}
-	plans, marked := map[string]*corev1.Secret{}, map[string]bool{}
+	err := p.client.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{clusterLabel: c.Name})
+	plans := map[string]*corev1.Secret{}
 	for _, plan := range list.Items {
-		machine := plan.Labels[machineNameLabel]
-		plans[machine], marked[machine] = &plan, plan.Labels[initNodeLabel] != ""
+		plans[plan.Labels[machineNameLabel]] = &plan
+	}
+	return plans, err
+}
+
+// writePlans gives each machine a plan Secret, which goes with it, and marks the init node's.
+func (p planner) writePlans(ctx context.Context, c *Cluster, machines []clusterv1.Machine, plans map[string]*corev1.Secret) error {
+	marked := map[string]bool{}
+	for machine, plan := range plans {
+		marked[machine] = plan.Labels[initNodeLabel] != ""
 	}
 	for _, m := range machines {
 		if plans[m.Name] == nil && m.DeletionTimestamp.IsZero() {
@@ -35,6 +41,9 @@ func (p planner) writePlans(ctx context.Context, c *Cluster, machines []clusterv
 	elected := elect(machines, marked, c.Labels[pinLabel])
 	if elected == "" {
 		return nil
+	}
+	if err := p.writeJoins(ctx, machines, plans, elected); err != nil {
+		return err
 	}
 	// Old marks go first, so that there are never two.
 	for machine, plan := range plans {

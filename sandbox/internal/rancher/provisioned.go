@@ -40,6 +40,9 @@ func CheckRoles(c fleetfile.Cluster) error {
 func (r Provisioned) Create(ctx context.Context, c fleetfile.Cluster) error {
 	cluster := newCluster(c, &RKEConfig{})
 	setDelay(cluster, c)
+	if c.RancherVersion != "" {
+		metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, versionAnnotation, c.RancherVersion)
+	}
 	for _, p := range c.Pools {
 		cluster.Spec.RKEConfig.MachinePools = append(cluster.Spec.RKEConfig.MachinePools, newPool(c, p))
 	}
@@ -89,6 +92,9 @@ func (r Provisioned) Update(ctx context.Context, c fleetfile.Cluster) error {
 func (r Provisioned) PoolReady(ctx context.Context, c fleetfile.Cluster, p fleetfile.Pool) error {
 	var deployment clusterv1.MachineDeployment
 	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: joinName(c.Name, p.Name)}, &deployment); err != nil {
+		if c.RancherVersion == fleetfile.Rancher211 && p.Replicas == 0 {
+			return client.IgnoreNotFound(err)
+		}
 		return err
 	}
 	if deployment.Spec.Template.Spec.InfrastructureRef.Name != capi.Template(c, p).Name {
@@ -108,7 +114,7 @@ func machinesReady(ctx context.Context, api client.Client, c fleetfile.Cluster, 
 	}
 	var ready int32
 	for _, m := range machines.Items {
-		if m.Status.NodeRef.IsDefined() && m.Labels[machineIDLabel] != "" {
+		if m.Status.NodeRef.IsDefined() && m.Labels[machineIDLabel] != "" && reconciledOf(&m).Status != "" {
 			ready++
 		}
 	}
@@ -137,7 +143,7 @@ func newPool(c fleetfile.Cluster, p fleetfile.Pool) Pool {
 		MachineConfigRef: corev1.ObjectReference{APIVersion: cloud.GroupVersion.String(), Kind: "SandboxMachineTemplate", Name: capi.Template(c, p).Name},
 	}
 	if p.DrainTimeout > 0 {
-		pool.DrainBeforeDeleteTimeout = &metav1.Duration{Duration: p.DrainTimeout}
+		pool.DrainBeforeDeleteTimeout = p.DrainTimeout.String()
 	}
 	return pool
 }

@@ -5,19 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/rancher/wrangler/v3/pkg/apply"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
@@ -29,67 +36,118 @@ import (
 // AddStandIn runs the stand-in in the management cluster's manager.
 func AddStandIn(mgr ctrl.Manager, c *cloud.Cloud) error {
 	api := mgr.GetClient()
+	applier, err := apply.NewForConfig(mgr.GetConfig())
+	if err != nil {
+		return err
+	}
 	opts := controller.Options{MaxConcurrentReconciles: 8}
-	itsCluster := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
-		if name := obj.GetLabels()[clusterLabel]; name != "" {
+	// Like Rancher, it does not hear of an edit to a deployment, and so reverts one only when it next looks at the Cluster.
+	comesOrGoes := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }})
+	return errors.Join(
+		ctrl.NewControllerManagedBy(mgr).Named("rancher-render").For(&Cluster{}).WithOptions(opts).
+			Owns(&clusterv1.Cluster{}, comesOrGoes).
+			Watches(&clusterv1.MachineDeployment{}, clusterBy(clusterv1.ClusterNameLabel), comesOrGoes).
+			Watches(&cloud.SandboxMachineTemplate{}, clusterBy(clusterv1.ClusterNameLabel), comesOrGoes).
+			Complete(reconcile.AsReconciler(api, &renderer{client: api, live: mgr.GetAPIReader(), apply: applier, delays: map[types.UID]*delayLine{}})),
+		ctrl.NewControllerManagedBy(mgr).Named("rancher-plan").For(&Cluster{}).WithOptions(opts).
+			Watches(&clusterv1.Machine{}, clusterBy(clusterLabel)).Watches(&corev1.Secret{}, clusterBy(clusterLabel)).
+			Complete(planner{client: api, cloud: c}),
+	)
+}
+
+func clusterBy(label string) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
+		if name := obj.GetLabels()[label]; name != "" {
 			return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}}}
 		}
 		return nil
 	})
-	return errors.Join(
-		ctrl.NewControllerManagedBy(mgr).Named("rancher-render").For(&Cluster{}).WithOptions(opts).
-			Owns(&clusterv1.Cluster{}).Owns(&clusterv1.MachineDeployment{}).
-			Complete(reconcile.AsReconciler(api, &renderer{client: api, waiting: map[types.UID]backlog{}})),
-		ctrl.NewControllerManagedBy(mgr).Named("rancher-plan").For(&Cluster{}).WithOptions(opts).
-			Watches(&clusterv1.Machine{}, itsCluster).Watches(&corev1.Secret{}, itsCluster).
-			Complete(reconcile.AsReconciler(api, planner{client: api, cloud: c})),
-	)
 }
 
 // renderer keeps a provisioning Cluster's Cluster API objects as its pools say, but late.
 type renderer struct {
 	client client.Client
+	live   client.Reader
+	apply  apply.Apply
 
-	mu      sync.Mutex
-	waiting map[types.UID]backlog
+	mu     sync.Mutex
+	delays map[types.UID]*delayLine
 }
 
-// backlog holds, by deployment, the writes that are waiting out the delay.
-type backlog map[string]change
-
-// change brings one deployment in line with its pool, which is nil if it has left the list.
-type change struct {
-	pool  *Pool
-	since time.Time
-	write func(context.Context) error
-}
-
-func (r *renderer) Reconcile(ctx context.Context, c *Cluster) (ctrl.Result, error) {
-	if !c.DeletionTimestamp.IsZero() {
-		return ctrl.Result{}, nil
+func (r *renderer) Reconcile(ctx context.Context, c *Cluster) (result ctrl.Result, err error) {
+	// Rancher's own types cannot hold such a Cluster, so it neither renders one nor reports on it.
+	if !c.DeletionTimestamp.IsZero() || slices.ContainsFunc(c.pools(), func(p Pool) bool { return p.undecodable() }) {
+		return result, nil
 	}
 	delay, err := time.ParseDuration(cmp.Or(c.Annotations[delayAnnotation], "0"))
 	if err != nil {
-		return ctrl.Result{}, reconcile.TerminalError(fmt.Errorf("annotation %s: %w", delayAnnotation, err))
+		return result, reconcile.TerminalError(fmt.Errorf("annotation %s: %w", delayAnnotation, err))
 	}
 	// Nothing can race with the first rendering, so a delay would only slow the start.
 	if !c.Status.Ready {
 		delay = 0
 	}
+	rendered := Condition{Type: "RKECluster", Status: metav1.ConditionTrue}
 	if c.Spec.RKEConfig != nil {
-		if err := r.renderCluster(ctx, c); err != nil {
-			return ctrl.Result{}, err
-		}
-		if wait, err := r.renderPools(ctx, c, delay); err != nil || wait > 0 {
-			return ctrl.Result{RequeueAfter: wait}, err
+		if result.RequeueAfter, err = r.render(ctx, c, delay); err != nil {
+			rendered.Status, rendered.Reason, rendered.Message, result = metav1.ConditionFalse, "Error", err.Error(), ctrl.Result{}
 		}
 	}
-	after := *c
-	after.Status = Status{Ready: true, ClientSecretName: c.Name + "-kubeconfig", ObservedGeneration: c.Generation}
-	if after.Status == c.Status {
-		return ctrl.Result{}, nil
+	return result, errors.Join(err, report(ctx, r.client, c, func(s *Status) {
+		if s.set(rendered); err == nil && result.RequeueAfter == 0 {
+			s.Ready, s.ClientSecretName, s.ObservedGeneration = true, c.Name+"-kubeconfig", c.Generation
+		}
+	}))
+}
+
+// report writes a change of the status.
+func report(ctx context.Context, api client.Client, c *Cluster, change func(*Status)) error {
+	after := c.DeepCopyObject().(*Cluster)
+	if change(&after.Status); equality.Semantic.DeepEqual(after.Status, c.Status) {
+		return nil
 	}
-	return ctrl.Result{}, r.client.Status().Patch(ctx, &after, client.MergeFrom(c))
+	return unlessChanged(api.Status().Patch(ctx, after, client.MergeFromWithOptions(c, client.MergeFromWithOptimisticLock{})))
+}
+
+// render applies the pools as far as they are due, and returns the time until the next change is.
+func (r *renderer) render(ctx context.Context, c *Cluster, delay time.Duration) (time.Duration, error) {
+	if err := r.renderCluster(ctx, c); err != nil {
+		return 0, err
+	}
+	// One pool's missing config stops them all.
+	for _, p := range c.pools() {
+		if err := r.findConfig(ctx, client.ObjectKey{Namespace: c.Namespace, Name: p.MachineConfigRef.Name}); err != nil {
+			return 0, err
+		}
+	}
+	r.mu.Lock()
+	line := cmp.Or(r.delays[c.UID], &delayLine{passed: map[string]Pool{}})
+	r.delays[c.UID] = line
+	r.mu.Unlock()
+	next := line.advance(c.pools(), time.Now(), delay)
+
+	var deployments []runtime.Object
+	for _, name := range slices.Sorted(maps.Keys(line.passed)) {
+		switch p := line.passed[name]; {
+		case !c.older():
+			deployments = append(deployments, renderPool(c, p))
+		case p.Quantity == nil || *p.Quantity > 0:
+			d, err := asV1beta1(renderPool(c, p))
+			if err != nil {
+				return 0, err
+			}
+			deployments = append(deployments, d)
+		}
+	}
+	return next, r.apply.WithContext(ctx).WithOwnerKey(client.ObjectKeyFromObject(c).String(), clusterKind).WithSetID("rke-cluster").
+		WithDynamicLookup().WithListerNamespace(c.Namespace).WithGVK(deploymentKind(c.older())).ApplyObjects(deployments...)
+}
+
+func (r *renderer) findConfig(ctx context.Context, key client.ObjectKey) error {
+	if r.client.Get(ctx, key, &cloud.SandboxMachineTemplate{}) == nil {
+		return nil
+	}
+	return r.live.Get(ctx, key, &cloud.SandboxMachineTemplate{})
 }
 
 func (r *renderer) renderCluster(ctx context.Context, c *Cluster) error {
@@ -100,63 +158,4 @@ func (r *renderer) renderCluster(ctx context.Context, c *Cluster) error {
 	cluster := capi.Cluster(spec)
 	cluster.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(c, clusterKind)}
 	return kube.Ensure(ctx, r.client, capi.Network(spec), cluster)
-}
-
-// renderPools makes the changes that are due, and returns the time until the next.
-func (r *renderer) renderPools(ctx context.Context, c *Cluster, delay time.Duration) (next time.Duration, err error) {
-	changes, err := r.changes(ctx, c)
-	if err != nil {
-		return 0, err
-	}
-	r.mu.Lock()
-	earlier := r.waiting[c.UID]
-	r.waiting[c.UID] = changes
-	r.mu.Unlock()
-
-	for name, ch := range changes {
-		// A further edit of the pool starts its wait again, so none lands early.
-		if was, ok := earlier[name]; ok && equality.Semantic.DeepEqual(was.pool, ch.pool) {
-			ch.since = was.since
-			changes[name] = ch
-		}
-		if wait := time.Until(ch.since.Add(delay)); wait > 0 {
-			next = min(cmp.Or(next, wait), wait)
-		} else if failure := ch.write(ctx); failure != nil {
-			err = errors.Join(err, failure)
-		} else {
-			delete(changes, name)
-		}
-	}
-	return next, err
-}
-
-func (r *renderer) changes(ctx context.Context, c *Cluster) (backlog, error) {
-	var list clusterv1.MachineDeploymentList
-	if err := r.client.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: c.Name}); err != nil {
-		return nil, err
-	}
-	now, changes, rendered := time.Now(), backlog{}, map[string]*clusterv1.MachineDeployment{}
-	for _, d := range list.Items {
-		if metav1.IsControlledBy(&d, c) {
-			rendered[d.Name] = &d
-		}
-	}
-	for _, p := range c.Spec.RKEConfig.MachinePools {
-		name := joinName(c.Name, p.Name)
-		have := rendered[name]
-		delete(rendered, name)
-		want := cmp.Or(have.DeepCopy(), &clusterv1.MachineDeployment{})
-		renderPool(want, c, p)
-		if have == nil {
-			changes[name] = change{&p, now, func(ctx context.Context) error { return kube.Ensure(ctx, r.client, want) }}
-		} else if !equality.Semantic.DeepEqual(have, want) {
-			changes[name] = change{&p, now, func(ctx context.Context) error { return r.client.Patch(ctx, want, client.MergeFrom(have)) }}
-		}
-	}
-	for name, d := range rendered {
-		if d.DeletionTimestamp.IsZero() {
-			changes[name] = change{nil, now, func(ctx context.Context) error { return client.IgnoreNotFound(r.client.Delete(ctx, d)) }}
-		}
-	}
-	return changes, nil
 }

@@ -1,6 +1,6 @@
 // Package rancher is a stand-in for Rancher's provisioning. It renders a
 // provisioning Cluster into real Cluster API objects, and holds etcd machines
-// while their members leave. No code of Rancher's runs here.
+// while their members leave. Of Rancher's own code, only wrangler's apply runs here.
 package rancher
 
 import (
@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -16,7 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/utils/ptr"
 
+	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 )
 
@@ -75,7 +78,7 @@ type Pool struct {
 	WorkerRole               bool                   `json:"workerRole,omitempty"`
 	Paused                   bool                   `json:"paused,omitempty"`
 	DrainBeforeDelete        bool                   `json:"drainBeforeDelete,omitempty"`
-	DrainBeforeDeleteTimeout *metav1.Duration       `json:"drainBeforeDeleteTimeout,omitempty"`
+	DrainBeforeDeleteTimeout string                 `json:"drainBeforeDeleteTimeout,omitempty"`
 	AutoscalingMinSize       *int32                 `json:"autoscalingMinSize,omitempty"`
 	AutoscalingMaxSize       *int32                 `json:"autoscalingMaxSize,omitempty"`
 	Labels                   map[string]string      `json:"labels,omitempty"`
@@ -84,20 +87,40 @@ type Pool struct {
 
 // Status is the little that the stand-in reports.
 type Status struct {
-	Ready              bool   `json:"ready"`
-	ClientSecretName   string `json:"clientSecretName"`
-	ObservedGeneration int64  `json:"observedGeneration"`
+	Ready              bool        `json:"ready"`
+	ClientSecretName   string      `json:"clientSecretName"`
+	ObservedGeneration int64       `json:"observedGeneration"`
+	Conditions         []Condition `json:"conditions,omitempty"`
+}
+
+// Condition is one of Rancher's, which need no reason and no time.
+type Condition struct {
+	Type    string                 `json:"type"`
+	Status  metav1.ConditionStatus `json:"status"`
+	Reason  string                 `json:"reason,omitempty"`
+	Message string                 `json:"message,omitempty"`
+}
+
+func (in *Cluster) pools() []Pool { return ptr.Deref(in.Spec.RKEConfig, RKEConfig{}).MachinePools }
+
+// older reports whether the stand-in behaves as Rancher 2.11 for the cluster.
+func (in *Cluster) older() bool { return in.Annotations[versionAnnotation] == fleetfile.Rancher211 }
+
+func (p Pool) undecodable() bool {
+	_, err := time.ParseDuration(p.DrainBeforeDeleteTimeout)
+	return p.DrainBeforeDeleteTimeout != "" && err != nil
 }
 
 // DeepCopyObject implements runtime.Object.
 func (in *Cluster) DeepCopyObject() runtime.Object {
 	out := *in
 	in.DeepCopyInto(&out.ObjectMeta)
+	out.Status.Conditions = slices.Clone(in.Status.Conditions)
 	if in.Spec.RKEConfig != nil {
 		pools := slices.Clone(in.Spec.RKEConfig.MachinePools)
 		for i := range pools {
 			p := &pools[i]
-			p.Labels, p.Quantity, p.DrainBeforeDeleteTimeout = maps.Clone(p.Labels), clone(p.Quantity), clone(p.DrainBeforeDeleteTimeout)
+			p.Labels, p.Quantity = maps.Clone(p.Labels), clone(p.Quantity)
 			p.AutoscalingMinSize, p.AutoscalingMaxSize = clone(p.AutoscalingMinSize), clone(p.AutoscalingMaxSize)
 		}
 		out.Spec.RKEConfig = &RKEConfig{MachinePools: pools}

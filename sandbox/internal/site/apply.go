@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,6 +49,9 @@ func (s *Site) platform(c fleetfile.Cluster) platform {
 func (s *Site) Apply(ctx context.Context, f *fleetfile.Fleet) error {
 	if f.ServeV1beta1 && !s.serveV1beta1 {
 		return errors.New("serveV1beta1 takes effect only when the sandbox starts")
+	}
+	if !s.serveV1beta1 && slices.ContainsFunc(f.Clusters, func(c fleetfile.Cluster) bool { return c.RancherVersion != "" }) {
+		return errors.New("rancherVersion 2.11 needs a sandbox that was started with serveV1beta1")
 	}
 	running, err := s.admit(f)
 	if err != nil {

@@ -135,6 +135,13 @@ func (s *Site) startCloud() error {
 	if err := kube.Define(s.life, s.client, append(cloud.CRDs(), crd)...); err != nil {
 		return err
 	}
+	url, err := s.host.Credentials.ServeTLS(s.life, rancher.Webhook(), s.end)
+	if err != nil {
+		return err
+	}
+	if err := kube.Apply(s.life, s.client, rancher.WebhookConfiguration(url, s.host.Credentials.CA)); err != nil {
+		return err
+	}
 	s.cloud = cloud.New(s.ledger)
 	return s.runControllers(s.management.Config, func(mgr ctrl.Manager) error {
 		return errors.Join(s.cloud.AddProvider(mgr), rancher.AddStandIn(mgr, s.cloud), kubeadm.AddBootstrap(mgr))

@@ -3,10 +3,7 @@ package standin
 import (
 	"context"
 	"encoding/json"
-	"net"
 	"net/http"
-	"path/filepath"
-	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
@@ -66,16 +63,7 @@ func (hook *Webhook) configuration(w fleetfile.Workload, url string, ca []byte) 
 }
 
 func (h *Host) serve(hook *Webhook) (url string, err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	server := &http.Server{Handler: reviewer{hook, h.Client}, ReadHeaderTimeout: time.Minute}
-	context.AfterFunc(h.Life, func() { _ = server.Close() })
-	go func() {
-		h.Fail(server.ServeTLS(listener, filepath.Join(h.Credentials.Dir, "tls.crt"), filepath.Join(h.Credentials.Dir, "tls.key")))
-	}()
-	return "https://" + listener.Addr().String(), nil
+	return h.Credentials.ServeTLS(h.Life, reviewer{hook, h.Client}, h.Fail)
 }
 
 type reviewer struct {
