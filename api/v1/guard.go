@@ -33,6 +33,7 @@ const (
 	GuardUnknownTarget    Guard = "unknown-target"
 	GuardUnreachable      Guard = "unreachable"
 	GuardExpired          Guard = "expired"
+	GuardResize           Guard = "resize"
 )
 
 // WaivableGuards lists what spec.allow takes.

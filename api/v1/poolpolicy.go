@@ -12,6 +12,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:categories=nodeshed
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move="
 // +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=.spec.cluster
 // +kubebuilder:printcolumn:name=Drain,type=boolean,JSONPath=.spec.drain.enabled
 // +kubebuilder:printcolumn:name=Timeout,type=string,JSONPath=.spec.drain.timeout

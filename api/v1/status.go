@@ -24,6 +24,7 @@ type NodeRemovalStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Accepted: the guards let it start. Blocked: something outside nodeshed holds
 	// it up. Stopping: it is being undone. Exact: its pools lost no other machine.
+	// SizeKept: nobody has raised their sizes again.
 	// Finished: it has ended, in any way. Succeeded: it has ended well.
 	// +listType=map
 	// +listMapKey=type
@@ -86,6 +87,7 @@ const (
 	ConditionBlocked   = "Blocked"
 	ConditionStopping  = "Stopping"
 	ConditionExact     = "Exact"
+	ConditionSizeKept  = "SizeKept"
 	ConditionFinished  = "Finished"
 	ConditionSucceeded = "Succeeded"
 )
@@ -143,6 +145,9 @@ type MachineStatus struct {
 	// The machine that took its place, for the action Replace.
 	// +optional
 	Replacement string `json:"replacement,omitempty"`
+	// Whether it had joined, and its Node was gone before it could be drained.
+	// +optional
+	NodeMissing bool `json:"nodeMissing,omitempty"`
 }
 
 // Since returns when the machine last entered a state, or the zero time.
@@ -220,6 +225,7 @@ const (
 	CauseOperator        Cause = "Operator"
 	CauseDowntime        Cause = "Downtime"
 	CauseReplacement     Cause = "Replacement"
+	CauseStalled         Cause = "Stalled"
 )
 
 // PoolStatus is the bookkeeping for one pool.
@@ -234,6 +240,9 @@ type PoolStatus struct {
 	// How much this removal has taken off the pool's size so far.
 	// +optional
 	Subtracted int32 `json:"subtracted,omitempty"`
+	// The pool's size before the first deletion.
+	// +optional
+	SizeBefore int32 `json:"sizeBefore,omitempty"`
 	// The pool's other machines before the first deletion, by the start of their
 	// UIDs. They are checked at the end, and then dropped.
 	// +optional

@@ -2,6 +2,16 @@
 image: ""
 imagePullSecrets: []
 
+# The namespaces, and the label selector of the clusters, that the operator serves. Empty means all.
+watchNamespaces: []
+selector: ""
+
+# Admission policies that deny a person's deletion of an etcd or control-plane Machine. They need Kubernetes 1.30.
+protectControlPlane: false
+
+# Reach Gardener's shoots inside the seed, with the pod labels that its network policies ask for.
+gardener: false
+
 autoscaler:
   # NAMESPACE/NAME of the cluster whose autoscaler to serve. It needs the Secret provider-tls.
   cluster: ""

@@ -5,6 +5,7 @@ package autoscaler
 import (
 	"context"
 	"fmt"
+	"net"
 	"sync"
 	"sync/atomic"
 
@@ -25,6 +26,8 @@ import (
 type Provider struct {
 	wire.UnimplementedCloudProviderServer
 	Options
+	// Listener, if set, stands in for Listen.
+	Listener net.Listener
 	log      logr.Logger
 	fleet    fleet.Fleet
 	cached   client.Reader

@@ -81,14 +81,20 @@ func (p *Provider) Start(ctx context.Context) error {
 	}
 	server := grpc.NewServer(opts...)
 	wire.RegisterCloudProviderServer(server, p)
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", p.Listen)
-	if err != nil {
-		return fmt.Errorf("serving the autoscaler provider: %w", err)
+	listener := p.Listener
+	if listener == nil {
+		var err error
+		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", p.Listen); err != nil {
+			return fmt.Errorf("serving the autoscaler provider: %w", err)
+		}
 	}
 	go p.sweep(ctx)
 	defer context.AfterFunc(ctx, server.Stop)()
 	p.log.Info("Serving the autoscaler provider", "address", listener.Addr().String(), "mutualTLS", p.secure())
-	return server.Serve(listener)
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 // longestCall bounds the call of a client that sets no deadline.

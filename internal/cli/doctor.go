@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,7 +64,7 @@ func (a *app) repair(ctx context.Context, d doctor.Doctor, findings []doctor.Fin
 			continue
 		}
 		a.err.Say("")
-		a.err.Say("%s in cluster %s: %s.", f.Object, f.Cluster, f.Repair)
+		a.err.Say("%s: %s.", strings.TrimSuffix(f.Object+" in cluster "+f.Cluster, " in cluster "), f.Repair)
 		if err := a.confirm(ctx, yes, "Repair it?", ""); errors.Is(err, errNotConfirmed) {
 			a.err.Say("Left as it is.")
 			continue

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // The exit codes are a contract.
@@ -21,6 +22,9 @@ const (
 	exitRunning     = 5
 	exitInterrupted = 130
 )
+
+// longestError keeps input that an error quotes from flooding the terminal.
+const longestError = 4096
 
 // exitError ends a command with a code. Its message is printed as it is.
 type exitError struct {
@@ -45,7 +49,7 @@ func (a *app) exit(ctx context.Context, err error) int {
 		a.err.Say("") // past the terminal's ^C
 	}
 	if e, ok := errors.AsType[*exitError](err); ok {
-		a.err.Say("%s", e.message)
+		a.err.Say("%s", text.Clip(e.message, longestError))
 		return e.code
 	}
 	if ctx.Err() != nil {
@@ -68,6 +72,6 @@ func (a *app) exit(ctx context.Context, err error) int {
 			message = fmt.Sprintf("cannot reach the management cluster at %s: %v; check --context and KUBECONFIG", u.Host, network.Err)
 		}
 	}
-	a.err.Say("error: %s", message)
+	a.err.Say("error: %s", text.Clip(message, longestError))
 	return code
 }

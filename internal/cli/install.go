@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/version"
 )
 
@@ -21,8 +23,8 @@ type installing struct {
 	waitFlags
 	crdsOnly, dryRun bool
 	output           format
-	// providerGiven tells an empty --autoscaler-cluster, which turns the provider off, from none.
-	providerGiven bool
+	// given tells an empty or false flag, which turns its setting off, from one that was left out.
+	given func(flag string) bool
 }
 
 func (a *app) installCommand() *cobra.Command {
@@ -31,7 +33,7 @@ func (a *app) installCommand() *cobra.Command {
 		Use:   "install",
 		Short: "Install or upgrade nodeshed on the management cluster",
 		Long: "Apply the CRDs, the roles and the operator's Deployment, and wait until it is ready. It goes in the\n" +
-			"namespace nodeshed, or the one that -n names. Run again, it upgrades in place.\n" +
+			"namespace nodeshed, or the one that -n names. Run again, it upgrades in place, and keeps what is not given.\n" +
 			"No image is published: `make dist` builds one for your own registry.",
 		Example: "  nodeshed install --image registry.example.com/nodeshed:v1.0.0\n" +
 			"  nodeshed install --image registry.example.com/nodeshed:v1.0.0 --dry-run -o yaml\n" +
@@ -50,7 +52,11 @@ func (a *app) installCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&i.Image, "image", "", "The operator's image; by default the one that this release names, or else the one installed")
 	flags.StringVar(&i.AutoscalerCluster, "autoscaler-cluster", "", "Serve the autoscaler provider for this cluster, as NAMESPACE/NAME; empty turns it off")
-	flags.BoolVar(&i.crdsOnly, "crds-only", false, "Install the CRDs and nothing else")
+	flags.StringVar(&i.WatchNamespaces, "watch-namespaces", "", "Serve only these namespaces, separated by commas; empty serves all")
+	flags.StringVarP(&i.Selector, "selector", "l", "", "Serve only the clusters with these labels; empty serves all")
+	flags.BoolVar(&i.Gardener, "gardener", false, "Reach Gardener's shoots inside the seed, with the labels that its network policies ask for")
+	flags.BoolVar(&i.ProtectControlPlane, "protect-control-plane", false, "Deny a person's deletion of an etcd or control-plane Machine; =false takes that off")
+	flags.BoolVar(&i.crdsOnly, "crds-only", false, "Install the CRDs and no operator")
 	flags.BoolVar(&i.dryRun, "dry-run", false, "Print the manifests and change nothing")
 	flags.BoolVar(&i.noWait, "no-wait", false, "Do not wait for the operator to be ready")
 	durationFlag(flags, &i.timeout, "wait-timeout", "Stop waiting after this long, with exit code 5 (default 5m)")
@@ -60,12 +66,15 @@ func (a *app) installCommand() *cobra.Command {
 
 func (i *installing) complete(cmd *cobra.Command) error {
 	i.Image, i.AutoscalerCluster = strings.TrimSpace(i.Image), tidy(i.AutoscalerCluster)
-	i.providerGiven = cmd.Flags().Changed("autoscaler-cluster")
-	switch imageGiven := cmd.Flags().Changed("image"); {
+	i.WatchNamespaces, i.Selector = strings.Join(request.SplitNames(strings.ToLower(i.WatchNamespaces)), ","), strings.TrimSpace(i.Selector)
+	i.given = cmd.Flags().Changed
+	switch imageGiven := i.given("image"); {
 	case i.output != "" && !i.dryRun:
 		return usage("--output goes with --dry-run")
-	case i.crdsOnly && (imageGiven || i.providerGiven):
+	case i.crdsOnly && (imageGiven || i.given("autoscaler-cluster")):
 		return usage("--crds-only installs no operator, so it takes neither --image nor --autoscaler-cluster")
+	case i.crdsOnly && slices.ContainsFunc([]string{"watch-namespaces", "selector", "gardener"}, i.given):
+		return usage("--crds-only installs no operator, so it takes none of --watch-namespaces, --selector and --gardener")
 	case i.crdsOnly:
 		return nil
 	case i.cluster != "":
@@ -83,7 +92,7 @@ func (i *installing) complete(cmd *cobra.Command) error {
 
 // print reads nothing from a cluster, so that the same flags always give the same text.
 func (i *installing) print() error {
-	manifests, err := install.CRDs()
+	manifests, err := i.withoutOperator()
 	if !i.crdsOnly {
 		if i.Image == "" {
 			i.Image = version.LocalImage(version.Get().Version)
@@ -96,6 +105,15 @@ func (i *installing) print() error {
 		_, err = i.out.Write(manifests[n].YAML)
 	}
 	return err
+}
+
+func (i *installing) withoutOperator() ([]install.Manifest, error) {
+	crds, err := install.CRDs()
+	if err != nil || !i.ProtectControlPlane {
+		return crds, err
+	}
+	protection, err := install.Protection()
+	return append(crds, protection...), err
 }
 
 func (i *installing) run(ctx context.Context) error {
@@ -112,21 +130,25 @@ func (i *installing) run(ctx context.Context) error {
 	if found.HelmRelease != "" {
 		return usage("the Helm release %s/%s has installed nodeshed; upgrade it with `helm upgrade`", found.Namespace, found.HelmRelease)
 	}
+	if !i.given("protect-control-plane") {
+		// What someone may not see is left as it is.
+		i.ProtectControlPlane, _, _ = cluster.Protected(ctx)
+	}
 	// The CRDs alone need no permission to look for an installation.
 	if i.crdsOnly {
-		crds, err := install.CRDs()
-		if err != nil {
-			return err
+		var manifests []install.Manifest
+		if manifests, err = i.withoutOperator(); err == nil {
+			err = cluster.Apply(ctx, manifests, installed)
 		}
-		return cluster.Apply(ctx, crds, installed)
+	} else if err == nil {
+		if err = i.inherit(found); err == nil {
+			err = cluster.Install(ctx, i.Options, found.Image == "", installed)
+		}
 	}
-	if err == nil {
-		err = i.inherit(found)
+	if err == nil && i.given("protect-control-plane") && !i.ProtectControlPlane {
+		err = cluster.Unprotect(ctx, func(m install.Manifest) { i.out.Say("%s deleted", m) })
 	}
-	if err == nil {
-		err = cluster.Install(ctx, i.Options, found.Image == "", installed)
-	}
-	if err != nil || i.noWait {
+	if err != nil || i.noWait || i.crdsOnly {
 		return err
 	}
 	return i.awaitReady(ctx, cluster)
@@ -139,13 +161,30 @@ func (i *installing) inherit(found install.Installation) error {
 		return usage("nodeshed is installed in namespace %s, and two operators may not serve one cluster; leave out -n, or uninstall first", found.Namespace)
 	case i.Image == "" && found.Image == "":
 		return usage("no image is published, so give --image with one that `make dist` built; or give --crds-only, and run `nodeshed operator` yourself")
-	case i.Image == "":
+	}
+	i.Namespace, i.Tuning = cmp.Or(i.Namespace, found.Namespace, install.DefaultNamespace), found.Tuning
+	if !i.given("autoscaler-cluster") {
+		i.AutoscalerCluster = found.AutoscalerCluster
+	}
+	if !i.given("gardener") {
+		i.Gardener = found.Gardener
+	}
+	if i.given("watch-namespaces") {
+		i.DropAddedFlag("--namespace", "-n")
+	} else {
+		i.WatchNamespaces = found.WatchNamespaces
+	}
+	if i.given("selector") {
+		i.DropAddedFlag("--selector", "-l")
+	} else {
+		i.Selector = found.Selector
+	}
+	if err := i.Check(); err != nil {
+		return usage("%v", err)
+	}
+	if i.Image == "" {
 		i.Image = found.Image
 		i.err.Say("Keeping the image %s; --image changes it.", i.Image)
-	}
-	i.AddedArgs = found.AddedArgs
-	if i.Namespace = cmp.Or(i.Namespace, found.Namespace, install.DefaultNamespace); !i.providerGiven {
-		i.AutoscalerCluster = found.AutoscalerCluster
 	}
 	return nil
 }

@@ -61,6 +61,7 @@ func (a *app) operatorCommand() *cobra.Command {
 	flags.StringVar(&opts.LeaseNamespace, "lease-namespace", "", "The namespace of that lease")
 	flags.StringVar(&opts.MetricsAddress, "metrics-listen", "", "Serve Prometheus metrics at /metrics here, as HOST:PORT; port 0 picks a free one and logs it")
 	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
+	flags.BoolVar(&opts.InternalAccess, "gardener-internal", false, "Reach Gardener's shoots at their addresses inside the seed, by the Secret gardener-internal")
 	flags.Var(choiceFlag(&logFormat, "json", "text"), "log-format", "json (the default) or text")
 	provider.bind(flags, &opts.Autoscaler)
 	return cmd

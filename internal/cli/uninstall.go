@@ -98,7 +98,7 @@ func (a *app) showUninstall(u *uninstall.Uninstaller, records uninstall.Records)
 		a.out.Say("  delete the record of %s", text.Count(n, "removal"))
 	}
 	a.out.Say("  take nodeshed's hooks, pauses, cordons and taints off")
-	a.out.Say("  delete its CRDs and roles, and its operator in namespace %s", u.Namespace)
+	a.out.Say("  delete its CRDs, roles and admission policies, and its operator in namespace %s", u.Namespace)
 }
 
 func uninstallError(ctx context.Context, err error) error {

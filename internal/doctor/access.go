@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -10,16 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // examineAccess checks, for each namespace, that the user may ask for a removal and that an operator would answer.
 func (d Doctor) examineAccess(ctx context.Context, clusters []*fleet.Cluster) ([]Finding, error) {
-	if _, err := d.Session.Policies(ctx, d.Session.Namespace); errors.Is(err, install.ErrMissing) {
-		return []Finding{{Check: CheckOperator, Message: "nodeshed is not installed, so it can plan but not remove",
-			Remedy: "nodeshed install --image IMAGE; or `nodeshed install --crds-only`, then run `nodeshed operator`"}}, nil
+	if missing := d.examineCRDs(ctx); missing != nil {
+		return missing, nil
 	}
 	var namespaces []string
 	for _, c := range clusters {

@@ -32,6 +32,9 @@ const (
 	CheckUnreachable Check = "unreachable"
 	CheckOperator    Check = "operator"
 	CheckPermission  Check = "permission"
+	CheckNode        Check = "node"
+	CheckUnreadable  Check = "unreadable"
+	CheckProtection  Check = "protection"
 )
 
 // Finding is one thing that is wrong. Its JSON keys are a contract.
@@ -74,6 +77,7 @@ func (d Doctor) Examine(ctx context.Context) ([]Finding, int, error) {
 	group.SetLimit(8)
 	group.Go(func() (err error) {
 		found[0], err = d.examineAccess(ctx, clusters)
+		found[0] = append(d.examineProtection(ctx, clusters), found[0]...)
 		return err
 	})
 	for i, c := range clusters {
@@ -116,6 +120,9 @@ func (d Doctor) examineTwice(ctx context.Context, c *fleet.Cluster) ([]Finding, 
 }
 
 func (d Doctor) examineAgain(ctx context.Context, key fleet.Key) ([]Finding, error) {
+	if key.Name == "" {
+		return d.examineCRDs(ctx), nil
+	}
 	c, err := d.Session.Fleet.Cluster(ctx, key, false)
 	if c == nil {
 		return nil, err
@@ -144,6 +151,8 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",
 			Remedy: fmt.Sprintf("mend the connection or %s; or give --workload-context %s=CONTEXT", c.Kubeconfig, c.Name)})
 	}
+	e.unreadable()
+	e.deadNodes()
 	e.stuckMachines()
 	e.failedMachines()
 	e.budgets(ctx)
@@ -155,7 +164,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	if e.everywhere = !apierrors.IsForbidden(err); !e.everywhere {
 		e.Removals, err = s.Removals(ctx, c.Namespace)
 	}
-	if err == nil {
+	if request.UnlessMissing(err) == nil {
 		e.Policies, err = s.Policies(ctx, c.Namespace)
 	}
 	if apierrors.IsForbidden(err) {
@@ -169,6 +178,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	e.stuckRemovals()
 	e.marks()
 	e.leftOnPools()
+	e.strays()
 	e.leftByPolicies()
 	e.leftOnNodes()
 	e.leftSurged(surged)

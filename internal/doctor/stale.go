@@ -128,6 +128,21 @@ func (e *exam) finish(ctx context.Context, order fleet.Commit) error {
 	return err
 }
 
+// strays leaves a pool alone while a removal has something on it, since its decrement may be still to make.
+func (e *exam) strays() {
+	for _, stray := range e.Cluster.Strays {
+		if slices.ContainsFunc(e.Cluster.Pools, func(p *fleet.Pool) bool { return p.Object == stray.Object && len(p.Holders) > 0 }) {
+			continue
+		}
+		f := Finding{Check: CheckLeftover, Object: stray.Object.Kind + " " + stray.Object.Name, Message: "has " + stray.Key + ", which belongs to no removal", Repair: "take that off",
+			repair: patiently(func(ctx context.Context) error { return e.Cluster.Via.ClearStray(ctx, e.Cluster.Key, stray) })}
+		if stray.Holds {
+			f.Message, f.Repair = "is paused by nodeshed, and its "+stray.Key+" names no removal; it can neither grow nor heal", "lift the pause, and take that off"
+		}
+		e.report(f)
+	}
+}
+
 func (e *exam) leftByPolicies() {
 	for _, m := range e.Cluster.Machines {
 		want := policy.StandingIn(e.Cluster, policy.Governing(e.Policies, e.Cluster.Key, e.Cluster.Pool(m.Pool)))
@@ -172,7 +187,7 @@ func (e *exam) listSurged(ctx context.Context) []drain.Surged {
 	if e.World == nil {
 		return nil
 	}
-	surged, err := drain.ListSurged(ctx, e.api)
+	surged, err := drain.ListSurged(ctx, e.api, e.World)
 	if err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + e.Cluster.Name, Message: err.Error() + "; its surges were not checked", Remedy: "run it again"})
 	}

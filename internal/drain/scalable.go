@@ -117,8 +117,18 @@ func (s Scalable) read(ctx context.Context, api kubernetes.Interface) (*count, e
 }
 
 // listCounts lists autoscalers before Deployments, which is the order in which to restore them.
-func listCounts(ctx context.Context, api kubernetes.Interface, selector string) (all []*count, err error) {
-	for _, kind := range []scalableKind{scaledObjects, autoscalers, deployments} {
+func listCounts(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, selector string) ([]*count, error) {
+	// An autoscaler is raised only after its Deployment, so a list that is known to fail need not hold up a removal that surged nothing.
+	if world != nil && world.Missing[workload.Autoscalers] != nil {
+		if surged, err := listKinds(ctx, api, selector, deployments); len(surged) == 0 {
+			return nil, err
+		}
+	}
+	return listKinds(ctx, api, selector, scaledObjects, autoscalers, deployments)
+}
+
+func listKinds(ctx context.Context, api kubernetes.Interface, selector string, kinds ...scalableKind) (all []*count, err error) {
+	for _, kind := range kinds {
 		list, err := fetch[struct{ Items []*count }](ctx, kind.request(api, http.MethodGet).Param("labelSelector", selector))
 		if kind == scaledObjects && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) {
 			continue

@@ -221,8 +221,8 @@ func hasPodOn(world *workload.Snapshot, d *appsv1.Deployment, nodes []string) bo
 }
 
 // EndSurges restores all that the removal has surged, whatever a cache shows.
-func EndSurges(ctx context.Context, api kubernetes.Interface, removal fleet.Owner) error {
-	counts, err := listCounts(ctx, api, surgedByLabel+"="+string(removal.UID))
+func EndSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, removal fleet.Owner) error {
+	counts, err := listCounts(ctx, api, world, surgedByLabel+"="+string(removal.UID))
 	for i := 0; i < len(counts) && err == nil; i++ {
 		err = counts[i].restore(ctx, api)
 	}
@@ -246,8 +246,8 @@ type Surged struct {
 }
 
 // ListSurged returns all that any removal has surged, autoscalers first.
-func ListSurged(ctx context.Context, api kubernetes.Interface) (all []Surged, err error) {
-	counts, err := listCounts(ctx, api, surgedByLabel)
+func ListSurged(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot) (all []Surged, err error) {
+	counts, err := listCounts(ctx, api, world, surgedByLabel)
 	for _, c := range counts {
 		all = append(all, Surged{c.id(), types.UID(c.Labels[surgedByLabel]), c.Labels[surgedFromLabel]})
 	}

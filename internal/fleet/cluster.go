@@ -4,11 +4,14 @@ package fleet
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
 // Key identifies a cluster.
@@ -25,6 +28,8 @@ type Cluster struct {
 	Phase    string
 	Created  time.Time
 	Deleting bool
+	// Paused is set while the platform's controllers leave the whole cluster alone.
+	Paused bool
 	// Fixed says why no pool of this cluster can change, if none can.
 	Fixed string
 	// NeedsWorker is set where the platform stops working without a worker.
@@ -35,14 +40,30 @@ type Cluster struct {
 	RolloutOptOut string
 	Pools         []*Pool
 	Machines      []*Machine
+	// Unreadable names each object that could not be read whole, with the reason.
+	Unreadable []string
+	// Strays are nodeshed's keys that name no removal.
+	Strays []Stray
 }
 
-// SecretKey is one value of a Secret in the cluster's namespace. The Secret has this name, or else this label.
-type SecretKey struct{ Name, Label, Key string }
+// Stray is a key of nodeshed's on a platform's object that belongs to no removal.
+type Stray struct {
+	Object v1.ObjectRef
+	Key    string
+	// Holds is set if it keeps its pool from growing and healing.
+	Holds bool
+}
+
+// SecretKey is one value of a Secret in the cluster's namespace. A Secret with the label, if one is given, comes before the one with the name.
+type SecretKey struct {
+	Name, Label, Key string
+	// InternalName, if set, is a Secret like Name's, with an address that works only inside the management cluster.
+	InternalName string
+}
 
 func (s SecretKey) String() string {
-	if s.Name == "" {
-		return "the Secret labelled " + s.Label
+	if s.Label != "" {
+		return "Secret " + s.Name + ", or the one labelled " + s.Label + " that takes its place"
 	}
 	return "Secret " + s.Name
 }
@@ -70,6 +91,33 @@ func (c *Cluster) NamePool(p *Pool, name string) {
 		}
 	}
 	p.Name = name
+}
+
+// AddUnreadable records a problem with an object, if there is one, and refuses the machines that depend on it.
+func (c *Cluster) AddUnreadable(problem string, affected ...*Machine) {
+	if problem == "" {
+		return
+	}
+	c.Unreadable = append(c.Unreadable, problem)
+	for _, m := range affected {
+		m.Objections = append(m.Objections, Objection{Guard: v1.GuardUnsupported, Message: problem})
+	}
+}
+
+// RehearseShrinks asks each pool's owner, by a dry run, for the size that is left without these machines. It returns the failures by pool.
+func (c *Cluster) RehearseShrinks(ctx context.Context, machines []*Machine) map[string]error {
+	byPool, failures := map[string][]types.UID{}, map[string]error{}
+	for _, m := range machines {
+		byPool[m.Pool] = append(byPool[m.Pool], m.UID)
+	}
+	for name, leaving := range byPool {
+		if pool := c.Pool(name); pool != nil && pool.Fixed == "" {
+			if err := c.Via.RehearseShrink(ctx, c.Key, pool, leaving); err != nil {
+				failures[name] = err
+			}
+		}
+	}
+	return failures
 }
 
 // Sort puts the pools and the machines in order of name.

@@ -25,6 +25,10 @@ type Machine struct {
 	Healthy   bool
 	Outdated  bool
 	Deleting  bool
+	// Ailment is the platform's own word on why it is not healthy, if it has one.
+	Ailment string
+	// Moving is set while it passes to another management cluster. Its object is deleted then, and its VM lives on.
+	Moving bool
 	// DeletingSince and Waiting are when its deletion began, and what the platform is doing about it.
 	DeletingSince time.Time
 	Waiting       Wait
@@ -39,6 +43,8 @@ type Machine struct {
 	Drain      v1.DrainSettings
 	DrainRules []DrainRule
 	Standing   Standing
+	// Unhook is the command that lets it go past Standing's hook, while it is deleting.
+	Unhook string
 	// CommittedBy is the removal that has begun to delete it.
 	CommittedBy Owner
 	// Held is set while that removal keeps it from going.
@@ -48,6 +54,8 @@ type Machine struct {
 	Objections []Objection
 	// Caution is a side effect of deleting it, which makes others a better choice.
 	Caution string
+	// Warnings are the other side effects of deleting it.
+	Warnings []string
 }
 
 // Failure is why a machine could not be created.
@@ -80,6 +88,8 @@ type Objection struct {
 	OnlyShrinking bool
 	// UnlessMemberManaged is set if it falls away where a layer takes care of etcd's members.
 	UnlessMemberManaged bool
+	// NotBefore, if set, gives a fault that often passes the time to do so.
+	NotBefore time.Time
 }
 
 // Standing is what a PoolPolicy has put on a machine.
@@ -98,6 +108,9 @@ type DrainRule struct {
 	Await   bool
 	Order   int32
 }
+
+// Joined reports whether the machine has had a Node.
+func (m *Machine) Joined() bool { return m.Node != "" && !m.Provisioning }
 
 // Has reports whether the machine has a role.
 func (m *Machine) Has(role v1.Role) bool { return slices.Contains(m.Roles, role) }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -28,6 +29,8 @@ type Platform interface {
 	ReadSize(ctx context.Context, cluster Key, pool *Pool) error
 	// Resize writes a pool's size, unless it is no longer Desired. It refuses a size that would cost a machine.
 	Resize(ctx context.Context, cluster Key, pool *Pool, to int32) error
+	// RehearseShrink sends, as a dry run, the writes that would lower a pool's size for these machines.
+	RehearseShrink(ctx context.Context, cluster Key, pool *Pool, machines []types.UID) error
 	// DeletePool deletes a pool at its owner, if its size is zero.
 	DeletePool(ctx context.Context, cluster Key, pool *Pool) error
 
@@ -38,6 +41,8 @@ type Platform interface {
 
 	// ClearMark takes a machine's Mark off, unless it has been written again since.
 	ClearMark(ctx context.Context, cluster Key, m *Machine) error
+	// ClearStray takes a Stray off, if it still is one.
+	ClearStray(ctx context.Context, cluster Key, stray Stray) error
 	// ReadShape completes a pool's Shape from the templates that it refers to.
 	ReadShape(ctx context.Context, cluster Key, pool *Pool) (Shape, error)
 }
@@ -75,6 +80,9 @@ type Commit struct {
 	Undrained []types.UID
 	// Shrink lowers the pool's size by the number deleted.
 	Shrink bool
+	// Floor is the lowest size that the guards accept. Where someone else's scale-down has
+	// come first, the decrement stops there, unless the pool has fewer machines than that.
+	Floor int32
 	// Abandon deletes no further machine, and finishes for those that are deleting.
 	Abandon bool
 
@@ -96,6 +104,8 @@ type Progress struct {
 	Subtracted int32
 	// Shortfall says why that is less than the number deleted, if it is.
 	Shortfall string
+	// Absorbed is how much of Subtracted someone else's scale-down has stood in for.
+	Absorbed int32
 	// PoolGoing is set if someone is deleting the whole pool, so that its size no longer matters.
 	PoolGoing bool
 	// Wait is empty once the commit is settled.
@@ -108,7 +118,14 @@ type Wait struct {
 	Cause  v1.Cause
 	Object string
 	Remedy string
+	// Patience is how long a routine wait may last before it is a blocker. Zero means the default.
+	Patience time.Duration
+	// Partial is set if only a read past the cache tells the whole reason.
+	Partial bool
 }
+
+// ControllerPatience is the Patience of a wait for a controller to notice a write.
+const ControllerPatience = 2 * time.Minute
 
 // Waiting reports whether there is anything to wait for.
 func (w Wait) Waiting() bool { return w.For != "" }

@@ -10,10 +10,15 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+// gardenerAccessLabel has Gardener give a namespace the network policies that lead to its shoots.
+const gardenerAccessLabel = "networking.gardener.cloud/access-target-apiserver"
 
 // Install installs or upgrades everything, and tells of each object that it has written.
 func (c Cluster) Install(ctx context.Context, o Options, first bool, installed func(Manifest)) error {
@@ -72,7 +77,9 @@ func (c Cluster) Apply(ctx context.Context, manifests []Manifest, installed func
 			return fmt.Errorf("%s exists without the label %s=%s, so it is someone else's; nothing was changed", m, nameLabel, Name)
 		}
 		// What is not found is a namespace or a role that an earlier manifest would have made.
-		if _, err := c.apply(ctx, m, client.DryRunAll); client.IgnoreNotFound(err) != nil {
+		if _, err := c.apply(ctx, m, client.DryRunAll); meta.IsNoMatchError(err) {
+			return fmt.Errorf("the management cluster has no %s, which needs Kubernetes 1.30 or later; nothing was changed", m.Kind())
+		} else if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("%w; nothing was changed", err)
 		}
 	}
@@ -99,6 +106,10 @@ func (c Cluster) apply(ctx context.Context, m Manifest, opts ...client.PatchOpti
 	}
 	if wrote = m.Kind() != kindNamespace || apierrors.IsNotFound(err); wrote {
 		err = c.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, m.YAML), append(opts, client.FieldOwner("nodeshed"), client.ForceOwnership)...)
+	} else if wrote = err == nil && m.head.Labels[gardenerAccessLabel] != "" && obj.Labels[gardenerAccessLabel] != m.head.Labels[gardenerAccessLabel]; wrote {
+		before := obj.DeepCopy()
+		metav1.SetMetaDataLabel(&obj.ObjectMeta, gardenerAccessLabel, m.head.Labels[gardenerAccessLabel])
+		err = c.Patch(ctx, obj, client.MergeFrom(before), opts...)
 	}
 	if err == nil && obj.DeletionTimestamp != nil {
 		err = errors.New("it is being deleted; wait until it is gone, or finish with `nodeshed uninstall`")

@@ -3,6 +3,7 @@ package install
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"os/exec"
 	"slices"
@@ -47,11 +48,17 @@ func canonical(t *testing.T, manifests []Manifest) map[string]string {
 
 func TestTheChartGivesTheSameObjects(t *testing.T) {
 	for name, o := range map[string]Options{
-		"by default":        {Namespace: DefaultNamespace, Image: "example.com/nodeshed:v1"},
-		"with the provider": {Namespace: "123", Image: "example.com/nodeshed:v2", AutoscalerCluster: "fleet/prod"},
+		"by default":         {Namespace: DefaultNamespace, Image: "example.com/nodeshed:v1"},
+		"with the provider":  {Namespace: "123", Image: "example.com/nodeshed:v2", AutoscalerCluster: "fleet/prod"},
+		"with every setting": {Namespace: "seed", Image: "a", WatchNamespaces: "a,b", Selector: "!spare", Gardener: true, ProtectControlPlane: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rendered, err := renderChart(o.Namespace, "image="+o.Image, "autoscaler.cluster="+o.AutoscalerCluster)
+			values := []string{"image=" + o.Image, "autoscaler.cluster=" + o.AutoscalerCluster, "selector=" + o.Selector,
+				fmt.Sprint("gardener=", o.Gardener), fmt.Sprint("protectControlPlane=", o.ProtectControlPlane)}
+			if o.WatchNamespaces != "" {
+				values = append(values, "watchNamespaces={"+o.WatchNamespaces+"}")
+			}
+			rendered, err := renderChart(o.Namespace, values...)
 			if err != nil {
 				t.Fatal(err, stderrOf(err))
 			}

@@ -54,16 +54,39 @@ func (c Cluster) Installed(ctx context.Context) (found Installation, err error) 
 		if container.Name != "operator" {
 			continue
 		}
-		found.Image = container.Image
-		for _, arg := range container.Args {
-			if cluster, ok := strings.CutPrefix(arg, "--autoscaler-cluster="); ok {
-				found.AutoscalerCluster = cluster
-			} else if !ownArg.MatchString(arg) {
-				found.AddedArgs = append(found.AddedArgs, arg)
-			}
+		found.Image, found.Resources = container.Image, &container.Resources
+		found.readArgs(container.Args)
+	}
+	found.Replicas, found.NodeSelector = d.Spec.Replicas, d.Spec.Template.Spec.NodeSelector
+	return found, nil
+}
+
+func (o *Options) readArgs(args []string) {
+	settings := map[string]*string{"--autoscaler-cluster": &o.AutoscalerCluster, "--namespace": &o.WatchNamespaces, "--selector": &o.Selector}
+	for _, arg := range args {
+		switch flag, value, joined := strings.Cut(arg, "="); {
+		case joined && settings[flag] != nil:
+			*settings[flag] = value
+		case arg == "--gardener-internal":
+			o.Gardener = true
+		case !ownArg.MatchString(arg):
+			o.AddedArgs = append(o.AddedArgs, arg)
 		}
 	}
-	return found, nil
+}
+
+// DropAddedFlag takes a flag out of the added arguments, in any of its spellings, since an option now sets it.
+func (t *Tuning) DropAddedFlag(long, short string) {
+	var kept []string
+	for i := 0; i < len(t.AddedArgs); i++ {
+		switch arg := t.AddedArgs[i]; {
+		case arg == long, arg == short:
+			i++ // its value
+		case !strings.HasPrefix(arg, short):
+			kept = append(kept, arg)
+		}
+	}
+	t.AddedArgs = kept
 }
 
 func lookingFor(err error) error {

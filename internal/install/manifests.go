@@ -3,6 +3,7 @@ package install
 import (
 	"bytes"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"regexp"
@@ -10,7 +11,9 @@ import (
 	"strings"
 	"text/template"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 )
@@ -39,8 +42,22 @@ type Options struct {
 	Image     string
 	// AutoscalerCluster, as NAMESPACE/NAME, turns the autoscaler provider on.
 	AutoscalerCluster string
-	// AddedArgs are the operator's arguments that someone has added to the Deployment.
-	AddedArgs []string
+	// WatchNamespaces, separated by commas, and Selector narrow what the operator serves.
+	WatchNamespaces, Selector string
+	// Gardener has the operator reach shoots inside the seed, with the labels that its network policies ask for.
+	Gardener bool
+	// ProtectControlPlane adds the admission policies.
+	ProtectControlPlane bool
+	Tuning
+}
+
+// Tuning is what someone has changed on the Deployment, for an upgrade to keep. What is nil has its default.
+type Tuning struct {
+	// AddedArgs are further arguments of the operator.
+	AddedArgs    []string
+	Replicas     *int32
+	NodeSelector map[string]string
+	Resources    *corev1.ResourceRequirements
 }
 
 // OwnNamespace reports whether the namespace is nodeshed's alone, so that its Pod Security level is ours to set.
@@ -58,6 +75,16 @@ func (o Options) Check() error {
 		return fmt.Errorf("--image %q is not an image's name, such as registry.example.com/nodeshed:v1.0.0", o.Image)
 	case o.AutoscalerCluster != "" && len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0:
 		return fmt.Errorf("--autoscaler-cluster takes NAMESPACE/NAME, not %q; `nodeshed get clusters` lists both", o.AutoscalerCluster)
+	}
+	watched := strings.FieldsFunc(o.WatchNamespaces, func(r rune) bool { return r == ',' })
+	if i := slices.IndexFunc(watched, func(ns string) bool { return len(validation.IsDNS1123Label(ns)) > 0 }); i >= 0 {
+		return fmt.Errorf("--watch-namespaces: %q is not a namespace's name", watched[i])
+	}
+	if o.AutoscalerCluster != "" && len(watched) > 0 && !slices.Contains(watched, namespace) {
+		return fmt.Errorf("--autoscaler-cluster is in namespace %s, which --watch-namespaces leaves out", namespace)
+	}
+	if _, err := labels.Parse(o.Selector); err != nil {
+		return fmt.Errorf("--selector: %w", err)
 	}
 	return nil
 }
@@ -104,26 +131,35 @@ func CRDs() ([]Manifest, error) {
 	return split(files...)
 }
 
+var asJSON = template.FuncMap{"json": func(value any) (string, error) {
+	text, err := json.Marshal(value)
+	return string(text), err
+}}
+
 // Manifests returns a whole installation, in the order in which to apply it.
 func Manifests(o Options) ([]Manifest, error) {
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
 	var rendered bytes.Buffer
-	if err := template.Must(template.New("operator").Parse(operator)).Execute(&rendered, o); err != nil {
+	if err := template.Must(template.New("operator").Funcs(asJSON).Parse(operator)).Execute(&rendered, o); err != nil {
 		return nil, err
 	}
 	definitions, err := CRDs()
 	if err != nil {
 		return nil, err
 	}
-	rest, err := split(roles, rendered.Bytes())
+	files := [][]byte{roles, rendered.Bytes()}
+	if o.ProtectControlPlane {
+		files = append(files, protection)
+	}
+	rest, err := split(files...)
 	return append(definitions, rest...), err
 }
 
 // Everything returns each object that an installation in a namespace may have, whatever its options, but not the namespace.
 func Everything(namespace string) ([]Manifest, error) {
-	all, err := Manifests(Options{Namespace: namespace, AutoscalerCluster: "any/any"})
+	all, err := Manifests(Options{Namespace: namespace, AutoscalerCluster: "any/any", ProtectControlPlane: true})
 	return slices.DeleteFunc(all, func(m Manifest) bool { return m.Kind() == kindNamespace }), err
 }
 

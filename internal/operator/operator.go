@@ -2,10 +2,13 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"syscall"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,6 +33,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 	"github.com/nodeshed/nodeshed/internal/removal"
 	"github.com/nodeshed/nodeshed/internal/standing"
+	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
 // Options are the operator's settings.
@@ -45,6 +49,8 @@ type Options struct {
 	MetricsAddress string
 	Logger         logr.Logger
 	Autoscaler     autoscaler.Options
+	// InternalAccess prefers a platform's kubeconfig whose address works only inside the management cluster.
+	InternalAccess bool
 }
 
 // Run works until ctx ends, or it loses its lease.
@@ -55,10 +61,14 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		return err
 	}
 	share, totals := opts.share(), metrics.NewTotals()
+	listener, address, err := opts.listenEarly(ctx)
+	if err != nil {
+		return err
+	}
 	var guard transport.WrapperFunc
 	var lock resourcelock.Interface
 	if opts.LeaderElect {
-		held, err := newTenure(conn.Config, share.Lease)
+		held, err := newTenure(conn.Config, share.Lease, advertised(address))
 		if err != nil {
 			return err
 		}
@@ -66,8 +76,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	}
 	cfg := rest.CopyConfig(conn.Config)
 	cfg.Wrap(guard)
-	conn, err := management.Connect(cfg)
-	if err != nil {
+	if conn, err = management.Connect(cfg); err != nil {
 		return err
 	}
 	mgr, err := ctrl.NewManager(conn.Config, ctrl.Options{
@@ -86,7 +95,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err != nil {
 		return err
 	}
-	removals, err := removal.Add(ctx, mgr, totals.CountingOverrides(conn), conn.Fleet, share, guard)
+	removals, err := removal.Add(ctx, mgr, totals.CountingOverrides(conn), conn.Fleet, share, opts.workloadConfig(conn, guard))
 	if err != nil {
 		return err
 	}
@@ -96,6 +105,11 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	}
 	provider := autoscaler.New(opts.Autoscaler, opts.Logger.WithName("autoscaler"), conn.Fleet.Only(opts.Selector), mgr.GetCache(), removals)
 	if opts.Autoscaler.Listen != "" {
+		if listener != nil {
+			relayed := newRelay(listener, opts.Logger.WithName("autoscaler"), opts.Autoscaler.CertFile == "", leaderAt(conn, share.Lease))
+			go relayed.run(ctx, mgr.Elected())
+			provider.Listener = relayed
+		}
 		err = mgr.Add(provider)
 	}
 	if err := errors.Join(err,
@@ -114,6 +128,36 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+// listenEarly opens the provider's port before the election, so that a standby can pass calls on. It leaves
+// that to the provider if the port is in use, as it is where the leader runs on the same machine.
+func (o Options) listenEarly(ctx context.Context) (listener net.Listener, address string, err error) {
+	if o.Autoscaler.Listen == "" || !o.LeaderElect {
+		return nil, "", nil
+	}
+	switch listener, err = new(net.ListenConfig).Listen(ctx, "tcp", o.Autoscaler.Listen); {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, o.Autoscaler.Listen, nil
+	case err != nil:
+		return nil, "", fmt.Errorf("serving the autoscaler provider: %w", err)
+	}
+	o.Logger.Info("Listening for the autoscaler", "listen", listener.Addr().String())
+	return listener, listener.Addr().String(), nil
+}
+
+func (o Options) workloadConfig(secrets client.Reader, guard transport.WrapperFunc) workload.Configure {
+	return func(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
+		ref := c.Kubeconfig
+		if o.InternalAccess {
+			ref.Name = cmp.Or(ref.InternalName, ref.Name)
+		}
+		cfg, err := workload.ConfigFromSecret(ctx, secrets, c.Namespace, ref)
+		if err == nil {
+			cfg.Wrap(guard)
+		}
+		return cfg, err
+	}
 }
 
 // checkAccess turns a missing CRD or permission into one message, where a cache would retry in silence.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -32,13 +33,14 @@ type tenure struct {
 	renewed atomic.Pointer[time.Time]
 }
 
-func newTenure(cfg *rest.Config, lease types.NamespacedName) (*tenure, error) {
+// newTenure publishes the provider's address, if there is one, as part of the lease's holder.
+func newTenure(cfg *rest.Config, lease types.NamespacedName, provider string) (*tenure, error) {
 	host, err := os.Hostname()
 	if err != nil {
 		return nil, err
 	}
 	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, lease.Namespace, lease.Name,
-		resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}, cfg, renewDeadline)
+		resourcelock.ResourceLockConfig{Identity: strings.TrimSuffix(host+"_"+string(uuid.NewUUID())+addressMark+provider, addressMark)}, cfg, renewDeadline)
 	return &tenure{Interface: lock, clock: clock.RealClock{}}, err
 }
 

@@ -2,9 +2,11 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,9 +20,7 @@ import (
 
 // addAdvice adds the warnings about the workloads, which refuse nothing.
 func (p *planner) addAdvice(entries []*entry) {
-	if forbidden := p.World.Forbidden; len(forbidden) > 0 {
-		p.warn("the connection may not list %s, so the forecast does without them", text.Join(forbidden))
-	}
+	p.warnOfMissingLists()
 	for _, t := range p.targets {
 		if t.node != nil && workload.Readiness(t.node) == corev1.ConditionUnknown {
 			p.warn("node %s is unreachable: budgets still hold, but nothing waits for its pods to stop", t.node.Name)
@@ -35,6 +35,20 @@ func (p *planner) addAdvice(entries []*entry) {
 	}
 	for _, e := range entries {
 		p.warnOfPod(e)
+	}
+}
+
+func (p *planner) warnOfMissingLists() {
+	var forbidden []string
+	for _, resource := range slices.Sorted(maps.Keys(p.World.Missing)) {
+		if err := p.World.Missing[resource]; apierrors.IsForbidden(err) {
+			forbidden = append(forbidden, resource)
+		} else {
+			p.warn("listing %s failed, so the forecast does without them: %s", resource, text.Clip(err.Error(), 200))
+		}
+	}
+	if len(forbidden) > 0 {
+		p.warn("the connection may not list %s, so the forecast does without them", text.Join(forbidden))
 	}
 }
 

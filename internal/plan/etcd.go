@@ -39,6 +39,20 @@ func arithmetic(e v1.PlannedEtcd) string {
 		text.Count(e.Members, "member"), e.Healthy, e.HealthyAfter, e.MembersAfter, majority(e.MembersAfter))
 }
 
+// ailments quotes the platform on the members that it calls unhealthy.
+func ailments(cluster *fleet.Cluster) string {
+	var all []string
+	for _, m := range cluster.Machines {
+		if m.Has(v1.RoleEtcd) && m.Ailment != "" && !m.Deleting {
+			all = append(all, fleet.Label(m.MachineRef)+": "+m.Ailment)
+		}
+	}
+	if len(all) == 0 {
+		return ""
+	}
+	return " (" + text.List(all) + ")"
+}
+
 func (p *planner) guardEtcd() {
 	isEtcd := func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) }
 	if !slices.ContainsFunc(p.Targets, isEtcd) {
@@ -48,15 +62,20 @@ func (p *planner) guardEtcd() {
 	first := p.firstBatchWith(v1.RoleEtcd)
 	e := membership(p.Cluster, p.World, func(m *fleet.Machine) bool { return slices.Contains(first, m) || p.goingAnyway(m) })
 	p.plan.Etcd = &e
+	for _, m := range p.Cluster.Machines {
+		if isEtcd(m) && m.Ailment != "" && !m.Deleting {
+			p.warn("etcd member %s is unhealthy: %s", fleet.Label(m.MachineRef), m.Ailment)
+		}
+	}
 	switch {
 	case e.MembersAfter == 0:
 		p.refuse(v1.GuardLastEtcd, "etcd has %s and this leaves none%s, which destroys cluster %s; add members first",
 			text.Count(e.Members, "member"), p.counting(isEtcd), p.Cluster.Name)
 	case e.Healthy < majority(e.Members):
-		p.refuse(v1.GuardQuorum, "etcd has %s, %d healthy, and quorum needs %d; no member can leave until quorum is back",
-			text.Count(e.Members, "member"), e.Healthy, majority(e.Members))
+		p.refuse(v1.GuardQuorum, "etcd has %s, %d healthy, and quorum needs %d; no member can leave until quorum is back%s",
+			text.Count(e.Members, "member"), e.Healthy, majority(e.Members), ailments(p.Cluster))
 	case e.HealthyAfter < majority(e.MembersAfter):
-		p.refuse(v1.GuardQuorum, "etcd has %s%s; mend or remove the unhealthy members first", arithmetic(e), p.counting(isEtcd))
+		p.refuse(v1.GuardQuorum, "etcd has %s%s; mend or remove the unhealthy members first%s", arithmetic(e), p.counting(isEtcd), ailments(p.Cluster))
 	case e.MembersAfter == 1 && e.Members > 1:
 		p.refuse(v1.GuardSingleEtcd, "etcd goes from %d members to 1%s, and then one failure loses the cluster; take a snapshot first", e.Members, p.counting(isEtcd))
 	case e.MembersAfter%2 == 0 && p.Spec.Action.Shrinks():
@@ -72,7 +91,7 @@ func UnsafeNext(cluster *fleet.Cluster, world *workload.Snapshot, next ...types.
 	e := membership(cluster, world, goes)
 	leaving := slices.ContainsFunc(cluster.Machines, func(m *fleet.Machine) bool { return goes(m) && m.Has(v1.RoleEtcd) })
 	if leaving && (e.Healthy < majority(e.Members) || e.HealthyAfter < majority(e.MembersAfter)) {
-		return "etcd has " + arithmetic(e)
+		return "etcd has " + arithmetic(e) + ailments(cluster)
 	}
 	return ""
 }

@@ -110,12 +110,15 @@ func (p *planner) guardPlatform() {
 			continue
 		}
 		for _, o := range t.Objections {
-			if !o.OnlyShrinking || p.Spec.Action.Shrinks() {
+			if applies := !o.OnlyShrinking || p.Spec.Action.Shrinks(); applies && !p.Now.Before(o.NotBefore) {
 				p.refuse(o.Guard, "%s", o.Message)
 			}
 		}
 		if t.Caution != "" {
 			p.warn("%s %s", fleet.Label(t.MachineRef), t.Caution)
+		}
+		for _, warning := range t.Warnings {
+			p.warn("%s %s", fleet.Label(t.MachineRef), warning)
 		}
 	}
 }

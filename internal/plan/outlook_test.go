@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -11,8 +12,10 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -249,7 +252,10 @@ func TestWarnings(t *testing.T) {
 		"every zone keeps one":                {zones("a", "a", "b"), nil, ""},
 		"a replacement empties none":          {zones("a", "b", "b"), acting(v1.ActionReplace), ""},
 		"the Node is gone":                    {nil, func(s *scene) { delete(s.World.Nodes, "w-1") }, "cannot see what still runs"},
-		"a list is forbidden":                 {nil, func(s *scene) { s.World.Forbidden = []string{"jobs"} }, "may not list jobs"},
+		"a list is forbidden": {nil, func(s *scene) {
+			s.World.Missing = map[string]error{"jobs": apierrors.NewForbidden(schema.GroupResource{}, "", os.ErrPermission)}
+		}, "may not list jobs"},
+		"a list hangs": {nil, func(s *scene) { s.World.Missing = map[string]error{"jobs": workload.ErrNoAnswer} }, "listing jobs failed, so the forecast does without them: no answer"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectWarning(t, Make(newScene("w-1 w-2 w-3", "w-1", c.objects, c.change).Input), c.warns)

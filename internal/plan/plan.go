@@ -30,7 +30,9 @@ type Input struct {
 	Removals []v1.NodeRemoval
 	// Rehearsals are the answers to dry-run evictions, where any were sent.
 	Rehearsals verdict.Rehearsals
-	Now        time.Time
+	// Resizes are the dry runs of the pools' new sizes that failed, where any were sent.
+	Resizes Resizes
+	Now     time.Time
 }
 
 // planner holds one plan in the making.
@@ -78,6 +80,7 @@ func makePlan(in Input, quick bool) *v1.Plan {
 		p.forecast()
 	}
 	p.guardSize()
+	p.guardResize()
 	p.addCaveats()
 	return p.plan
 }
@@ -127,7 +130,7 @@ func (p *planner) addTarget(m *fleet.Machine) {
 	planned := v1.PlannedMachine{MachineRef: m.MachineRef, Roles: m.Roles, Settings: t.settings.Given}
 	if p.World != nil {
 		t.node = p.World.NodeOf(m.MachineRef)
-		planned.NodeMissing = t.node == nil && m.Node != "" && !m.Provisioning && p.World.Nodes[m.Node] == nil
+		planned.NodeMissing = t.node == nil && m.Joined() && p.World.Nodes[m.Node] == nil
 	}
 	if planned.NodeMissing {
 		p.warn("machine %s has joined as node %s, and that Node is gone: the plan cannot see what still runs on the VM, and no drain can move it", m.Name, m.Node)

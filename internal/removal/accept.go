@@ -44,7 +44,7 @@ func (p *pass) accept(ctx context.Context) error {
 
 	defer p.guarding.leave(key)
 	// Before the lock, since a webhook may be slow to answer.
-	rehearsals := p.rehearse(ctx)
+	rehearsals, resizes := p.rehearse(ctx)
 	defer p.lockCluster(p.cluster.Key)()
 	// What this process has just recorded was planned on these caches, with its size read past them. Reading
 	// every machine for each of an autoscaler's requests would slow its next; permit does so before the deletion.
@@ -74,7 +74,7 @@ func (p *pass) accept(ctx context.Context) error {
 	}
 
 	made := plan.Make(plan.Input{Cluster: p.cluster, Spec: &p.Spec, Targets: machines, World: p.world, Policies: p.policies, Removals: peers,
-		Rehearsals: rehearsals, Now: p.now})
+		Rehearsals: rehearsals, Resizes: resizes, Now: p.now})
 	if p.world == nil && !adopt && len(made.Refusals) == 0 {
 		made.Refusals = []v1.Refusal{{Guard: v1.GuardUnreachable, Message: p.outOfReach()}}
 	}
@@ -88,12 +88,19 @@ func (p *pass) accept(ctx context.Context) error {
 	return p.start(ctx, made, claims, peers)
 }
 
-func (p *pass) rehearse(ctx context.Context) verdict.Rehearsals {
-	if p.world == nil || len(p.world.EvictionWebhooks) == 0 {
-		return nil
+func (p *pass) rehearse(ctx context.Context) (verdict.Rehearsals, plan.Resizes) {
+	if p.world == nil {
+		return nil, nil
 	}
 	machines, _ := plan.Targets(p.cluster, &p.Spec, p.world) // accept reports the error, on fresh state
-	return drain.Rehearse(ctx, p.conn.Client, p.world, machines)
+	return drain.Rehearse(ctx, p.conn.Client, p.world, machines), p.rehearseShrink(ctx, machines)
+}
+
+func (p *pass) rehearseShrink(ctx context.Context, machines []*fleet.Machine) plan.Resizes {
+	if !p.Spec.Action.Shrinks() {
+		return nil
+	}
+	return p.cluster.RehearseShrinks(ctx, machines)
 }
 
 func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMachine, peers []v1.NodeRemoval) error {

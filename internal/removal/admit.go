@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -96,7 +97,7 @@ func (p *pass) awaitLoadBalancers(t *target) fleet.Wait {
 	// Until the cache shows the label, it lacks the label's time too.
 	unseen := t.settings.ExcludeFromLoadBalancers && !excluded
 	if d > 0 && (unseen || !p.due(since.Add(d))) {
-		return fleet.Wait{For: "giving load balancers " + text.Duration(d) + " to drop the node"}
+		return fleet.Wait{For: "giving load balancers " + text.Duration(d) + " to drop the node", Patience: d + time.Minute}
 	}
 	return fleet.Wait{}
 }

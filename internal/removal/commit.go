@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -33,7 +36,7 @@ func (p *pass) commit(ctx context.Context) error {
 // openCommits records each batch before the first write to its pool, so that a crash leaves nothing unaccounted for.
 func (p *pass) openCommits(ctx context.Context) error {
 	ready := p.where(func(t *target) bool { return p.ready(t) && !t.machine.Deleting && !inCommit(&p.Status, t.UID) })
-	if len(ready) == 0 {
+	if ready = p.pastSetbacks(ctx, ready); len(ready) == 0 {
 		return nil
 	}
 	defer p.lockCluster(p.cluster.Key)()
@@ -51,6 +54,9 @@ func (p *pass) openCommits(ctx context.Context) error {
 		pool.Commit = &v1.Commit{Machines: uids(batch)}
 		if pool.Siblings == nil {
 			pool.Siblings = p.siblings(pool.Name)
+		}
+		if seen := p.cluster.Pool(pool.Name); seen != nil && pool.Subtracted == 0 {
+			pool.SizeBefore = seen.Desired
 		}
 	}
 	return p.save(ctx)
@@ -100,10 +106,15 @@ func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
 		batch = append(batch, p.where(func(t *target) bool { return t.UID == uid })...)
 	}
 	platform := p.cluster.Via // a fresh read may find the cluster gone
+	floor, err := p.floor(ctx, batch[0])
+	if err != nil {
+		return err
+	}
+	_, setBack := p.memory.setbacks[pool.Name]
 	order := &fleet.Commit{Removal: p.owner(), Cluster: p.cluster.Key, Pool: pool.Object, Shrink: p.Spec.Action.Shrinks(),
-		Current: p.current, Permit: p.permit, Next: p.next,
+		Floor: floor, Current: p.current, Permit: p.permit, Next: p.next,
 		// Rather than keep a pool paused for a machine that is no longer ready, start over when it is.
-		Abandon: p.stopping() != nil || p.unreachable != nil || p.world != nil && slices.ContainsFunc(batch, func(t *target) bool {
+		Abandon: setBack || p.stopping() != nil || p.unreachable != nil || p.world != nil && slices.ContainsFunc(batch, func(t *target) bool {
 			return t.State.Reversible() && t.machine != nil && !p.ready(t)
 		})}
 	for _, t := range batch {
@@ -118,6 +129,7 @@ func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
 		if p.unsaved {
 			return err
 		}
+		p.limitFailures(batch, progress, err)
 		crossed := p.where(func(t *target) bool { return t.State.Reversible() && slices.Contains(progress.Committed, t.UID) })
 		if err = errors.Join(err, p.move(ctx, v1.StateDeleting, crossed...)); err != nil || progress.Wait.Waiting() {
 			for _, t := range batch {
@@ -136,12 +148,23 @@ func (p *pass) advance(ctx context.Context, pool *v1.PoolStatus) error {
 	return p.save(ctx)
 }
 
+func (p *pass) floor(ctx context.Context, t *target) (int32, error) {
+	pool := p.cluster.Pool(t.Pool)
+	if pool == nil {
+		return 0, nil
+	}
+	peers, err := p.peers(ctx, false)
+	return plan.Floor(p.cluster, pool, p.policyOf(t), slices.Concat(p.Spec.Allow, p.waivedSince(t, peers))), err
+}
+
 // commitWait is a routine wait of a commit, and what it was seen under.
 type commitWait struct {
 	revision uint64
 	record   string
 	abandon  bool
 	wait     fleet.Wait
+	// period has the pool read again now and then, in case the cache has missed something.
+	period time.Time
 }
 
 // tryCommit spares the platform's live reads while a commit waits for its pool
@@ -152,7 +175,7 @@ func (p *pass) tryCommit(ctx context.Context, pool *v1.PoolStatus, order *fleet.
 		return p.cluster.Via.Commit(ctx, order)
 	}
 	last, known := p.memory.waits[pool.Name]
-	now := commitWait{revision: seen.Revision, record: milestones(&p.Status), abandon: order.Abandon, wait: last.wait}
+	now := commitWait{revision: seen.Revision, record: milestones(&p.Status), abandon: order.Abandon, wait: last.wait, period: p.now.Truncate(requeueEvery)}
 	if known && now == last {
 		return fleet.Progress{Wait: last.wait}, nil
 	}
@@ -177,6 +200,10 @@ func (p *pass) settle(ctx context.Context, pool *v1.PoolStatus, batch []*target,
 		if err := p.stop(ctx, reasonTaken, "someone else is deleting pool "+pool.Name); err != nil {
 			return err
 		}
+	}
+	if progress.Absorbed > 0 {
+		p.note(corev1.EventTypeWarning, "ScaleDownAbsorbed", fmt.Sprintf(
+			"someone else lowered pool %s meanwhile, and both decrements would have passed a guard, so theirs counts for %s", pool.Name, labels(deleted)))
 	}
 	pool.Commit.Settled = true
 	pool.Subtracted += progress.Subtracted

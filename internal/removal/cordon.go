@@ -44,7 +44,7 @@ func (p *pass) undo(ctx context.Context) error {
 		return nil
 	}
 	targets := p.where(func(t *target) bool {
-		return (t.State.Reversible() || t.State == v1.StateDrained) && !inCommit(&p.Status, t.UID)
+		return (t.State.Reversible() || t.State == v1.StateDrained || p.leavesWithCluster(t)) && !inCommit(&p.Status, t.UID)
 	})
 	if err := p.forestall(ctx, targets); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (p *pass) forestall(ctx context.Context, targets []*target) error {
 // restore takes our changes off the targets' nodes.
 func (p *pass) restore(ctx context.Context, targets []*target, keepCordon func(*target) bool) error {
 	return each(targets, func(t *target) error {
-		if t.Node == "" || p.dissolving() {
+		if t.Node == "" || !p.nodesRemain() {
 			return nil
 		}
 		return drain.Restore(ctx, p.conn.Client, t.Node, p.owner(), keepCordon(t))

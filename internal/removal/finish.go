@@ -24,31 +24,26 @@ func (p *pass) finish(ctx context.Context) error {
 		slices.ContainsFunc(p.Status.Pools, func(pool v1.PoolStatus) bool { return pool.Commit != nil }) {
 		return nil
 	}
-	if !p.dissolving() {
+	if p.nodesRemain() {
 		if p.conn == nil {
 			return nil
 		}
-		if err := drain.EndSurges(ctx, p.conn.Client, p.owner()); err != nil {
+		if err := drain.EndSurges(ctx, p.conn.Client, p.world, p.owner()); err != nil {
 			return err
 		}
 		if err := p.restore(ctx, p.in(v1.StateDrained), func(*target) bool { return true }); err != nil {
 			return err
 		}
 	}
-	lost, err := p.lostSiblings(ctx)
-	if err != nil {
+	warnings, judged, err := p.judgePools(ctx)
+	if !judged {
 		return err
 	}
 
 	p.recordEvicted()
 	outcome := p.outcome()
-	if len(lost) > 0 {
-		warning := fmt.Sprintf("%s also went meanwhile, and no removal named it; check for a rollout, remediation or another scale-down", text.List(lost))
-		p.setCondition(v1.ConditionExact, metav1.ConditionFalse, "SiblingsLost", warning)
-		p.note(corev1.EventTypeWarning, "SiblingsLost", warning)
+	for _, warning := range warnings {
 		outcome += "; WARNING: " + warning
-	} else if len(p.in(v1.StateDeleted)) > 0 && p.Spec.Action.Deletes() {
-		p.setCondition(v1.ConditionExact, metav1.ConditionTrue, "SiblingsKept", "every other machine of its pools is still there, or went by another removal")
 	}
 	for i := range p.Status.Pools {
 		p.Status.Pools[i].Siblings = nil
@@ -57,7 +52,7 @@ func (p *pass) finish(ctx context.Context) error {
 	switch {
 	case stop == nil, stop.Reason == reasonCancelled && complete:
 		return p.end(ctx, v1.PhaseSucceeded, reasonDone, outcome)
-	case stop.Reason == reasonCancelled, stop.Reason == reasonDrainTimeout:
+	case stop.Reason == reasonCancelled, stop.Reason == reasonDrainTimeout, stop.Reason == reasonMoved:
 		return p.end(ctx, v1.PhaseCancelled, stop.Reason, stop.Message+"; "+outcome)
 	case stop.Reason == reasonRefused:
 		return p.end(ctx, v1.PhaseRefused, stop.Reason, stop.Message+"; "+outcome)
@@ -73,6 +68,9 @@ func (p *pass) outcome() string {
 			verb = "replaced "
 		}
 		parts = append(parts, verb+labels(deleted))
+	}
+	if missing := p.where(func(t *target) bool { return t.NodeMissing && t.State != v1.StateActive }); len(missing) > 0 {
+		parts = append(parts, nodesMissing(missing))
 	}
 	if unreplaced := p.where(p.unreplaced); len(unreplaced) > 0 {
 		parts = append(parts, "did not wait for the replacement of "+labels(unreplaced))
@@ -98,41 +96,6 @@ func stayEvicted(e v1.EvictedPods) string {
 		names += fmt.Sprintf(" and %d more", more)
 	}
 	return "what was evicted stays evicted: " + names
-}
-
-// lostSiblings returns the pools' other machines that have gone although no removal took them.
-func (p *pass) lostSiblings(ctx context.Context) ([]string, error) {
-	if p.dissolving() || len(p.in(v1.StateDeleted)) == 0 {
-		return nil, nil
-	}
-	if err := p.confirm(ctx); err != nil || p.cluster == nil {
-		return nil, err
-	}
-	peers, err := p.peers(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	accounted := map[string]bool{}
-	for _, m := range p.cluster.Machines {
-		accounted[siblingKey(m.UID)] = !m.Deleting || m.CommittedBy.UID != ""
-	}
-	for i := range peers {
-		for _, m := range peers[i].Status.Machines {
-			if peers[i].Spec.Action.Deletes() && m.State != v1.StateActive {
-				accounted[siblingKey(m.UID)] = true
-			}
-		}
-	}
-	var lost []string
-	for _, pool := range p.Status.Pools {
-		for key, name := range pool.Siblings {
-			if !accounted[key] {
-				lost = append(lost, name)
-			}
-		}
-	}
-	slices.Sort(lost)
-	return lost, nil
 }
 
 func (p *pass) end(ctx context.Context, phase v1.Phase, reason, message string) error {

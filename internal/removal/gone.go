@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,9 +20,13 @@ import (
 // awaitGone calls a machine Deleted when it, its Node and its volume attachments are gone.
 func (p *pass) awaitGone(ctx context.Context) error {
 	gone := func(t *target) bool {
-		return t.State == v1.StateDeleting && t.machine == nil && (p.conn != nil || p.dissolving())
+		return t.State == v1.StateDeleting && t.machine == nil && (p.conn != nil || p.dissolving()) && !p.leavesWithCluster(t)
 	}
-	if len(p.where(gone)) > 0 {
+	partial := slices.ContainsFunc(p.in(v1.StateDeleting), func(t *target) bool { return t.machine != nil && t.machine.Waiting.Partial })
+	if partial {
+		p.due(p.now.Add(5 * time.Second)) // no watch covers the rest of that wait's reason
+	}
+	if partial || len(p.where(gone)) > 0 {
 		if err := p.confirm(ctx); err != nil {
 			return err
 		}
@@ -52,7 +57,8 @@ func (p *pass) awaitGone(ctx context.Context) error {
 func (p *pass) deleteNode(ctx context.Context, t *target) error {
 	// On bare metal, the host may be back under its old name and provider ID while its old volumes still detach.
 	reused := func(m *fleet.Machine) bool { return t.ProviderID != "" && m.ProviderID == t.ProviderID }
-	if t.Node == "" || p.dissolving() || slices.ContainsFunc(p.cluster.Machines, reused) {
+	// A Machine that goes while its cluster is paused was not deleted by the platform, so its VM may be running.
+	if t.Node == "" || p.dissolving() || p.cluster.Paused || slices.ContainsFunc(p.cluster.Machines, reused) {
 		return nil
 	}
 	nodes := p.conn.Client.CoreV1().Nodes()

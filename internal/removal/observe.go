@@ -23,6 +23,7 @@ const (
 	reasonTaken        = "MachineTaken"
 	reasonNotCounted   = "SizeNotLowered"
 	reasonPoolChanged  = "PoolChanged"
+	reasonMoved        = "ClusterMoved"
 )
 
 // observe notices what others have done since the last pass.
@@ -32,8 +33,11 @@ func (p *pass) observe(ctx context.Context) error {
 	}
 	for _, t := range p.where(func(t *target) bool { return t.State.InFlight() }) {
 		if p.unreachable != nil && !p.dissolving() {
-			t.wait(fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(), Remedy: p.reconnect()})
+			t.wait(p.unreachableWait())
 		}
+	}
+	if err := p.observeMove(ctx); err != nil || p.stoppedByMove() {
+		return err
 	}
 	if p.Spec.Action == v1.ActionAdopt {
 		return p.observeAdopted(ctx)
@@ -47,6 +51,9 @@ func (p *pass) observe(ctx context.Context) error {
 	if err := p.confirm(ctx); err != nil {
 		return err
 	}
+	if err := p.observeMove(ctx); err != nil {
+		return err
+	}
 	if taken := p.where(p.taken); len(taken) > 0 {
 		return p.stop(ctx, reasonTaken, fmt.Sprintf("someone else deleted %s before nodeshed committed, so no size was lowered for it", labels(taken)))
 	}
@@ -56,13 +63,14 @@ func (p *pass) observe(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) reconnect() string {
-	return "mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself"
+func (p *pass) unreachableWait() fleet.Wait {
+	return fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(),
+		Remedy: "mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself"}
 }
 
 // taken leaves the machines of a commit to the platform, which can tell our deletion from another's.
 func (p *pass) taken(t *target) bool {
-	return t.State.Reversible() && !inCommit(&p.Status, t.UID) && (t.machine == nil || t.machine.Deleting)
+	return t.State.Reversible() && !inCommit(&p.Status, t.UID) && (t.machine == nil || t.machine.Deleting) && !p.stoppedByMove()
 }
 
 func (p *pass) moved(t *target) bool {

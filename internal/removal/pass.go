@@ -67,6 +67,8 @@ type target struct {
 	attached []drain.Volume
 	message  string
 	blockers []v1.Blocker
+	// routine is the wait that message came from, if it came from one.
+	routine fleet.Wait
 }
 
 func (r *Reconciler) newPass(removal *v1.NodeRemoval) *pass {
@@ -80,13 +82,26 @@ func (p *pass) look(ctx context.Context) error {
 		return err
 	}
 	if p.cluster == nil {
-		return p.readFleet(ctx, true)
+		p.conn = p.connections.Existing(clusterOf(p.NodeRemoval))
+		if err := p.readFleet(ctx, true); err != nil || p.cluster == nil {
+			return err
+		}
 	}
 	key := client.ObjectKeyFromObject(p.NodeRemoval)
-	if p.conn, p.unreachable = p.connections.Use(key, p.cluster); p.conn != nil {
-		p.world = p.conn.Snapshot()
-		p.match()
+	if p.conn, p.unreachable = p.connections.Use(key, p.cluster); p.conn == nil {
+		return nil
 	}
+	world := p.conn.Snapshot()
+	if p.unreachable = world.CheckIdentity(p.cluster); p.unreachable != nil {
+		// Nothing in that cluster concerns us, and no watch covers its Secret.
+		p.connections.Narrow(key, p.cluster.Key, workload.Interest{})
+		p.due(p.now.Add(recheckAfter))
+		p.conn.Doubt(ctx)
+		p.conn = nil
+		return nil
+	}
+	p.world = world
+	p.match()
 	return nil
 }
 
@@ -104,7 +119,9 @@ func (p *pass) readFleet(ctx context.Context, fresh bool) error {
 	if err := from.List(ctx, &policies, client.InNamespace(p.Namespace)); err != nil {
 		return err
 	}
-	p.cluster, p.fresh, p.policies = cluster, fresh, policies.Items
+	if p.cluster, p.fresh, p.policies = cluster, fresh, policies.Items; cluster != nil {
+		p.memory.paused = cluster.Paused
+	}
 	p.match()
 	return nil
 }
@@ -229,7 +246,7 @@ func (p *pass) edit(flags string) string {
 
 func (t *target) wait(w fleet.Wait) {
 	if w.Cause == "" {
-		t.message = w.For
+		t.message, t.routine = w.For, w
 	} else {
 		t.blockers = append(t.blockers, v1.Blocker{Cause: w.Cause, Object: w.Object, Message: w.For, Remedy: w.Remedy})
 	}

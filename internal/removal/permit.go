@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,24 +55,28 @@ func (p *pass) permit(ctx context.Context, machines []types.UID) (bool, error) {
 		p.awaitVitalTurn(targets[0], peers).Waiting() {
 		return false, nil
 	}
-	if refusal := p.recheck(targets, peers); refusal != nil {
+	resizes := p.rehearseShrink(ctx, machinesOf(targets))
+	if refusal := p.recheck(targets, peers, resizes); refusal != nil {
 		p.Status.Plan.Refusals = []v1.Refusal{*refusal}
 		return false, p.stop(ctx, reasonRefused, fmt.Sprintf("%s: %s", refusal.Guard, refusal.Message))
 	}
-	if ok, err := p.emptied(ctx, targets); !ok {
+	left, err := p.podsLeft(ctx, targets)
+	if err = errors.Join(err, resizes.Undecided()); err != nil {
+		// The pool must not stay paused for as long as these fail.
+		p.setBack(targets, err, recheckAfter)
+		return false, nil
+	}
+	if ok, err := p.mayGoWith(ctx, targets, left); !ok {
 		return false, err
 	}
 	return true, p.current(ctx)
 }
 
 // recheck runs the guards again, counting this removal's other machines as in flight.
-func (p *pass) recheck(targets []*target, peers []v1.NodeRemoval) *v1.Refusal {
+func (p *pass) recheck(targets []*target, peers []v1.NodeRemoval, resizes plan.Resizes) *v1.Refusal {
 	spec := p.Spec
 	spec.Allow = slices.Concat(spec.Allow, p.waivedSince(targets[0], peers))
-	in := plan.Input{Cluster: p.cluster, Spec: &spec, World: p.world, Policies: p.policies, Now: p.now}
-	for _, t := range targets {
-		in.Targets = append(in.Targets, t.machine)
-	}
+	in := plan.Input{Cluster: p.cluster, Spec: &spec, World: p.world, Policies: p.policies, Targets: machinesOf(targets), Resizes: resizes, Now: p.now}
 	rest, asked := *p.NodeRemoval, uids(targets)
 	rest.Status.Machines = slices.DeleteFunc(slices.Clone(rest.Status.Machines), func(m v1.MachineStatus) bool { return slices.Contains(asked, m.UID) })
 	in.Removals = append(slices.Clone(peers), rest)
@@ -121,16 +126,25 @@ func (p *pass) next(ctx context.Context, uid types.UID) (fleet.Wait, error) {
 	return fleet.Wait{}, nil
 }
 
-// emptied asks the API server whether the nodes are as drained as the cache
-// says, and announces any budget that their settings are about to pass over.
+// emptied asks the API server whether the nodes are as drained as the cache says.
 func (p *pass) emptied(ctx context.Context, targets []*target) (bool, error) {
-	left := make([][]verdict.Pod, len(targets))
-	if err := each(targets, func(t *target) (err error) {
-		left[slices.Index(targets, t)], err = p.livePods(ctx, t)
-		return err
-	}); err != nil {
+	left, err := p.podsLeft(ctx, targets)
+	if err != nil {
 		return false, err
 	}
+	return p.mayGoWith(ctx, targets, left)
+}
+
+func (p *pass) podsLeft(ctx context.Context, targets []*target) ([][]verdict.Pod, error) {
+	left := make([][]verdict.Pod, len(targets))
+	return left, each(targets, func(t *target) (err error) {
+		left[slices.Index(targets, t)], err = p.livePods(ctx, t)
+		return err
+	})
+}
+
+// mayGoWith reports whether the settings accept the pods that are left, and announces any budget that they pass over.
+func (p *pass) mayGoWith(ctx context.Context, targets []*target, left [][]verdict.Pod) (bool, error) {
 	for i, t := range targets {
 		abandoned := !t.settings.Drain || p.timedOut(t, v1.OnTimeoutProceed)
 		if !abandoned && slices.ContainsFunc(left[i], func(pod verdict.Pod) bool { return pod.Handling != verdict.Returns || !t.detached }) {
@@ -138,6 +152,9 @@ func (p *pass) emptied(ctx context.Context, targets []*target) (bool, error) {
 		}
 	}
 	for i, t := range targets {
+		if t.NodeMissing {
+			p.note(corev1.EventTypeWarning, "NodeMissing", nodesMissing([]*target{t}))
+		}
 		asked := !t.settings.Drain || t.settings.DisableEviction || p.timedOut(t, v1.OnTimeoutProceed) || p.timedOut(t, v1.OnTimeoutDeletePods)
 		guarded := slices.DeleteFunc(left[i], func(pod verdict.Pod) bool { return !asked || !pod.Guarded() || p.Spec.Action == v1.ActionDrain })
 		if err := p.announceOverride(ctx, t, "taking down with the machine", guarded); err != nil {
@@ -154,8 +171,14 @@ func (p *pass) livePods(ctx context.Context, t *target) ([]verdict.Pod, error) {
 	}
 	node, err := p.conn.Client.CoreV1().Nodes().Get(ctx, t.Node, metav1.GetOptions{})
 	if err != nil || !workload.Belongs(node, t.MachineRef) {
+		t.NodeMissing = apierrors.IsNotFound(err) && t.machine.Joined() && t.Since(v1.StateDetaching).IsZero()
 		return nil, client.IgnoreNotFound(err)
 	}
+	t.NodeMissing = false
 	pods, err := workload.ReadPods(ctx, p.conn.Client, t.Node)
 	return slices.DeleteFunc(p.judge(t, node).Judge(p.world, pods), func(pod verdict.Pod) bool { return pod.Handling == verdict.Leave }), err
+}
+
+func nodesMissing(targets []*target) string {
+	return "the Node of " + labels(targets) + " was gone before it could be drained, so nodeshed could not see what still ran there"
 }

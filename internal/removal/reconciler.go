@@ -8,11 +8,13 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -23,6 +25,10 @@ const (
 	finalizer = "nodeshed.io/removal"
 	// passTimeout keeps a request that never returns from holding a worker.
 	passTimeout = time.Minute
+	// reportTimeout is for saying what went wrong, also in a pass that has timed out.
+	reportTimeout = 10 * time.Second
+	// requeueEvery has a removal look again although no watch has fired.
+	requeueEvery = 30 * time.Second
 
 	workers           = 32
 	workersPerCluster = 16
@@ -101,6 +107,7 @@ func (r *Reconciler) work(ctx context.Context, key types.NamespacedName) (wakeAt
 		defer r.passing.leave(key)
 		p := r.newPass(removal)
 		err = p.run(ctx)
+		p.due(r.clock.Now().Add(requeueEvery))
 		removal, wakeAt = p.saved, p.wakeAt
 	}
 	if err == nil && removal.Status.Phase.Finished() {
@@ -111,6 +118,9 @@ func (r *Reconciler) work(ctx context.Context, key types.NamespacedName) (wakeAt
 }
 
 func (p *pass) run(ctx context.Context) error {
+	ctx, hurry := p.memory.deadlines.Bound(ctx, meta.IsStatusConditionTrue(p.Status.Conditions, v1.ConditionBlocked))
+	defer hurry()
+	p.memory.hurry.Store(&hurry)
 	err := p.look(ctx)
 	if err == nil && p.Status.Phase != v1.PhaseRunning {
 		err = p.accept(ctx)
@@ -126,7 +136,9 @@ func (p *pass) run(ctx context.Context) error {
 	if p.unsaved || apierrors.IsConflict(err) || errors.Is(err, errInLine) {
 		return err
 	}
-	return errors.Join(err, p.report(ctx, err))
+	reporting, cancel := context.WithTimeout(log.IntoContext(p.life, log.FromContext(ctx)), reportTimeout)
+	defer cancel()
+	return errors.Join(err, p.report(reporting, err))
 }
 
 // retire lets a finished removal be deleted, and deletes it when it expires.

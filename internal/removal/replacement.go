@@ -110,7 +110,7 @@ func (p *pass) replacementWait(t *target, coming *fleet.Machine) fleet.Wait {
 		return fleet.Wait{Cause: v1.CauseReplacement, Object: coming.Name, Remedy: remedy,
 			For: fmt.Sprintf("its replacement %s cannot be provisioned: %s", coming.Name, text.Clip(coming.Failure.Reason(), 500))}
 	case p.unreachable != nil:
-		return fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(), Remedy: p.reconnect()}
+		return p.unreachableWait()
 	case p.due(t.Since(v1.StateDeleted).Add(replacementPatience)):
 		return fleet.Wait{Cause: v1.CauseReplacement, Object: t.Pool, Remedy: remedy,
 			For: fmt.Sprintf("no replacement is healthy after %s; still waiting for %s", text.Duration(replacementPatience), what)}

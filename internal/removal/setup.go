@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -25,16 +23,10 @@ import (
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-// guard, if any, wraps the transport to each workload cluster.
-func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share Share, guard transport.WrapperFunc) (*Reconciler, error) {
+// configure says how to reach each workload cluster.
+func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share Share, configure workload.Configure) (*Reconciler, error) {
 	r := &Reconciler{life: life, live: live, cached: mgr.GetCache(), fleet: platforms, share: share, clock: clock.RealClock{}, tracker: newTracker()}
-	r.connections = workload.NewConnections(life, func(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
-		cfg, err := workload.ConfigFromSecret(ctx, live, c.Namespace, c.Kubeconfig)
-		if err == nil {
-			cfg.Wrap(guard)
-		}
-		return cfg, err
-	}, r.wake)
+	r.connections = workload.NewConnections(life, configure, r.wake)
 	return r, ctrl.NewControllerManagedBy(mgr).Named("removal").
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
 			r.queue.Store(&q)
@@ -69,7 +61,11 @@ func (r *Reconciler) onRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Reques
 				r.WakeCluster(clusterOf(e.ObjectNew))
 			}
 			// A deletion raises the generation too.
-			if moved || e.ObjectOld.Generation != e.ObjectNew.Generation || e.ObjectOld.UID != e.ObjectNew.UID {
+			edited := e.ObjectOld.Generation != e.ObjectNew.Generation
+			if edited {
+				r.hurry(client.ObjectKeyFromObject(e.ObjectNew))
+			}
+			if moved || edited || e.ObjectOld.UID != e.ObjectNew.UID {
 				own(e.ObjectNew, q)
 			}
 		},

@@ -173,7 +173,7 @@ func (s *simulation) advance(p *pass, pool *v1.PoolStatus, peers []v1.NodeRemova
 	if p.awaitVitalTurn(batch[0], peers).Waiting() {
 		return false
 	}
-	if refusal := p.recheck(batch, peers); refusal != nil {
+	if refusal := p.recheck(batch, peers, nil); refusal != nil {
 		p.setCondition(v1.ConditionStopping, metav1.ConditionTrue, reasonRefused, string(refusal.Guard)+": "+refusal.Message)
 		return true
 	}

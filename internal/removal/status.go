@@ -77,11 +77,7 @@ func (p *pass) report(ctx context.Context, failure error) error {
 	p.match()
 	room, messages := blockersPerRemoval, 0
 	var first *target
-	for _, t := range p.targets {
-		// A commit may outlast its machines, and holds the pool meanwhile.
-		if failure != nil && (t.State.InFlight() || inCommit(&p.Status, t.UID)) {
-			t.blockers = slices.Insert(t.blockers, 0, v1.Blocker{Cause: v1.CauseError, Message: text.Clip(failure.Error(), 500), Remedy: "it is tried again"})
-		}
+	for _, t := range p.withBlockers(failure) {
 		t.blockers = t.blockers[:min(len(t.blockers), blockersPerMachine, room)]
 		room -= len(t.blockers)
 		p.date(t)
@@ -104,11 +100,50 @@ func (p *pass) report(ctx context.Context, failure error) error {
 	}
 
 	changed := !equality.Semantic.DeepEqual(&p.saved.Status, &p.Status)
-	if changed && milestones(&p.saved.Status) == milestones(&p.Status) && !p.due(p.memory.savedAt.Add(reportEvery)) {
+	// After a failure, the next pass may hang on the same request before it can say anything.
+	if changed && failure == nil && len(p.memory.setbacks) == 0 && milestones(&p.saved.Status) == milestones(&p.Status) && !p.due(p.memory.savedAt.Add(reportEvery)) {
 		p.flushEvents(ctx)
 		return nil
 	}
 	return p.save(ctx)
+}
+
+// withBlockers returns the targets to report on, with the blockers that no step gives them: a failure, and a wait that has lasted too long.
+func (p *pass) withBlockers(failure error) []*target {
+	all := p.targets
+	if len(all) == 0 {
+		p.memory.poolOnly.Name = p.Spec.Pool.Name
+		all = []*target{{MachineStatus: &p.memory.poolOnly}}
+	}
+	// A commit may outlast its machines, and holds the pool meanwhile.
+	waiting := p.where(func(t *target) bool {
+		return t.State.InFlight() || inCommit(&p.Status, t.UID) || t.message != "" || len(t.blockers) > 0
+	})
+	if len(waiting) == 0 {
+		// What is left is the clean-up, or the pool's deletion. The first machine speaks for that.
+		if waiting = all[:1]; p.unreachable != nil && !p.dissolving() {
+			waiting[0].wait(p.unreachableWait())
+		}
+	}
+	if failure != nil {
+		for _, t := range waiting {
+			others := t.blockers
+			t.blockers = nil
+			t.wait(p.failureWait(failure))
+			t.blockers = append(t.blockers, others...)
+		}
+	}
+	// Those that wait in line behind a blocker would only bury it.
+	if !slices.ContainsFunc(waiting, func(t *target) bool { return len(t.blockers) > 0 }) {
+		summary := p.summary(nil)
+		for _, t := range waiting {
+			if t.State.InFlight() {
+				summary = strings.ToLower(string(t.State))
+			}
+			p.escalate(t, summary)
+		}
+	}
+	return all
 }
 
 // date keeps each blocker's time for as long as it holds the same pods.

@@ -16,6 +16,7 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
 // tracker is what the process remembers of unfinished removals. Losing it
@@ -43,8 +44,18 @@ type memory struct {
 	savedAt       time.Time
 	// nodesGone are the machines whose Node has been seen to go, so that any Node of that name is a new one.
 	nodesGone sets.Set[types.UID]
-	// waits are by pool.
-	waits map[string]commitWait
+	// These three are by pool.
+	waits        map[string]commitWait
+	setbacks     map[string]setback
+	failingSince map[string]time.Time
+	standstills  map[types.UID]standstill
+	deadlines    *workload.Deadlines
+	// paused is whether the cluster was, when it was last seen.
+	paused bool
+	// poolOnly stands for the targets in the report of a removal that has none.
+	poolOnly v1.MachineStatus
+	// hurry ends the running pass's wait for a slow request.
+	hurry atomic.Pointer[context.CancelFunc]
 }
 
 func newTracker() *tracker {
@@ -108,11 +119,21 @@ func (r *Reconciler) remember(removal *v1.NodeRemoval) *memory {
 			m.evictor.Stop()
 		}
 		m = &memory{evictor: drain.NewEvictor(r.life, func() { r.wake(key) }), announced: sets.New[string](), waits: map[string]commitWait{},
-			nodesGone: sets.New[types.UID](), evictedBefore: removal.Status.Evicted.Count}
+			nodesGone: sets.New[types.UID](), evictedBefore: removal.Status.Evicted.Count, setbacks: map[string]setback{},
+			failingSince: map[string]time.Time{}, standstills: map[types.UID]standstill{}, deadlines: workload.NewDeadlines()}
 		r.running[key] = m
 	}
 	m.latest = removal
 	return m
+}
+
+// hurry lets an edit or a cancel be answered while a pass waits for a request that hangs.
+func (t *tracker) hurry(key types.NamespacedName) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if m := t.running[key]; m != nil && m.hurry.Load() != nil {
+		(*m.hurry.Load())()
+	}
 }
 
 func (t *tracker) forget(key types.NamespacedName) {

@@ -1,7 +1,9 @@
 package removal
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -12,11 +14,14 @@ import (
 // awaitVitalTurn lets a cluster's etcd and control-plane machines go one at a
 // time, in an order that keeps quorum, with the rest healthy again in between.
 func (p *pass) awaitVitalTurn(t *target, peers []v1.NodeRemoval) fleet.Wait {
+	if p.Spec.Action == v1.ActionAdopt {
+		return p.awaitAdoptedTurn(t)
+	}
 	if !fleet.Vital(t.roles) || !p.Spec.Action.Deletes() {
 		return fleet.Wait{}
 	}
 	if ahead := p.vitalAhead(t, peers); ahead != "" {
-		return fleet.Wait{For: "waiting for " + ahead + ": control-plane and etcd machines go one at a time"}
+		return oneAtATime(ahead)
 	}
 	if len(p.in(v1.StateDeleting, v1.StateDeleted)) > 0 {
 		if wait := p.awaitHealthyPeers(peers); wait.Waiting() {
@@ -39,6 +44,10 @@ func (p *pass) awaitVitalTurn(t *target, peers []v1.NodeRemoval) fleet.Wait {
 		}
 	}
 	return fleet.Wait{}
+}
+
+func oneAtATime(ahead string) fleet.Wait {
+	return fleet.Wait{For: "waiting for " + ahead + ": control-plane and etcd machines go one at a time"}
 }
 
 // busy reports whether a machine holds its cluster's turn.
@@ -70,16 +79,17 @@ func (p *pass) vitalAhead(t *target, peers []v1.NodeRemoval) string {
 func (p *pass) awaitHealthyPeers(peers []v1.NodeRemoval) fleet.Wait {
 	claims := plan.Claims(peers, p.cluster.Key)
 	var unwell []string
+	var ailment string
 	for _, uid := range p.Status.HealthyPeers {
 		if m := p.cluster.Machine(uid); m != nil && !plan.Healthy(m, p.world) && !claims[uid].Action.Deletes() {
-			unwell = append(unwell, fleet.Label(m.MachineRef))
+			unwell, ailment = append(unwell, fleet.Label(m.MachineRef)), cmp.Or(ailment, m.Ailment)
 		}
 	}
 	if len(unwell) == 0 {
 		return fleet.Wait{}
 	}
 	return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster,
-		For: text.List(unwell) + " must be healthy again before the next control-plane machine goes", Remedy: "wait for it, or mend it; or nodeshed replace " + unwell[0]}
+		For: strings.TrimSuffix(text.List(unwell)+" must be healthy again before the next control-plane machine goes: "+ailment, ": "), Remedy: "wait for it, or mend it; or nodeshed replace " + unwell[0]}
 }
 
 // rolesOf returns the roles that a removal's ith machine had on acceptance.

@@ -38,12 +38,12 @@ type Draft struct {
 	Installed bool
 }
 
-// NameToType is what must be typed to confirm a change that could cost a pool, a control plane or a volume.
+// NameToType is what must be typed to confirm a change that could cost a pool, a control plane, a volume, or pods that the plan cannot see.
 func NameToType(p *v1.Plan) string {
 	switch {
 	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
 		return p.Pools[0].Name
-	case len(p.LostVolumes) > 0, p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) }):
+	case len(p.LostVolumes) > 0, p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) || m.NodeMissing }):
 		return p.Cluster
 	}
 	return ""
@@ -110,7 +110,9 @@ func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine
 			spec.Targets = append(spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
 		}
 	}
-	f.Spec, f.Targets = &spec, machines
+	if f.Spec, f.Targets = &spec, machines; spec.Action.Shrinks() {
+		f.Resizes = plan.Resizes(f.Cluster.RehearseShrinks(ctx, machines)).WithoutRBAC()
+	}
 	d := &Draft{
 		Removal: &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: f.Cluster.Namespace, GenerateName: fleet.Slug(string(spec.Action), subject) + "-"}, Spec: spec},
 		Plan:    plan.Make(f.Input), Unchecked: f.unreachable, Installed: f.installed,

@@ -11,6 +11,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // Listing is the fleet as `nodeshed get` shows it. The JSON keys of its items are a contract.
@@ -90,7 +91,7 @@ func (inv Inventory) Listing() *Listing {
 
 func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []v1.PoolPolicy) {
 	cluster := ClusterItem{Identity: Identity{c.Namespace, c.Name, c.Created}, Platform: c.Platform, Phase: c.Phase,
-		Pools: len(c.Pools), Machines: len(c.Machines), Note: c.Fixed}
+		Pools: len(c.Pools), Machines: len(c.Machines), Note: cmp.Or(text.List(c.Unreadable), c.Fixed)}
 	ready, outdated := map[string]int{}, map[string]int{}
 	machines := slices.SortedFunc(slices.Values(c.Machines), func(a, b *fleet.Machine) int {
 		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(fleet.Label(a.MachineRef), fleet.Label(b.MachineRef)))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -34,11 +33,11 @@ func (s *Session) world(ctx context.Context, c *fleet.Cluster) world {
 	}
 	var w world
 	w.api, w.snapshot, w.err = s.readWorld(ctx, c)
-	if w.err == nil && s.Workloads[c.Name] != nil && !hosts(w.snapshot, c) {
-		w.snapshot, w.err = nil, errors.New("the context given for it has none of its nodes")
+	if w.err == nil {
+		w.err = w.snapshot.CheckIdentity(c)
 	}
 	if w.err != nil {
-		w.err = fmt.Errorf("%w %s: %w", ErrWorkload, c.Name, w.err)
+		w.snapshot, w.err = nil, fmt.Errorf("%w %s: %w", ErrWorkload, c.Name, w.err)
 	}
 	if s.worlds == nil {
 		s.worlds = map[fleet.Key]world{}
@@ -50,14 +49,14 @@ func (s *Session) world(ctx context.Context, c *fleet.Cluster) world {
 func (s *Session) readWorld(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
 	if s.Watched != nil {
 		if conn := s.Watched(c); conn != nil {
-			return conn.Client, conn.Snapshot(), nil
+			snapshot := conn.Snapshot()
+			if snapshot.CheckIdentity(c) != nil {
+				conn.Doubt(ctx)
+			}
+			return conn.Client, snapshot, nil
 		}
 	}
-	cfg, err := s.WorkloadConfig(ctx, c)
-	if err != nil {
-		return nil, nil, err
-	}
-	api, err := workload.Dial(ctx, cfg)
+	api, err := workload.Dial(ctx, func(ctx context.Context) (*rest.Config, error) { return s.WorkloadConfig(ctx, c) })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -71,10 +70,4 @@ func (s *Session) WorkloadConfig(ctx context.Context, c *fleet.Cluster) (*rest.C
 		return cfg, nil
 	}
 	return workload.ConfigFromSecret(ctx, s, c.Namespace, c.Kubeconfig)
-}
-
-// hosts guards against a context for the wrong cluster, in which every node would look empty.
-func hosts(snapshot *workload.Snapshot, c *fleet.Cluster) bool {
-	return !slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Node != "" }) ||
-		slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return snapshot.NodeOf(m.MachineRef) != nil })
 }

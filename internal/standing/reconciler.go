@@ -166,7 +166,7 @@ func keepsStanding(c *fleet.Cluster, policies []v1.PoolPolicy) bool {
 func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v1.PoolPolicy) (err error) {
 	wanted := wantedIn(c, policies)
 	for _, m := range c.Machines {
-		if m.CommittedBy.UID != "" {
+		if m.CommittedBy.UID != "" || m.Moving {
 			continue
 		}
 		want := wanted[m.Pool]

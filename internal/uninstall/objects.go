@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,6 +20,8 @@ const (
 	kindCRD        = "CustomResourceDefinition"
 	kindDeployment = "Deployment"
 	kindBinding    = "ClusterRoleBinding"
+	// kindAdmissionPolicy also starts the kind of its binding.
+	kindAdmissionPolicy = "ValidatingAdmissionPolicy"
 )
 
 // objects returns all that an installation may have, or those of some kinds.
@@ -40,13 +43,19 @@ func (u *Uninstaller) rehearse(ctx context.Context) error {
 	}
 	for _, m := range all {
 		foreign, err := u.Cluster.Foreign(ctx, m)
+		// Someone who may not see the protection could uninstall before there was one.
+		if apierrors.IsForbidden(err) && strings.HasPrefix(m.Kind(), kindAdmissionPolicy) {
+			u.foreign.Insert(m.String())
+			u.Tell(m.String() + " stays if it is there, since you may not read it")
+			continue
+		}
 		if foreign {
 			u.foreign.Insert(m.String())
 			u.Tell(m.String() + " stays, since it lacks nodeshed's label")
 		} else if err == nil {
 			err = u.Cluster.Delete(ctx, m.Object(), client.DryRunAll)
 		}
-		if client.IgnoreNotFound(err) != nil {
+		if install.IgnoreAbsent(err) != nil {
 			return fmt.Errorf("deleting %s: %w; nothing was changed", m, err)
 		}
 	}
@@ -64,7 +73,7 @@ func (u *Uninstaller) delete(ctx context.Context, manifests []install.Manifest, 
 	for _, m := range manifests {
 		if err := u.Cluster.Delete(ctx, m.Object(), opts...); err == nil {
 			u.Tell("Deleted " + m.String())
-		} else if client.IgnoreNotFound(err) != nil {
+		} else if install.IgnoreAbsent(err) != nil {
 			return fmt.Errorf("deleting %s: %w", m, err)
 		}
 	}
@@ -119,8 +128,11 @@ func (u *Uninstaller) awaitGone(ctx context.Context, kinds ...string) error {
 
 // deleteRest keeps the ClusterRoleBinding for last, since that tells another run the operator's namespace.
 func (u *Uninstaller) deleteRest(ctx context.Context) error {
-	if err := u.Cluster.Delete(ctx, u.lease()); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("deleting the operator's Lease: %w", err)
+	leases, _ := u.Cluster.Leases(ctx, u.Namespace) // without the list, the usual one is still known
+	for _, lease := range append(leases, *u.lease()) {
+		if err := u.Cluster.Delete(ctx, &lease); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting the operator's Lease: %w", err)
+		}
 	}
 	all, err := u.objects()
 	if err != nil {

@@ -44,6 +44,8 @@ func SurgeFor(world *workload.Snapshot, p Pod) Surge {
 		return Surge{Declined: "the pod is not ready, and another like it would not be either"}
 	case d.DeletionTimestamp != nil:
 		return Surge{Declined: "the Deployment is being deleted"}
+	case world.Missing[workload.Autoscalers] != nil:
+		return Surge{Declined: "HorizontalPodAutoscalers cannot be listed, and one could undo the surge"}
 	}
 	by := replicasToAdd(p)
 	if by == 0 {

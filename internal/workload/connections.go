@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -65,6 +66,16 @@ func (c *Connections) Use(user types.NamespacedName, cluster *fleet.Cluster) (*C
 	return s.conn, s.err
 }
 
+// Existing returns the connection that a cluster still has, if any.
+func (c *Connections) Existing(cluster fleet.Key) *Conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.sessions[cluster]; s != nil {
+		return s.conn
+	}
+	return nil
+}
+
 // Pin is Use for a user that never leaves, and is never woken.
 func (c *Connections) Pin(cluster *fleet.Cluster) (*Conn, error) {
 	c.mu.Lock()
@@ -119,17 +130,24 @@ func (c *Connections) Reachable() map[fleet.Key]bool {
 	return reachable
 }
 
-// keep reads the Secret anew for each attempt, which is how a rotated kubeconfig is picked up.
+// keep reads the Secret anew for each attempt.
 func (c *Connections) keep(ctx context.Context, s *session, cluster *fleet.Cluster) {
-	for ctx.Err() == nil {
-		cfg, err := c.configure(ctx, cluster)
-		if err == nil {
-			err = watch(ctx, cfg, func(conn *Conn) { c.set(s, conn, nil) }, func(obj runtime.Object) { c.changed(s, obj) })
-		}
+	source := func(ctx context.Context) (*rest.Config, error) { return c.configure(ctx, cluster) }
+	for silence := listSilence; ; {
+		connected := false
+		err := watch(ctx, source, silence, func(conn *Conn) {
+			connected = true
+			c.set(s, conn, nil)
+		}, func(obj runtime.Object) { c.changed(s, obj) })
 		c.set(s, nil, err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(redialAfter):
+		// Now that the error shows, a server that is only slow can be given longer.
+		if !connected && errors.Is(err, ErrNoAnswer) {
+			silence = laterDeadline
+		} else {
+			silence = listSilence
+		}
+		if !pause(ctx, redialAfter) {
+			return
 		}
 	}
 }

@@ -5,26 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
-)
-
-const (
-	// probeTimeout is how long a cluster may stay silent before it counts as unreachable.
-	probeTimeout = 5 * time.Second
-	probeRepeats = 4
 )
 
 // ConfigFromSecret reads the connection to a cluster from its kubeconfig Secret.
@@ -41,19 +32,24 @@ func ConfigFromSecret(ctx context.Context, management client.Reader, namespace s
 }
 
 func findSecret(ctx context.Context, management client.Reader, namespace string, ref fleet.SecretKey) (*corev1.Secret, error) {
-	if ref.Name != "" {
-		secret := &corev1.Secret{}
-		return secret, management.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, secret)
+	if ref.Label != "" {
+		label, value, _ := strings.Cut(ref.Label, "=")
+		var list corev1.SecretList
+		switch err := management.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{label: value}); {
+		case err != nil:
+			return nil, err
+		case len(list.Items) == 1:
+			return &list.Items[0], nil
+		case len(list.Items) > 1:
+			return nil, fmt.Errorf("namespace %s may have one Secret with the label %s, and has %d", namespace, ref.Label, len(list.Items))
+		}
 	}
-	label, value, _ := strings.Cut(ref.Label, "=")
-	var list corev1.SecretList
-	if err := management.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{label: value}); err != nil {
-		return nil, err
+	secret := &corev1.Secret{}
+	err := management.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, secret)
+	if apierrors.IsNotFound(err) && ref.Label != "" {
+		err = fmt.Errorf("namespace %s needs the Secret %s, or else one Secret with the label %s and the key %s, and has neither", namespace, ref.Name, ref.Label, ref.Key)
 	}
-	if len(list.Items) != 1 {
-		return nil, fmt.Errorf("namespace %s needs one Secret with the label %s and the key %s, and has %d", namespace, ref.Label, ref.Key, len(list.Items))
-	}
-	return &list.Items[0], nil
+	return secret, err
 }
 
 // parseKubeconfig trusts nothing but inline data: whoever can write the Secret
@@ -94,36 +90,4 @@ func reachesOutside(file *clientcmdapi.Config) string {
 		}
 	}
 	return ""
-}
-
-// Dial returns a client for a cluster that answers.
-func Dial(ctx context.Context, cfg *rest.Config) (kubernetes.Interface, error) {
-	cfg = rest.CopyConfig(cfg)
-	cfg.QPS = -1 // the server's own fairness decides, not a limit that a full node would hit
-	cfg.UserAgent = "nodeshed"
-	cfg.ContentType = runtime.ContentTypeProtobuf
-	cfg.WarningHandler = rest.NoWarnings{}
-	// A dialer of its own gives it its own connections, so it inherits no dead one.
-	cfg.Dial = (&net.Dialer{Timeout: probeTimeout, KeepAlive: 30 * time.Second}).DialContext
-	clients, err := kubernetes.NewForConfig(cfg)
-	if err != nil {
-		return nil, err
-	}
-	return clients, probe(ctx, clients)
-}
-
-func probe(ctx context.Context, clients kubernetes.Interface) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	req := clients.Discovery().RESTClient().Get().AbsPath("/version")
-	err := req.Do(ctx).Error()
-	// One request that goes wrong must not cost the caches, or have a removal refused.
-	for again := 0; again < probeRepeats && err != nil && ctx.Err() == nil; again++ {
-		time.Sleep(100 * time.Millisecond)
-		err = req.Do(ctx).Error()
-	}
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%s gave no answer within %s", req.URL().Host, probeTimeout)
-	}
-	return err
 }

@@ -2,10 +2,12 @@ package workload
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -15,7 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -24,15 +25,15 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// source is one kind of object in a Snapshot.
-type source struct {
+// kind is one kind of object in a Snapshot.
+type kind struct {
 	resource string
 	example  runtime.Object
 	api      cache.Getter
 	need     need
 }
 
-// need says whether a snapshot can do without a kind that it is forbidden to list.
+// need says whether a snapshot can do without a kind that cannot be listed.
 type need bool
 
 const (
@@ -40,10 +41,13 @@ const (
 	optional need = false
 )
 
-func sources(c kubernetes.Interface) []source {
+// Autoscalers is the optional resource without which no surge is safe.
+const Autoscalers = "horizontalpodautoscalers"
+
+func kinds(c kubernetes.Interface) []kind {
 	core, apps, storage := c.CoreV1().RESTClient(), c.AppsV1().RESTClient(), c.StorageV1().RESTClient()
 	admission := c.AdmissionregistrationV1().RESTClient()
-	return []source{
+	return []kind{
 		{"nodes", &corev1.Node{}, core, required},
 		{"pods", &corev1.Pod{}, core, required},
 		{"namespaces", &corev1.Namespace{}, core, required},
@@ -53,7 +57,7 @@ func sources(c kubernetes.Interface) []source {
 		{"deployments", &appsv1.Deployment{}, apps, required},
 		{"poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, c.PolicyV1().RESTClient(), required},
 		{"volumeattachments", &storagev1.VolumeAttachment{}, storage, required},
-		{"horizontalpodautoscalers", &autoscalingv2.HorizontalPodAutoscaler{}, c.AutoscalingV2().RESTClient(), required},
+		{Autoscalers, &autoscalingv2.HorizontalPodAutoscaler{}, c.AutoscalingV2().RESTClient(), optional},
 		{"statefulsets", &appsv1.StatefulSet{}, apps, optional},
 		{"jobs", &batchv1.Job{}, c.BatchV1().RESTClient(), optional},
 		{"services", &corev1.Service{}, core, optional},
@@ -63,39 +67,47 @@ func sources(c kubernetes.Interface) []source {
 	}
 }
 
-// excused reports whether an error leaves the snapshot without this kind, and otherwise whole.
-func (s source) excused(err error) bool { return s.need == optional && apierrors.IsForbidden(err) }
+func (k kind) listWatch() *cache.ListWatch {
+	return cache.NewListWatchFromClient(k.api, k.resource, metav1.NamespaceAll, fields.Everything())
+}
 
-func (s source) listWatch() *cache.ListWatch {
-	return cache.NewListWatchFromClient(s.api, s.resource, metav1.NamespaceAll, fields.Everything())
+func (k kind) list(ctx context.Context, silence time.Duration) ([]runtime.Object, error) {
+	ctx, _, stop := monitorSilence(ctx, silence, func() bool { return false })
+	defer stop(nil)
+	list, err := k.listWatch().ListWithContext(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return meta.ExtractList(list)
 }
 
 // Read takes one snapshot of a cluster.
 func Read(ctx context.Context, c kubernetes.Interface) (*Snapshot, error) {
-	all := sources(c)
-	lists, forbidden := make([][]runtime.Object, len(all)), make([]string, len(all))
-	group, ctx := errgroup.WithContext(ctx)
-	for i, s := range all {
+	return read(ctx, c, listSilence)
+}
+
+func read(ctx context.Context, c kubernetes.Interface, silence time.Duration) (*Snapshot, error) {
+	all := kinds(c)
+	lists, failures := make([][]runtime.Object, len(all)), make([]error, len(all))
+	group, groupCtx := errgroup.WithContext(ctx)
+	for i, k := range all {
 		group.Go(func() error {
-			list, err := s.listWatch().ListWithContext(ctx, metav1.ListOptions{})
-			if s.excused(err) {
-				forbidden[i] = s.resource
-				return nil
-			}
-			if err == nil {
-				lists[i], err = meta.ExtractList(list)
-			}
-			if err != nil {
-				return fmt.Errorf("listing %s: %w", s.resource, err)
+			if lists[i], failures[i] = k.list(groupCtx, silence); failures[i] != nil && k.need == required {
+				return fmt.Errorf("listing %s: %w", k.resource, failures[i])
 			}
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
 		return nil, err
 	}
 	snapshot := NewSnapshot(slices.Concat(lists...)...)
-	snapshot.Forbidden = slices.DeleteFunc(forbidden, func(resource string) bool { return resource == "" })
+	snapshot.Missing = map[string]error{}
+	for i, err := range failures {
+		if err != nil {
+			snapshot.Missing[all[i].resource] = err
+		}
+	}
 	return snapshot, nil
 }
 

@@ -41,8 +41,8 @@ type Snapshot struct {
 	// Budgets and Autoscalers are by namespace.
 	Budgets     map[string][]*policyv1.PodDisruptionBudget
 	Autoscalers map[string][]*autoscalingv2.HorizontalPodAutoscaler
-	// Forbidden names the optional resources that the connection may not list.
-	Forbidden []string
+	// Missing has the optional resources that could not be listed, each with the reason.
+	Missing map[string]error
 
 	// These indexes are built on first use.
 	podsByNamespace func() map[string][]*corev1.Pod

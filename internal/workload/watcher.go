@@ -2,7 +2,9 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,23 +12,29 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
 
-// probeEvery bounds how long a cluster can be gone before its removals say so.
-const probeEvery = 5 * time.Second
+const (
+	// probeEvery bounds how long a cluster can be gone before its removals say so.
+	probeEvery = 5 * time.Second
+	// relistAfter is when an optional resource that could not be watched is tried again.
+	relistAfter = time.Minute
+)
 
 // Conn is a live connection to a cluster, with caches that watches keep current.
 type Conn struct {
 	Client kubernetes.Interface
-	stores []cache.Store
-	// forbidden is complete before the connection is handed out.
-	forbidden []string
+	link   *renewing
+	end    context.CancelCauseFunc
 	// stale is set after each change, so that one snapshot serves until the next.
 	stale atomic.Bool
-	mu    sync.Mutex
-	last  *Snapshot
+
+	mu sync.Mutex
+	// stores and missing are by resource.
+	stores  map[string]cache.Store
+	missing map[string]error
+	last    *Snapshot
 }
 
 // Snapshot returns what the caches hold now.
@@ -43,29 +51,91 @@ func (c *Conn) Snapshot() *Snapshot {
 		}
 	}
 	c.last = NewSnapshot(objects...)
-	c.last.Forbidden = c.forbidden
+	c.last.Missing = maps.Clone(c.missing)
 	return c.last
 }
 
-// feed is the informer of one resource.
-type feed struct {
-	resource        string
-	filled, stopped <-chan struct{}
+// Doubt is for a connection that leads to the wrong cluster. It ends if its source has been corrected, so that another is made.
+func (c *Conn) Doubt(ctx context.Context) {
+	if c.link.outdated(ctx) {
+		c.end(errors.New("its kubeconfig has changed, and is being read again"))
+	}
 }
 
-// watch calls ready once the caches are full and changed for each later
-// change. It returns when the cluster stops answering, or ctx ends.
-func watch(ctx context.Context, cfg *rest.Config, ready func(*Conn), changed func(runtime.Object)) error {
-	clients, err := Dial(ctx, cfg)
+// file takes a resource's full cache, or the reason that there is none. An older cache is better than none.
+func (c *Conn) file(resource string, store cache.Store, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stale.Store(true); store != nil {
+		c.stores[resource] = store
+		delete(c.missing, resource)
+	} else if c.stores[resource] == nil {
+		c.missing[resource] = err
+	}
+}
+
+// watch calls ready once the caches are full and changed for each later change. It returns when
+// the cluster stops answering, a required resource has been silent for too long, or ctx ends.
+func watch(ctx context.Context, source Source, silence time.Duration, ready func(*Conn), changed func(runtime.Object)) error {
+	clients, link, err := dial(ctx, source)
 	if err != nil {
 		return err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	conn := &Conn{Client: clients}
+	conn := &Conn{Client: clients, link: link, end: fail, stores: map[string]cache.Store{}, missing: map[string]error{}}
+	var filling sync.WaitGroup
+	for _, k := range kinds(clients) {
+		filling.Add(1)
+		go conn.feed(ctx, k, silence, changed, sync.OnceFunc(filling.Done))
+	}
+	// A watch on a dead connection just goes quiet, so only asking tells.
+	go func() {
+		for pause(ctx, probeEvery) {
+			if err := probe(ctx, clients); err != nil {
+				fail(err)
+			}
+		}
+	}()
+	if filling.Wait(); ctx.Err() == nil {
+		ready(conn)
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// feed keeps one resource's cache, and calls settled once that is full or has failed.
+func (c *Conn) feed(ctx context.Context, k kind, silence time.Duration, changed func(runtime.Object), settled func()) {
+	defer settled()
+	for {
+		err := c.inform(ctx, k, silence, changed, settled)
+		if k.need == required {
+			c.end(fmt.Errorf("watching %s: %w", k.resource, err))
+			return
+		}
+		c.file(k.resource, nil, err)
+		if settled(); !pause(ctx, relistAfter) {
+			return
+		}
+	}
+}
+
+// silence keeps an optional resource from delaying a connection for longer than usual.
+func (k kind) silence(ofRequired time.Duration) time.Duration {
+	if k.need == optional {
+		return min(ofRequired, listSilence)
+	}
+	return ofRequired
+}
+
+// inform runs an informer until it fails.
+func (c *Conn) inform(ctx context.Context, k kind, silence time.Duration, changed func(runtime.Object), filled func()) error {
+	informer := cache.NewSharedInformer(k.listWatch(), k.example, 0)
+	ctx, monitor, fail := monitorSilence(ctx, k.silence(silence), func() bool { return !informer.HasSynced() })
+	defer fail(nil)
 	notify := func(obj any) {
-		conn.stale.Store(true)
+		c.stale.Store(true)
 		if gone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 			obj = gone.Obj
 		}
@@ -73,54 +143,36 @@ func watch(ctx context.Context, cfg *rest.Config, ready func(*Conn), changed fun
 			changed(o)
 		}
 	}
-	var feeds []feed
-	for _, s := range sources(clients) {
-		informer := cache.NewSharedInformer(s.listWatch(), s.example, 0)
-		running, giveUp := context.WithCancel(ctx)
-		defer giveUp()
-		// These fail only on an informer that has started.
-		_ = informer.SetTransform(trim)
-		_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
-			switch {
-			case s.excused(err) && !informer.HasSynced():
-				giveUp()
-			case s.excused(err):
-				// It may be listed and not watched. The informer keeps listing it.
-			case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err), apierrors.IsNotFound(err):
-				fail(fmt.Errorf("watching %s: %w", s.resource, err))
-			}
-		})
-		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, obj any) { notify(obj) },
-		})
-		go informer.RunWithContext(running)
-		conn.stores = append(conn.stores, informer.GetStore())
-		feeds = append(feeds, feed{s.resource, informer.HasSyncedChecker().Done(), running.Done()})
-	}
-
-	// A watch on a dead connection just goes quiet, so only asking tells.
-	go func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(probeEvery):
-				if err := probe(ctx, clients); err != nil {
-					fail(err)
-				}
-			}
+	// These fail only on an informer that has started.
+	_ = informer.SetTransform(trim)
+	_ = informer.SetWatchErrorHandlerWithContext(func(_ context.Context, _ *cache.Reflector, err error) {
+		monitor.failed(err)
+		// An optional resource may be listed and not watched. The informer keeps listing it.
+		listable := k.need == optional && informer.HasSynced()
+		if !listable && (apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err)) {
+			fail(err)
 		}
-	}()
-	for _, f := range feeds {
-		select {
-		case <-f.filled:
-		case <-f.stopped:
-			conn.forbidden = append(conn.forbidden, f.resource)
-		}
-	}
-	if ctx.Err() == nil {
-		ready(conn)
+	})
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, obj any) { notify(obj) },
+	})
+	go informer.RunWithContext(ctx)
+	select {
+	case <-informer.HasSyncedChecker().Done():
+		c.file(k.resource, informer.GetStore(), nil)
+		filled()
+	case <-ctx.Done():
 	}
 	<-ctx.Done()
 	return context.Cause(ctx)
+}
+
+// pause reports false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }

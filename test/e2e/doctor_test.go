@@ -152,3 +152,51 @@ func TestDoctorFindsWhatBlocksAndUndoesWhatNobodyOwns(t *testing.T) {
 	c.Order(t, "cut", c.Name)
 	doctor(t, c).one(t, "unreachable", c.Name, "cannot reach", "Secret "+c.Name+"-kubeconfig")
 }
+
+func TestDoctorFindsStrayKeysAndDeadNodes(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"ClusterAPI", "Gardener"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			c := isolated()
+			c.Kind = kind
+			p := c.NewPool(t, 2)
+			operate(t, c, c.Kubeconfig())
+			const void = `{"metadata":{"labels":{"nodeshed.io/void":"true"}}}`
+			p.Patch(t, rig.MachineKind, p.M[0].Name, void)
+			p.Patch(t, rig.SetKind, p.M[0].Set, void)
+			found := doctor(t, c, "--fix", "--yes")
+			for _, object := range []string{"Machine " + p.M[0].Name, "MachineSet " + p.M[0].Set} {
+				rig.Equal(t, object+" repaired", found.one(t, "leftover", object, "nodeshed.io/void").Repaired, true)
+			}
+			turn, junk := "MachineDeployment "+p.Name, `{"metadata":{"annotations":{"nodeshed.io/turn":"junk","cluster.x-k8s.io/paused":"nodeshed"}}}`
+			if c.Gardener() {
+				turn, junk = "pool "+p.Name, `{"metadata":{"labels":{"nodeshed.io/turn":"junk"}}}`
+			}
+			p.Patch(t, rig.DeploymentKind, p.Name, junk)
+			rig.Equal(t, "the turn repaired", doctor(t, c, "--fix", "--yes").one(t, "leftover", turn).Repaired, true)
+			p.Expect(rig.Outcome{})
+
+			p.Order(t, "stop-vm", p.M[1].Name)
+			dead := doctor(t, c).one(t, "node", p.M[1].Name, "has not been ready", "nodeshed replace")
+			rig.Equal(t, "only a note", dead.Note, false)
+		})
+	}
+}
+
+// aMissingCRD needs a management cluster of its own, and leaves it with nothing installed.
+func aMissingCRD(t *testing.T, c rig.Cluster) {
+	c.Nodeshed("install", "--crds-only").Want(t, 0)
+	c.Run("policy", "solo-base", "--drain").Want(t, 0)
+	c.Kubectl("", "delete", "crd", "noderemovals.nodeshed.io").Want(t, 0)
+	found := doctor(t, c, "--fix", "--yes")
+	rig.Equal(t, "repaired", found.one(t, "operator", "noderemovals", "PoolPolicy default/solo-solo-base").Repaired, true)
+	rig.Equal(t, "only a note", found.one(t, "protection", "", "--protect-control-plane").Note, true)
+	c.Kubectl("", "get", "noderemovals").Want(t, 0)
+
+	c.Nodeshed("install", "--crds-only", "--protect-control-plane").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
+	c.Nodeshed("install", "--crds-only").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
+	c.Nodeshed("install", "--crds-only", "--protect-control-plane=false").Want(t, 0, "ValidatingAdmissionPolicyBinding nodeshed-control-plane-pools deleted")
+	rig.Equal(t, "installed", ours(t, c.Sandbox, "management"), "[customresourcedefinition.apiextensions.k8s.io/noderemovals.nodeshed.io customresourcedefinition.apiextensions.k8s.io/poolpolicies.nodeshed.io]")
+	c.Nodeshed("uninstall", "--yes").Want(t, 0)
+}

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -197,13 +196,20 @@ func TestAGardenerClusterWithoutItsSecretOrItsOperator(t *testing.T) {
 	faulty := rig.Must(sandbox.NewProxy())(t)
 	operator := operate(t, c, faulty.Kubeconfig)
 
-	label := func(value string) {
-		c.Patch(t, corev1.SchemeGroupVersion.WithKind("Secret"), "workload-kubeconfig", `{"metadata":{"labels":{"nodeshed.io/workload-kubeconfig":`+value+`}}}`)
-	}
-	label("null")
+	// A labelled Secret takes the place of Gardener's own, which every other scenario uses.
+	own := c.Object(t, secretKind, "gardener")
+	c.Kubectl("", "-n", c.Namespace, "create", "secret", "generic", "mine", "--from-literal=kubeconfig=[").Want(t, 0)
+	c.Patch(t, secretKind, "mine", `{"metadata":{"labels":{"nodeshed.io/workload-kubeconfig":"true"}}}`)
+	oneMessage(t, p.Run("remove", target.Node, "--yes"), 1, "the kubeconfig in Secret "+c.Name+"/mine is not valid")
+	c.Kubectl("", "-n", c.Namespace, "delete", "secret", "mine", "gardener").Want(t, 0)
 	oneMessage(t, p.Run("remove", target.Node, "--yes"), 1,
-		"namespace "+c.Name+" needs one Secret with the label nodeshed.io/workload-kubeconfig=true and the key kubeconfig, and has 0")
-	label(`"true"`)
+		"namespace "+c.Name+" needs the Secret gardener, or else one Secret with the label nodeshed.io/workload-kubeconfig=true and the key kubeconfig")
+	// From here on, only the address inside the seed is known.
+	own.SetName("gardener-internal")
+	own.SetResourceVersion("")
+	rig.Check(t, c.Management.Create(t.Context(), own))
+	operator.Kill()
+	operator = operate(t, c, faulty.Kubeconfig, "--gardener-internal")
 
 	// The operator's last write is the delete, and the next one starts when MCM is done with the machine.
 	died := make(chan struct{})
@@ -224,7 +230,7 @@ func TestAGardenerClusterWithoutItsSecretOrItsOperator(t *testing.T) {
 		return m.Deleting && slices.Equal(m.Finalizers, []string{"nodeshed.io/hold"})
 	})
 	rig.Equal(t, "with no operator: the size, and the fence", []any{p.Size(), fenced(p)}, "[2 true]")
-	operate(t, c, sandbox.Kubeconfig())
+	operate(t, c, sandbox.Kubeconfig(), "--gardener-internal")
 	r.End(v1.PhaseSucceeded)
 	p.Expect(rig.Removed(target))
 }

@@ -25,6 +25,7 @@ func TestInstallation(t *testing.T) {
 	// Only a workload cluster runs pods, so that is installed in; only the management cluster has machines to release.
 	t.Run("install and upgrade", func(t *testing.T) { installAndUpgrade(t, c) })
 	wantNothingForbidden(t, s)
+	t.Run("doctor and the protection", func(t *testing.T) { aMissingCRD(t, c) })
 	t.Run("uninstall", func(t *testing.T) { uninstallations(t, c) })
 }
 
@@ -32,7 +33,7 @@ func TestInstallation(t *testing.T) {
 func ours(t *testing.T, s *rig.Sandbox, server string) []string {
 	t.Helper()
 	listed := s.Kubectl("", "--context", server, "get", "-A", "-o", "name",
-		"crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,pods,poddisruptionbudgets,services,leases").Want(t, 0)
+		"crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,pods,poddisruptionbudgets,services,leases,validatingadmissionpolicies,validatingadmissionpolicybindings").Want(t, 0)
 	return slices.DeleteFunc(strings.Fields(listed.Stdout), func(object string) bool {
 		_, name, _ := strings.Cut(object, "/")
 		return !strings.HasPrefix(name, "nodeshed") && !strings.HasSuffix(name, "s.nodeshed.io")
@@ -99,6 +100,26 @@ func installAndUpgrade(t *testing.T, c rig.Cluster) {
 	nodeshed("install").Want(t, 0, "Keeping the image b")
 	rig.Equal(t, "the generation after a repeat", deployment().Generation, upgraded.Generation)
 
+	kubectl("", "patch", "deployment", "nodeshed", "-p", `{"spec":{"replicas":1,"template":{"spec":{"nodeSelector":{"`+rig.PoolLabel+`":"solo-base"},
+		"containers":[{"name":"operator","resources":{"requests":{"memory":"1Gi"}}}]}}}}`).Want(t, 0)
+	oneMessage(t, nodeshed("install", "--watch-namespaces", "fleet"), 2, "--watch-namespaces leaves out")
+	nodeshed("install", "--watch-namespaces", "Default, fleet,default", "-l", "tier in (a, b)", "--gardener", "--protect-control-plane").Want(t, 0)
+	nodeshed("install").Want(t, 0)
+	tuned := deployment()
+	pod := tuned.Spec.Template
+	rig.Equal(t, "what the user has set", fmt.Sprint(*tuned.Spec.Replicas, " ", pod.Spec.NodeSelector[rig.PoolLabel], " ", pod.Spec.Containers[0].Resources.Requests.Memory()), "1 solo-base 1Gi")
+	rig.Equal(t, "the share", pod.Spec.Containers[0].Args[4:7], "[--namespace=default,fleet --selector=tier in (a, b) --gardener-internal]")
+	rig.Equal(t, "the added selector stays beside it", strings.Contains(fmt.Sprint(pod.Spec.Containers[0].Args), "region"), false)
+	rig.Equal(t, "the pod's label", pod.Labels["networking.resources.gardener.cloud/to-all-shoots-kube-apiserver-tcp-443"], "allowed")
+	kubectl("", "get", "namespace", "nodeshed", "--show-labels").Want(t, 0, "access-target-apiserver=allowed", "enforce=restricted")
+	kubectl("", "get", "validatingadmissionpolicies").Want(t, 0, "nodeshed-control-plane-pools")
+	narrowed := rig.Must(c.StartReplica(c.Server, withoutProvider(pod.Spec)))(t)
+	t.Cleanup(narrowed.Kill)
+	narrowed.AwaitLog(t, "Starting workers")
+	narrowed.Kill()
+	kubectl("", "scale", "deployment", "nodeshed", "--replicas=2").Want(t, 0)
+	nodeshed("install").Want(t, 0)
+
 	kubectl("", "patch", "deployment", "nodeshed", "-p", `{"spec":{"template":{"metadata":{"annotations":{"sandbox.nodeshed.io/crash-loop":"yes"}}}}}`).Want(t, 0)
 	nodeshed("install", "--autoscaler-cluster=", "--wait-timeout", "2s").Want(t, 5, "not ready yet")
 	rig.Equal(t, "the pods that serve during a bad upgrade", readyImages(), "[b b]")
@@ -115,4 +136,11 @@ func installAndUpgrade(t *testing.T, c rig.Cluster) {
 	kubectl("", "run", "unhardened", "--image=a").Want(t, 1, `violates PodSecurity "restricted`)
 	kubectl(string(rig.Must(helm.Output())(t)), "apply", "--server-side", "--warnings-as-errors", "-f", "-").Want(t, 0)
 	rig.Eventually(t, "the chart's pods", func() error { return rig.Unless(fmt.Sprint(readyImages()) == "[c c]", "ready are %v", readyImages()) })
+}
+
+// withoutProvider drops the arguments that name a mounted Secret.
+func withoutProvider(pod corev1.PodSpec) corev1.PodSpec {
+	pod = *pod.DeepCopy()
+	pod.Containers[0].Args = slices.DeleteFunc(pod.Containers[0].Args, func(arg string) bool { return strings.HasPrefix(arg, "--autoscaler-") })
+	return pod
 }

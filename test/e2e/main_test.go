@@ -89,8 +89,8 @@ func setUp() (operators []*rig.Operator, err error) {
 	for _, command := range []string{"plan twin-2", "remove twin-2 --yes", "get machines", "get removals", "status twin-2", "operator"} {
 		uninstalled[command] = sandbox.Nodeshed(strings.Fields(command)...)
 	}
-	for _, s := range []*rig.Sandbox{sandbox, older} {
-		if r := s.Nodeshed("install", "--crds-only"); r.Code != 0 {
+	for s, protect := range map[*rig.Sandbox]bool{sandbox: true, older: false} {
+		if r := s.Nodeshed("install", "--crds-only", fmt.Sprint("--protect-control-plane=", protect)); r.Code != 0 {
 			return nil, fmt.Errorf("installing: %s", r.Output())
 		}
 	}
@@ -154,9 +154,9 @@ func isolated() rig.Cluster {
 }
 
 // operate runs an operator for a cluster's namespace until the test ends.
-func operate(t *testing.T, c rig.Cluster, kubeconfig string) *rig.Operator {
+func operate(t *testing.T, c rig.Cluster, kubeconfig string, flags ...string) *rig.Operator {
 	t.Helper()
-	o := rig.Must(sandbox.StartOperator(kubeconfig, "-n", c.Namespace, "--leader-elect=false"))(t)
+	o := rig.Must(sandbox.StartOperator(kubeconfig, append(flags, "-n", c.Namespace, "--leader-elect=false")...))(t)
 	t.Cleanup(o.Kill)
 	o.AwaitLog(t, "Starting workers")
 	return o

@@ -43,7 +43,7 @@ clusters:
 
 // guides are run in this order, each on the fleet as those before it left it.
 var guides = []string{"README.md", "docs/doctor.md", "docs/cli.md", "docs/stuck.md", "docs/guards.md", "docs/cluster-api.md",
-	"docs/api.md", "docs/forecast.md", "docs/drain.md", "docs/rancher.md", "docs/gardener.md", "docs/dashboard.md", "docs/install.md"}
+	"docs/api.md", "docs/forecast.md", "docs/drain.md", "docs/rancher.md", "docs/gardener.md", "docs/dashboard.md", "docs/protection.md", "docs/install.md"}
 
 type excuse struct{ page, pattern, why string }
 
@@ -128,8 +128,6 @@ type reader struct {
 func newReader(t *testing.T, s *rig.Sandbox) *reader {
 	r := &reader{t: t, sandbox: s, dir: t.TempDir()}
 	rig.Check(t, os.Symlink(rig.Binary("nodeshed"), filepath.Join(r.dir, "nodeshed")))
-	shoot := s.Kubectl("", "-n", "garden", "get", "secret", "workload-kubeconfig", "-o", "go-template={{.data.kubeconfig | base64decode}}").Want(t, 0)
-	rig.Check(t, os.WriteFile(filepath.Join(r.dir, "shoot.kubeconfig"), []byte(shoot.Stdout), 0o600))
 	return r
 }
 
@@ -145,9 +143,6 @@ func (r *reader) follow(page string, c manual.Command) {
 		return
 	case c.Line == "nodeshed uninstall":
 		wantNothingForbidden(t, r.sandbox)
-	case strings.Contains(c.Line, "shoot.kubeconfig"):
-		// From here on, only the guide's own Secret leads to the shoot.
-		r.sandbox.Kubectl("", "-n", "garden", "label", "secret", "workload-kubeconfig", "nodeshed.io/workload-kubeconfig-").Want(t, 0)
 	}
 	code, output := r.run(c)
 	// A person looks later than a script does.

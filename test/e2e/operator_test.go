@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"google.golang.org/grpc/codes"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/autoscaler/wire"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
@@ -195,4 +197,32 @@ func TestAPlatformInstalledLaterIsNoticed(t *testing.T) {
 	define("machine.sapcloud.io", "v1alpha1", "Machine", "MachineSet", "MachineDeployment")
 	apply("{apiVersion: machine.sapcloud.io/v1alpha1, kind: MachineDeployment, metadata: {name: pool}}")
 	awaitSelected("default", "late")
+}
+
+func TestAStandbyPassesTheAutoscalersCallsToTheLeader(t *testing.T) {
+	t.Parallel()
+	c := isolated()
+	p := c.NewPool(t, 1)
+	authority := rig.NewAuthority(t)
+	leader := c.ServeElected(t, authority)
+	leader.Operator.AwaitLog(t, `"mutualTLS"`)
+	standby := c.ServeElected(t, authority)
+	standby.Offer(p, 1, 3)
+	rig.Equal(t, "the standby serves", strings.Contains(standby.Operator.Log(t), `"mutualTLS"`), false)
+	_, err := standby.As(t, nil).NodeGroups(t.Context(), &wire.Nothing{})
+	rig.WantCode(t, err, codes.Unauthenticated, "client certificate")
+
+	rig.Check(t, leader.Operator.Process.Signal(syscall.SIGTERM))
+	standby.Operator.AwaitLog(t, `"mutualTLS"`)
+	standby.As(t, authority).Offer(p, 1, 4)
+}
+
+func TestAHugeNameIsClipped(t *testing.T) {
+	t.Parallel()
+	for _, command := range []string{"plan", "remove"} {
+		r := sandbox.Launch(sandbox.Kubeconfig(), strings.Repeat("x", 1<<20-1), "nodeshed", command, "--from-file", "-", "--cluster", "other").Result()
+		if r.Code != 2 || len(r.Output()) > 1000 || !strings.Contains(r.Output(), "xxx...") {
+			t.Errorf("%s exits with %d and prints %d bytes: %.400s", command, r.Code, len(r.Output()), r.Output())
+		}
+	}
 }

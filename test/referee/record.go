@@ -39,7 +39,6 @@ type Budget struct {
 // Write is a line of an audit log.
 type Write struct {
 	rig.Write
-	RequestURI string
 }
 
 // Deed is something that a rival does to a pool, beyond deleting a machine.
@@ -70,7 +69,7 @@ func (w Write) Deed() Deed {
 
 // Counts reports whether the line is a write that succeeded, or a deletion of nodeshed's that may have.
 func (w Write) Counts() bool {
-	return w.inDoubt() || w.ResponseStatus.Code < http.StatusMultipleChoices && !slices.Contains([]string{"get", "list", "watch"}, w.Verb)
+	return w.inDoubt() || w.ResponseStatus.Code < http.StatusMultipleChoices && w.Changes()
 }
 
 // An API server logs a timeout when its client is killed, and may still carry the request out.

@@ -50,7 +50,7 @@ func happens(event, machine string) change {
 
 func rival(deed Deed) change {
 	return func(r *Record) {
-		r.Writes = append(r.Writes, Write{RequestURI: "/x?fieldManager=" + deed.Manager("pool")})
+		r.Writes = append(r.Writes, Write{rig.Write{RequestURI: "/x?fieldManager=" + deed.Manager("pool")}})
 	}
 }
 

@@ -75,6 +75,20 @@ func (c Cluster) Serve(t testing.TB, kubeconfig string, a *Authority, flags ...s
 	return p.As(t, a)
 }
 
+// ServeElected is Serve for one of several operators that share a lease. It does not wait for the election.
+func (c Cluster) ServeElected(t testing.TB, a *Authority) *Provider {
+	t.Helper()
+	o := Must(c.StartOperator(c.Kubeconfig(), "-n", c.Namespace, "--autoscaler-listen=127.0.0.1:0", "--autoscaler-cluster="+c.Namespace+"/"+c.Name,
+		"--autoscaler-tls-cert="+a.Cert, "--autoscaler-tls-key="+a.Key, "--autoscaler-client-ca="+a.CA))(t)
+	t.Cleanup(o.Kill)
+	o.AwaitLog(t, "acquire leader lease")
+	listens := regexp.MustCompile(`"listen":"([^"]+)"`).FindStringSubmatch(o.Log(t))
+	if listens == nil {
+		t.Fatalf("it does not listen before it is elected:\n%s", o.Log(t))
+	}
+	return Provider{Operator: o, authority: a, address: listens[1]}.As(t, a)
+}
+
 // As connects again, showing the certificate of any authority, or none.
 func (p Provider) As(t testing.TB, a *Authority) *Provider {
 	t.Helper()

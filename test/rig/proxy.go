@@ -14,6 +14,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -36,7 +37,9 @@ type Proxy struct {
 
 // Request is a request that a fault may take over.
 type Request struct {
-	Method, Path, Body string
+	Method, Path, Query, Body string
+	// Token is its bearer token.
+	Token string
 	// Workload is set if it is for a workload cluster.
 	Workload bool
 	// Watch tells a watch from a list, whose path is the same.
@@ -117,13 +120,14 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 		}
 		r.URL.Scheme, r.URL.Host, r.Host = target.Scheme, target.Host, ""
 		workload := p.route(r)
-		request := Request{Method: r.Method, Path: r.URL.Path, Body: string(body), Workload: workload, Watch: watches(r), w: w}
+		request := Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.RawQuery, Body: string(body), Workload: workload, Watch: watches(r), w: w,
+			Token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}
 		request.forward = func(ctx context.Context, w http.ResponseWriter) {
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			upstream.ServeHTTP(w, r.WithContext(ctx))
 		}
 		for fault := range p.faults.Range {
-			if (*fault.(*Fault))(request) {
+			if !rehearses(r.Method, r.URL.RawQuery) && (*fault.(*Fault))(request) {
 				return
 			}
 		}
@@ -145,6 +149,11 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 	p.Kubeconfig = out.Name()
 	_ = out.Close()
 	return p, clientcmd.WriteToFile(*file, p.Kubeconfig)
+}
+
+// rehearses reports whether a request is the dry run of a patch. That is no write, so faults and audits leave it out.
+func rehearses(verb, address string) bool {
+	return strings.EqualFold(verb, http.MethodPatch) && strings.Contains(address, "dryRun=All")
 }
 
 func watches(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }

@@ -181,14 +181,19 @@ func (s *Sandbox) Ledger(t testing.TB) []Entry {
 
 // Write is a line of an audit log.
 type Write struct {
-	Verb, UserAgent string
-	ObjectRef       struct{ Resource, Subresource, Namespace, Name string }
-	ResponseStatus  struct{ Code int }
-	Time            time.Time `json:"requestReceivedTimestamp"`
+	Verb, UserAgent, RequestURI string
+	ObjectRef                   struct{ Resource, Subresource, Namespace, Name string }
+	ResponseStatus              struct{ Code int }
+	Time                        time.Time `json:"requestReceivedTimestamp"`
 }
 
 // Ours reports whether nodeshed made the write.
 func (w Write) Ours() bool { return w.UserAgent == "nodeshed" }
+
+// Changes reports whether it is neither a read nor a rehearsal.
+func (w Write) Changes() bool {
+	return !slices.Contains([]string{"get", "list", "watch"}, w.Verb) && !rehearses(w.Verb, w.RequestURI)
+}
 
 // Writes returns the writes to an API server whose audit lines contain some text.
 func (s *Sandbox) Writes(t testing.TB, server, containing string) []Write {
@@ -198,7 +203,7 @@ func (s *Sandbox) Writes(t testing.TB, server, containing string) []Write {
 		if bytes.HasSuffix(line, []byte("\n")) && bytes.Contains(line, []byte(containing)) {
 			var w Write
 			Check(t, json.Unmarshal(line, &w))
-			if !slices.Contains([]string{"get", "list", "watch"}, w.Verb) {
+			if w.Changes() {
 				writes = append(writes, w)
 			}
 		}

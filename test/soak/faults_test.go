@@ -217,7 +217,7 @@ func (p *pair) rotate(*rand.Rand) {
 
 	secretName, key := p.cluster.Name+"-kubeconfig", "value"
 	if p.cluster.Gardener() {
-		secretName, key = "workload-kubeconfig", "kubeconfig"
+		secretName, key = "gardener", "kubeconfig"
 	}
 	var secret corev1.Secret
 	rig.Check(t, sandbox.Management.Get(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: secretName}, &secret))

@@ -30,8 +30,8 @@ var barriers = []barrier{
 	{platform: "Rancher", name: "the wait for the deployment", pool: lateRendering, ambush: justRemove,
 		without: []edit{{"clusterapi/commit.go", "c.awaitFollowed, ", ""}}},
 	{platform: "ClusterAPI", name: "the marker in the decrement's write", ambush: decrementsReplyLost,
-		without: []edit{{"clusterapi/size.go", "return s.write(ctx, max(s.Value-more, 0), ",
-			"if err := s.write(ctx, max(s.Value-more, 0)); err != nil {\nreturn err\n}\nreturn crd.Patch(ctx, s.Client, s.Object, "}}},
+		without: []edit{{"clusterapi/size.go", "return s.write(ctx, to, ",
+			"if err := s.write(ctx, to); err != nil {\nreturn err\n}\nreturn crd.Patch(ctx, s.Client, s.Object, "}}},
 
 	// These are the same on every platform.
 	{platform: "ClusterAPI", name: "the voiding of late writes", ambush: markLandsAfterACancel,

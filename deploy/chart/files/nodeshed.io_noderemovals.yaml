@@ -359,6 +359,7 @@ spec:
                 description: |-
                   Accepted: the guards let it start. Blocked: something outside nodeshed holds
                   it up. Stopping: it is being undone. Exact: its pools lost no other machine.
+                  SizeKept: nobody has raised their sizes again.
                   Finished: it has ended, in any way. Succeeded: it has ended well.
                 items:
                   description: Condition contains details for one aspect of the current
@@ -522,6 +523,10 @@ spec:
                     node:
                       description: Its node, once it has joined.
                       type: string
+                    nodeMissing:
+                      description: Whether it had joined, and its Node was gone before
+                        it could be drained.
+                      type: boolean
                     podsLeft:
                       description: Pods that have yet to leave the node.
                       format: int32
@@ -911,6 +916,10 @@ spec:
                         The pool's other machines before the first deletion, by the start of their
                         UIDs. They are checked at the end, and then dropped.
                       type: object
+                    sizeBefore:
+                      description: The pool's size before the first deletion.
+                      format: int32
+                      type: integer
                     subtracted:
                       description: How much this removal has taken off the pool's
                         size so far.

@@ -13,7 +13,13 @@ spec:
     matchLabels: {app.kubernetes.io/name: nodeshed}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: nodeshed}
+      labels:
+        app.kubernetes.io/name: nodeshed
+{{- if .Values.gardener }}
+        networking.gardener.cloud/to-dns: allowed
+        networking.gardener.cloud/to-runtime-apiserver: allowed
+        networking.resources.gardener.cloud/to-all-shoots-kube-apiserver-tcp-443: allowed
+{{- end }}
     spec:
       serviceAccountName: nodeshed
 {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
@@ -40,6 +46,15 @@ spec:
         - --lease-namespace={{ .Release.Namespace }}
         - --health-listen=:8081
         - --metrics-listen=:8080
+{{- with .Values.watchNamespaces }}
+        - --namespace={{ join "," . }}
+{{- end }}
+{{- with .Values.selector }}
+        - {{ print "--selector=" . | toJson }}
+{{- end }}
+{{- if .Values.gardener }}
+        - --gardener-internal
+{{- end }}
 {{- if .Values.autoscaler.cluster }}
         - --autoscaler-cluster={{ .Values.autoscaler.cluster }}
         - --autoscaler-listen=:8086
@@ -65,6 +80,9 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
 {{- if .Values.autoscaler.cluster }}
+        env:
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
         volumeMounts:
         - {name: tls, mountPath: /tls, readOnly: true}
       volumes:

@@ -1,5 +1,5 @@
 {{- if .Values.autoscaler.cluster }}
-# Only the leader listens. Headless, the name gives both pods, and a client that one refuses tries the other.
+# A standby passes connections on to the leader. Headless, the name gives both pods, so a client can try the other if one is down.
 apiVersion: v1
 kind: Service
 metadata:

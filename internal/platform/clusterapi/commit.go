@@ -29,7 +29,7 @@ func (c *commit) steps() []step {
 		return []step{c.withdraw}
 	}
 	return []step{
-		c.awaitSteady,   // no earlier change of size is still on its way
+		c.awaitSteady,   // no earlier change of size is still on its way; the pool is given back meanwhile
 		c.takeTurn,      // one commit at a time; a deployment is paused in the same write
 		c.awaitPause,    // its controller has stopped, so no rollout moves the sets
 		c.deleteTargets, // guards again, then hook and delete: the point of no return
@@ -66,8 +66,12 @@ func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progr
 			break
 		}
 	}
-	return fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), PoolGoing: c.going(), Wait: wait,
-		Shortfall: "someone took nodeshed's hook off, so the pool makes up the rest"}, err
+	progress := fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), PoolGoing: c.going(), Wait: wait,
+		Shortfall: "someone took nodeshed's hook off, so the pool makes up the rest"}
+	if c.owner != nil {
+		progress.Absorbed = c.owner.marker(order).Absorbed
+	}
+	return progress, err
 }
 
 func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit, error) {
@@ -136,7 +140,17 @@ func (c *commit) sizeOf(set *MachineSet) *Size {
 	if c.Pool.Kind == kindSet {
 		return c.own
 	}
-	return &Size{Client: c.core, Object: set, Kind: kindSet, Value: set.Spec.Replicas, Parent: "spec", Field: "replicas"}
+	return c.sizeOfSet(set)
+}
+
+func (l *livePool) sizeOfSet(set *MachineSet) *Size {
+	return &Size{Client: l.core, Object: set, Kind: kindSet, Value: set.Spec.Replicas, Parent: "spec", Field: "replicas"}
+}
+
+// floor is where the owner's decrement stops. It is never above the machines that stay, so it brings no replacement.
+func (c *commit) floor() int32 {
+	staying := crd.Filter(c.machines, func(m *Machine) bool { return m.DeletionTimestamp == nil && !c.marked(m) })
+	return min(c.Floor, int32(len(staying)))
 }
 
 // waitFor is a routine wait on Cluster API, which becomes a blocker if the cluster is paused.
@@ -144,5 +158,5 @@ func (c *commit) waitFor(what string) fleet.Wait {
 	if c.cluster.Spec.Paused {
 		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: "Cluster " + c.cluster.Name + " is paused", Remedy: "wait for that pause to end"}
 	}
-	return fleet.Wait{For: "waiting for " + what}
+	return fleet.Wait{For: "waiting for " + what, Patience: fleet.ControllerPatience, Remedy: "see that the platform's controllers run, and look at their logs"}
 }

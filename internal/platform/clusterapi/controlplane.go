@@ -36,9 +36,9 @@ func (c *commit) started() bool {
 
 func (c *commit) awaitSteadyControlPlane(ctx context.Context) (fleet.Wait, error) {
 	if len(c.machines) != int(c.own.Value) || slices.ContainsFunc(c.machines, func(m *Machine) bool { return m.DeletionTimestamp != nil }) {
-		return c.waitFor("the control plane to reach its size"), nil
+		return c.giveBackFor(ctx, c.waitFor("the control plane to reach its size"))
 	}
-	return c.awaitFollowed(ctx)
+	return c.giveBackFor(ctx, c.ownerWait())
 }
 
 func (c *commit) deleteFirst(ctx context.Context) (fleet.Wait, error) {
@@ -62,7 +62,7 @@ func (c *commit) awaitNoticed(context.Context) (fleet.Wait, error) {
 }
 
 func (c *commit) lowerControlPlane(ctx context.Context) (fleet.Wait, error) {
-	return proceed, c.owner.lowerBy(ctx, c.Commit, int32(len(crd.Filter(c.targets, c.marked))))
+	return proceed, c.owner.lowerBy(ctx, c.Commit, int32(len(crd.Filter(c.targets, c.marked))), c.floor())
 }
 
 func (c *commit) awaitObserved(context.Context) (fleet.Wait, error) {

@@ -16,6 +16,10 @@ const (
 	excludeDrain       = "machine.cluster.x-k8s.io/exclude-node-draining"
 	excludeVolumeWait  = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"
 
+	// clusterctl marks each object that it has copied before it deletes it, and waits while any blocks the move.
+	movedAnnotation     = "clusterctl.cluster.x-k8s.io/delete-for-move"
+	blockMoveAnnotation = "clusterctl.cluster.x-k8s.io/block-move"
+
 	preDrainHooks     = "pre-drain.delete.hook.machine.cluster.x-k8s.io/"
 	preTerminateHooks = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/"
 	controlPlaneHook  = preTerminateHooks + "kcp-cleanup"
@@ -48,6 +52,13 @@ func exclude(annotations map[string]string, by string) {
 		if _, ok := annotations[key]; !ok {
 			annotations[key] = by
 		}
+	}
+}
+
+// blockMove keeps clusterctl from copying an object in the middle of a commit. A deleting machine's copy would be a living one.
+func blockMove(annotations map[string]string) {
+	if _, ok := annotations[blockMoveAnnotation]; !ok {
+		annotations[blockMoveAnnotation] = byCommit
 	}
 }
 

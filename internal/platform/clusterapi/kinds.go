@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	kindMachine      = "Machine"
 	kindDeployment   = "MachineDeployment"
 	kindSet          = "MachineSet"
 	kindMachinePool  = "MachinePool"

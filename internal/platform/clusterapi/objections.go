@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // rollout is where a deployment stands between its sets.
@@ -74,6 +76,10 @@ func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []flee
 	if want := b.object.Spec.Topology.Version; inTopology(h.object) && want != cmp.Or(h.object.Spec.Version, h.object.Spec.Template.Spec.Version) {
 		object(v1.GuardRollout, true, "pool %s has an upgrade to %s pending, and the topology holds back every change until then; wait for the upgrade", h.pool.Name, want)
 	}
+	if stuck, since := topologyStuck(b.object); stuck != "" && topologySize(b.object, h.pool.Object.Kind, h.object) != nil {
+		// A conflict fails a reconcile too, and is gone with the next.
+		all = append(all, fleet.Objection{Guard: v1.GuardResize, OnlyShrinking: true, Message: stuck + "; mend that first", NotBefore: since.Add(30 * time.Second)})
+	}
 	if h.pool.Together && slices.ContainsFunc([]string{"RollingOut", "ScalingUp"}, h.object.Status.is) && !machine.Deleting {
 		object(v1.GuardRollout, true, "control plane %s is rolling out or growing; wait until it has settled", h.pool.Name)
 	}
@@ -85,6 +91,16 @@ func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []flee
 			"use `nodeshed replace %[1]s`, or roll the pool back", name, h.pool.Name)
 	}
 	return all
+}
+
+// topologyStuck says why a topology would not pass a new size on, if it would not.
+func topologyStuck(c *Cluster) (why string, since time.Time) {
+	reconciled := c.Status.condition("TopologyReconciled")
+	if reconciled.Status == metav1.ConditionTrue || !slices.Contains([]string{"ReconcileFailed", "ClusterClassNotReconciled"}, reconciled.Reason) {
+		return "", since
+	}
+	since, _ = time.Parse(time.RFC3339, reconciled.Since) // the CRD has checked it
+	return "the topology of Cluster " + c.Name + " cannot be reconciled, so a new size would not reach the pool: " + text.Clip(reconciled.Message, 300), since
 }
 
 // paused names whatever has a pause that is not ours.

@@ -49,10 +49,7 @@ func (c *commit) unpause(ctx context.Context) error {
 	err := client.IgnoreNotFound(crd.Patch(ctx, c.own.Client, c.own.Object, crd.Annotate(c.own.Object, func(a map[string]string) {
 		delete(a, markerKey(c.Commit, c.own.Kind))
 		if a[turnAnnotation] == c.Removal.String() {
-			delete(a, turnAnnotation)
-			if a[pausedAnnotation] == byCommit {
-				delete(a, pausedAnnotation)
-			}
+			dropTurn(a)
 		}
 	})...))
 	if err != nil || c.owner == c.own {
@@ -73,6 +70,9 @@ func (c *commit) letGo(ctx context.Context, m *Machine) error {
 		if m.DeletionTimestamp == nil {
 			delete(a, commitAnnotation)
 			include(a, byCommit)
+			if a[blockMoveAnnotation] == byCommit {
+				delete(a, blockMoveAnnotation)
+			}
 		}
 	})
 	return client.IgnoreNotFound(crd.Patch(ctx, c.core, m, append(ops, crd.Finalize(m, holdFinalizer, false)...)...))

@@ -36,6 +36,8 @@ type Size struct {
 	Index         int
 	// Unlisted is set once the pool has left that list.
 	Unlisted bool
+	// Stuck says why the object's controller would not pass a new size on, if it would not.
+	Stuck string
 }
 
 func ownSize(kind string, o *PoolObject) *Size {
@@ -75,6 +77,7 @@ func topologySize(cluster *Cluster, kind string, o *PoolObject) *Size {
 		return nil
 	}
 	size.Value = *replicas
+	size.Stuck, _ = topologyStuck(cluster)
 	return size
 }
 
@@ -120,6 +123,8 @@ type marker struct {
 	UID     types.UID `json:"uid"`
 	Pool    string    `json:"pool"`
 	By      int32     `json:"by"`
+	// Absorbed is the part of By that someone else's scale-down has stood in for.
+	Absorbed int32 `json:"absorbed,omitempty"`
 }
 
 // markerKey differs for each removal, pool and kind: pools can share one
@@ -164,25 +169,28 @@ func addHolders(pool *fleet.Pool, obj metav1.Object) {
 	}
 }
 
-// lowered returns how much this commit has taken off the size.
-func (s *Size) lowered(order *fleet.Commit) int32 {
-	var m marker
+func (s *Size) marker(order *fleet.Commit) (m marker) {
 	_ = json.Unmarshal([]byte(s.Object.GetAnnotations()[markerKey(order, s.Kind)]), &m) // no marker, no decrement
-	return m.By
+	return m
 }
 
-// lowerBy brings the commit's decrement up to total. It is relative to the
-// size just read, so a change by someone else survives.
-func (s *Size) lowerBy(ctx context.Context, order *fleet.Commit, total int32) error {
-	more := total - s.lowered(order)
-	if more <= 0 {
+// lowered returns how much this commit has taken off the size.
+func (s *Size) lowered(order *fleet.Commit) int32 { return s.marker(order).By }
+
+// lowerBy brings the commit's decrement up to total. It is relative to the size
+// just read, so a change by someone else survives, but it stops at the floor.
+func (s *Size) lowerBy(ctx context.Context, order *fleet.Commit, total, floor int32) error {
+	made := s.marker(order)
+	if total <= made.By {
 		return nil
 	}
-	note, err := json.Marshal(marker{Removal: order.Removal.Name, UID: order.Removal.UID, Pool: order.Pool.Name, By: total})
+	relative := max(s.Value-(total-made.By), 0)
+	to := max(relative, min(floor, s.Value))
+	note, err := json.Marshal(marker{Removal: order.Removal.Name, UID: order.Removal.UID, Pool: order.Pool.Name, By: total, Absorbed: made.Absorbed + to - relative})
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, max(s.Value-more, 0), crd.Annotate(s.Object, func(a map[string]string) { a[markerKey(order, s.Kind)] = string(note) })...)
+	return s.write(ctx, to, crd.Annotate(s.Object, func(a map[string]string) { a[markerKey(order, s.Kind)] = string(note) })...)
 }
 
 func (s *Size) unmark(ctx context.Context, order *fleet.Commit) error {

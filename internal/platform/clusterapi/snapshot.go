@@ -14,6 +14,7 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // builder turns one cluster's objects into the model.
@@ -41,7 +42,7 @@ func (o *objects) snapshot(only string) []*fleet.Cluster {
 		if c := &o.clusters.Items[i]; only == "" || c.Name == only {
 			b := &builder{object: c, rules: drainRules(o.rules.Items, c), homes: map[types.UID]*home{}, Cluster: &fleet.Cluster{
 				Key: clusterOf(c), Platform: "Cluster API", Labels: c.Labels, Phase: c.Status.Phase, Created: c.CreationTimestamp.Time,
-				Deleting: c.DeletionTimestamp != nil, Kubeconfig: fleet.SecretKey{Name: c.Name + "-kubeconfig", Key: "value"},
+				Deleting: c.DeletionTimestamp != nil, Paused: c.Spec.Paused, Kubeconfig: fleet.SecretKey{Name: c.Name + "-kubeconfig", Key: "value"},
 			}}
 			builders[b.Key] = b
 			clusters = append(clusters, b.Cluster)
@@ -107,6 +108,10 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 	case kindMachinePool:
 		pool.Fixed = "pool " + o.Name + " is a MachinePool, whose provider picks the machine that goes; use the provider's own tools"
 	}
+	b.Strays = append(b.Strays, crd.StrayVoid(kind, o)...)
+	if strayTurn(o) {
+		b.Strays = append(b.Strays, fleet.Stray{Object: pool.Object, Key: turnAnnotation, Holds: o.Annotations[pausedAnnotation] == byCommit})
+	}
 	b.Pools = append(b.Pools, pool)
 	b.NamePool(pool, cmp.Or(o.Labels[topologyPoolNameLabel], o.Name))
 	b.homes[o.UID] = &home{pool: pool, object: o}
@@ -123,6 +128,7 @@ func (b *builder) addDeployment(d *MachineDeployment, sets []*MachineSet) {
 		pool.Revision += crd.RevisionOf(set)
 		pool.Resized = crd.Later(pool.Resized, crd.WrittenAt(set, "spec", "replicas"))
 		addHolders(pool, set)
+		b.Strays = append(b.Strays, crd.StrayVoid(kindSet, set)...)
 		b.homes[set.UID] = &home{pool: pool, object: &d.PoolObject, set: set, rollout: r}
 	}
 }
@@ -132,7 +138,7 @@ func (b *builder) addMachine(m *Machine) {
 		MachineRef: v1.MachineRef{Name: m.Name, UID: m.UID, Node: m.Status.NodeRef.Name, ProviderID: m.Spec.ProviderID},
 		Labels:     m.Labels, Created: m.CreationTimestamp.Time, Roles: []v1.Role{v1.RoleWorker},
 		Phase: m.Status.Phase, Version: m.Spec.Version, Zone: m.Spec.FailureDomain,
-		Healthy:  healthy(m),
+		Moving:   metav1.HasAnnotation(m.ObjectMeta, movedAnnotation),
 		Outdated: m.Status.condition("UpToDate").Status == metav1.ConditionFalse,
 		Deleting: m.DeletionTimestamp != nil,
 		Drain:    drainSettings(m.Annotations, &m.Spec), DrainRules: rulesFor(b.rules, m),
@@ -141,8 +147,10 @@ func (b *builder) addMachine(m *Machine) {
 		Addresses:   fleet.IPs(m.Status.Addresses), Mark: markOn(m),
 		Held: m.Annotations[holdHook] != "" || slices.Contains(m.Finalizers, holdFinalizer),
 	}
+	machine.Healthy, machine.Ailment = health(m)
 	if machine.Deleting {
 		machine.DeletingSince, machine.Waiting = m.DeletionTimestamp.Time, deletionWait(m)
+		machine.Unhook = unhookCommand(m, adoptHook)
 	} else if machine.Provisioning = machine.Node == ""; machine.Provisioning {
 		machine.Failure = failureOf(m)
 	}
@@ -159,14 +167,21 @@ func (b *builder) addMachine(m *Machine) {
 		machine.Roles = []v1.Role{v1.RoleEtcd, v1.RoleControlPlane}
 	}
 	machine.Objections = b.objections(m, machine, h)
+	b.AddUnreadable(m.Spec.NodeDrainTimeout.Problem("nodeDrainTimeout", "Machine "+m.Name), machine)
+	b.AddUnreadable(m.Spec.NodeVolumeDetachTimeout.Problem("nodeVolumeDetachTimeout", "Machine "+m.Name), machine)
+	b.Strays = append(b.Strays, crd.StrayVoid(kindMachine, m)...)
 	b.Machines = append(b.Machines, machine)
 }
 
-// healthy needs the pods' conditions too: EtcdMemberHealthy stays true for a member whose VM has stopped.
-func healthy(m *Machine) bool {
-	return m.Status.is("Ready") && !slices.ContainsFunc([]string{"EtcdMemberHealthy", "EtcdPodHealthy", "APIServerPodHealthy"}, func(kind string) bool {
-		return m.Status.condition(kind).Type != "" && !m.Status.is(kind)
-	})
+// health needs more than Ready, which leaves Rancher's probes out. And EtcdMemberHealthy stays true for a member whose VM has stopped.
+func health(m *Machine) (healthy bool, ailment string) {
+	s := &m.Status
+	for _, c := range []Condition{s.reconciled(), s.condition("EtcdMemberHealthy"), s.condition("EtcdPodHealthy"), s.condition("APIServerPodHealthy")} {
+		if c.Type != "" && c.Status != metav1.ConditionTrue {
+			return false, text.Clip(cmp.Or(c.Message, c.Type+" is "+string(c.Status)), 200)
+		}
+	}
+	return s.is("Ready"), ""
 }
 
 func bound(annotation string) *int32 {
@@ -194,6 +209,10 @@ func drainSettings(annotations map[string]string, spec *MachineSpec) (s v1.Drain
 	return s
 }
 
+func unhookCommand(m *Machine, hook string) string {
+	return "kubectl annotate machines.cluster.x-k8s.io " + m.Name + " -n " + m.Namespace + " " + hook + "-"
+}
+
 // deletionWait says what a deleting Machine waits for.
 func deletionWait(m *Machine) fleet.Wait {
 	deleting := m.Status.condition("Deleting")
@@ -201,16 +220,16 @@ func deletionWait(m *Machine) fleet.Wait {
 	for _, key := range slices.Sorted(maps.Keys(m.Annotations)) {
 		if prefix != "" && strings.HasPrefix(key, prefix) && !slices.Contains([]string{holdHook, adoptHook, controlPlaneHook}, key) {
 			return fleet.Wait{Cause: v1.CauseHook, Object: key, For: "hook " + key + " holds the machine",
-				Remedy: "ask its owner; or kubectl annotate machines.cluster.x-k8s.io " + m.Name + " -n " + m.Namespace + " " + key + "-"}
+				Remedy: "ask its owner; or " + unhookCommand(m, key)}
 		}
 	}
 	switch {
 	case m.Status.is("Paused"):
 		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "Cluster API is paused for this machine: " + m.Status.condition("Paused").Message, Remedy: "lift that pause"}
 	case prefix == preTerminateHooks && m.Annotations[holdHook] == "" && metav1.HasAnnotation(m.ObjectMeta, controlPlaneHook):
-		return fleet.Wait{For: "waiting for it to leave the control plane"}
+		return fleet.Wait{For: "waiting for it to leave the control plane", Remedy: "look at the KubeadmControlPlane's conditions, and at its controller's log"}
 	case prefix != "", deleting.Status != metav1.ConditionTrue:
-		return fleet.Wait{For: "waiting for Cluster API to delete the VM"}
+		deleting.Message = ""
 	}
-	return fleet.Wait{For: cmp.Or(deleting.Message, "waiting for Cluster API to delete the VM")}
+	return fleet.Wait{For: cmp.Or(deleting.Message, "waiting for Cluster API to delete the VM"), Remedy: "look at Machine " + m.Name + ", and at its provider's log"}
 }

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
@@ -16,26 +17,58 @@ var proceed = fleet.Wait{}
 // begun reports whether the commit can no longer be dropped.
 func (c *commit) begun() bool { return len(c.held()) > 0 || c.subtracted() > 0 }
 
+// awaitSteady gives the pool back while it waits, since a paused deployment ends none of these waits.
 func (c *commit) awaitSteady(ctx context.Context) (fleet.Wait, error) {
 	if c.begun() {
 		return proceed, nil
 	}
+	return c.giveBackFor(ctx, c.unsteady())
+}
+
+func (c *commit) unsteady() fleet.Wait {
+	active := crd.Filter(c.sets, func(set *MachineSet) bool { return set.Spec.Replicas > 0 })
 	for _, set := range c.sets {
 		living := crd.Filter(c.machines, func(m *Machine) bool { return crd.ControllerOf(m) == set.UID && m.DeletionTimestamp == nil })
-		if len(living) > int(set.Spec.Replicas) {
-			return c.waitFor("MachineSet " + set.Name + " to finish scaling down"), nil
+		// Outside a rollout, a set above its deployment has yet to hear of someone's scale-down.
+		behind := len(active) == 1 && set.Spec.Replicas > c.own.Value
+		if behind || len(living) > int(set.Spec.Replicas) {
+			return c.waitFor("MachineSet " + set.Name + " to finish scaling down")
 		}
 	}
-	return c.awaitFollowed(ctx)
+	return c.ownerWait()
+}
+
+// ownerWait is for a size that its owner has not passed on, or would not.
+func (c *commit) ownerWait() fleet.Wait {
+	if c.owner.Stuck != "" && (!c.begun() || c.own.Value != c.owner.Value) {
+		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: c.owner.Stuck, Remedy: "mend that; it goes on by itself"}
+	}
+	if c.own.Value != c.owner.Value {
+		return c.waitFor(fmt.Sprintf("the size %d to reach %s %s", c.owner.Value, c.Pool.Kind, c.Pool.Name))
+	}
+	return proceed
+}
+
+// giveBackFor takes the marks off first, so that no delete of ours can land once the pause is lifted.
+func (c *commit) giveBackFor(ctx context.Context, wait fleet.Wait) (fleet.Wait, error) {
+	if !wait.Waiting() {
+		return proceed, nil
+	}
+	if _, err := c.withdraw(ctx); err != nil {
+		return wait, err
+	}
+	return wait, c.unpause(ctx)
 }
 
 func (c *commit) takeTurn(ctx context.Context) (fleet.Wait, error) {
 	o := c.object()
-	if holder, taken := o.Annotations[turnAnnotation]; taken && holder != c.Removal.String() {
+	holder := o.Annotations[turnAnnotation]
+	if taken := fleet.ParseOwner(holder).UID != ""; taken && holder != c.Removal.String() {
 		return fleet.Wait{For: "waiting for removal " + fleet.ParseOwner(holder).Name + " to finish with the pool"}, nil
 	}
 	return proceed, crd.Patch(ctx, c.own.Client, c.own.Object, crd.Annotate(o, func(a map[string]string) {
 		a[turnAnnotation] = c.Removal.String()
+		blockMove(a)
 		// A paused set would never report the size that we wait for. A pause
 		// that is not ours stays as it is, and the guards refuse it.
 		if _, paused := a[pausedAnnotation]; !paused && c.Pool.Kind == kindDeployment {
@@ -84,6 +117,7 @@ func (c *commit) mark(ctx context.Context, m *Machine, hook, finalizer bool) err
 	ops := crd.Annotate(m, func(a map[string]string) {
 		a[commitAnnotation] = c.Removal.String()
 		exclude(a, byCommit)
+		blockMove(a)
 		delete(a, adoptHook)
 		if hook {
 			a[holdHook] = byCommit
@@ -132,7 +166,11 @@ func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {
 func (c *commit) lowerSets(ctx context.Context) (fleet.Wait, error) {
 	for _, set := range c.sets {
 		held := crd.Filter(c.held(), func(m *Machine) bool { return crd.ControllerOf(m) == set.UID })
-		if err := c.sizeOf(set).lowerBy(ctx, c.Commit, int32(len(held))); err != nil {
+		var floor int32
+		if c.Pool.Kind == kindSet {
+			floor = c.floor() // a bare set owns its size
+		}
+		if err := c.sizeOf(set).lowerBy(ctx, c.Commit, int32(len(held)), floor); err != nil {
 			return proceed, err
 		}
 	}
@@ -149,14 +187,11 @@ func (c *commit) awaitSets(context.Context) (fleet.Wait, error) {
 }
 
 func (c *commit) lowerOwner(ctx context.Context) (fleet.Wait, error) {
-	return proceed, c.owner.lowerBy(ctx, c.Commit, c.subtracted())
+	return proceed, c.owner.lowerBy(ctx, c.Commit, c.subtracted(), c.floor())
 }
 
 // awaitFollowed matters for Rancher and topologies, which pass a size on late. A
 // pause lifted before that creates a replacement, and then removes a bystander.
 func (c *commit) awaitFollowed(context.Context) (fleet.Wait, error) {
-	if c.own.Value != c.owner.Value {
-		return c.waitFor(fmt.Sprintf("the size %d to reach %s %s", c.owner.Value, c.Pool.Kind, c.Pool.Name)), nil
-	}
-	return proceed, nil
+	return c.ownerWait(), nil
 }

@@ -3,6 +3,8 @@ package clusterapi
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
 // The types here hold the fields that nodeshed reads, of v1beta1 and v1beta2 side by side.
@@ -71,9 +73,9 @@ type MachineSpec struct {
 	InfrastructureRef Reference      `json:"infrastructureRef"`
 	Taints            []corev1.Taint `json:"taints"`
 
-	Deletion                Deletion        `json:"deletion"`                // v1beta2
-	NodeDrainTimeout        metav1.Duration `json:"nodeDrainTimeout"`        // v1beta1
-	NodeVolumeDetachTimeout metav1.Duration `json:"nodeVolumeDetachTimeout"` // v1beta1
+	Deletion                Deletion     `json:"deletion"`                // v1beta2
+	NodeDrainTimeout        crd.Duration `json:"nodeDrainTimeout"`        // v1beta1
+	NodeVolumeDetachTimeout crd.Duration `json:"nodeVolumeDetachTimeout"` // v1beta1
 }
 
 // Reference names a provider's object.
@@ -140,6 +142,8 @@ type Condition struct {
 	Status  metav1.ConditionStatus `json:"status"`
 	Reason  string                 `json:"reason"`
 	Message string                 `json:"message"`
+	// Since is left as text, since a fleet has tens of thousands and only one is read.
+	Since string `json:"lastTransitionTime"`
 }
 
 // PoolObject is the shape that all kinds of pool share.
@@ -245,3 +249,8 @@ func (s *Status) condition(kind string) Condition {
 }
 
 func (s *Status) is(kind string) bool { return s.condition(kind).Status == metav1.ConditionTrue }
+
+// reconciled returns the condition in which Rancher reports its probes. With v1beta1 it is not among the new-style ones.
+func (s *Status) reconciled() Condition {
+	return (&Status{Conditions: s.Conditions}).condition(reconciledCondition)
+}

@@ -85,6 +85,15 @@ func Patch(ctx context.Context, c client.Writer, obj client.Object, ops ...Op) e
 	return nil
 }
 
+// Rehearse sends the operations as a dry run, for RBAC, admission policies and webhooks to judge.
+func Rehearse(ctx context.Context, c client.Writer, obj client.Object, ops ...Op) error {
+	body, err := json.Marshal(ops)
+	if err == nil {
+		err = c.Patch(ctx, obj.DeepCopyObject().(client.Object), client.RawPatch(types.JSONPatchType, body), client.DryRunAll)
+	}
+	return client.IgnoreNotFound(err)
+}
+
 // Delete deletes an object, unless it has changed since it was read.
 func Delete(ctx context.Context, c client.Writer, obj client.Object) error {
 	if err := c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())}); err != nil {

@@ -3,12 +3,23 @@ package crd
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/again"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
 const voidLabel = "nodeshed.io/void"
+
+// StrayVoid returns Void's label as a stray, if the object has it. It is there for good only after a crash between the two writes.
+func StrayVoid(kind string, obj metav1.Object) []fleet.Stray {
+	if _, ok := obj.GetLabels()[voidLabel]; !ok {
+		return nil
+	}
+	return []fleet.Stray{{Object: v1.ObjectRef{Kind: kind, Name: obj.GetName(), UID: obj.GetUID()}, Key: voidLabel}}
+}
 
 // Void makes any write fail that was prepared for the object as it is now, such as that of an
 // operator that stalled. It adds a label, if needed is set, and in any case takes it off again.

@@ -45,3 +45,16 @@ func (p *Platform) ClearMark(ctx context.Context, cluster fleet.Key, seen *fleet
 		delete(a, markedAnnotation)
 	})...))
 }
+
+// ClearStray implements fleet.Platform. A turn is a label here, so even junk in it reads as a removal's UID, and only a void is a stray.
+func (p *Platform) ClearStray(ctx context.Context, cluster fleet.Key, stray fleet.Stray) error {
+	api, err := p.machines.API(ctx)
+	if err != nil {
+		return err
+	}
+	obj := map[string]client.Object{kindDeployment: &MachineDeployment{}, kindSet: &MachineSet{}, kindMachine: &Machine{}}[stray.Object.Kind]
+	if found, err := crd.Get(ctx, api, cluster.Namespace, stray.Object.Name, stray.Object.UID, obj); !found {
+		return err
+	}
+	return crd.Void(ctx, api, obj, false)
+}

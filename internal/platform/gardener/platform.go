@@ -14,7 +14,11 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-const kindDeployment = "MachineDeployment"
+const (
+	kindDeployment = "MachineDeployment"
+	kindSet        = "MachineSet"
+	kindMachine    = "Machine"
+)
 
 // Platform implements fleet.Platform.
 type Platform struct {

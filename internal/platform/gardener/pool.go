@@ -101,6 +101,15 @@ func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, 
 	return crd.Patch(ctx, l.api, l.deployment, crd.Set("/spec/replicas", to))
 }
 
+// RehearseShrink implements fleet.Platform.
+func (p *Platform) RehearseShrink(ctx context.Context, key fleet.Key, pool *fleet.Pool, machines []types.UID) error {
+	l, err := p.readPool(ctx, key, pool.Object)
+	if err != nil || l.deployment == nil {
+		return err
+	}
+	return crd.Rehearse(ctx, l.api, l.deployment, crd.Set("/spec/replicas", max(l.deployment.Spec.Replicas-int32(len(machines)), 0)))
+}
+
 // DeletePool implements fleet.Platform.
 func (p *Platform) DeletePool(ctx context.Context, key fleet.Key, pool *fleet.Pool) error {
 	l, err := p.readPool(ctx, key, pool.Object)

@@ -43,7 +43,7 @@ func (o *objects) snapshot() []*fleet.Cluster {
 		key, created := clusterOf(obj), obj.GetCreationTimestamp().Time
 		if builders[key] == nil {
 			builders[key] = &builder{Cluster: &fleet.Cluster{Key: key, Platform: "Gardener", Created: created, Caveats: caveats, RolloutOptOut: optOutAnnotation,
-				Kubeconfig: fleet.SecretKey{Label: kubeconfigLabel, Key: "kubeconfig"}}}
+				Kubeconfig: fleet.SecretKey{Label: kubeconfigLabel, Name: "gardener", InternalName: "gardener-internal", Key: "kubeconfig"}}}
 			clusters = append(clusters, builders[key].Cluster)
 		} else if created.Before(builders[key].Created) {
 			builders[key].Created = created
@@ -71,8 +71,8 @@ func (o *objects) snapshot() []*fleet.Cluster {
 			owner.machines = append(owner.machines, m)
 		} else {
 			machine := builderOf(m).addMachine(m)
-			machine.Objections = []fleet.Objection{{Guard: v1.GuardNoPool, Message: fmt.Sprintf(
-				"%s belongs to no MachineDeployment, so there is no size to lower; `nodeshed drain` it, then delete Machine %s", fleet.Label(machine.MachineRef), m.Name)}}
+			machine.Objections = append(machine.Objections, fleet.Objection{Guard: v1.GuardNoPool, Message: fmt.Sprintf(
+				"%s belongs to no MachineDeployment, so there is no size to lower; `nodeshed drain` it, then delete Machine %s", fleet.Label(machine.MachineRef), m.Name)})
 		}
 	}
 	for i := range o.deployments.Items {
@@ -112,7 +112,9 @@ func (b *builder) addPool(p *members) {
 		pool.Delay = "has a deletion pending from Gardener's autoscaler (" + text.List(triggered) + ")"
 	}
 	pool.Hold(pool.Turn)
+	b.Strays = append(b.Strays, crd.StrayVoid(kindDeployment, d)...)
 	for _, set := range p.sets {
+		b.Strays = append(b.Strays, crd.StrayVoid(kindSet, set)...)
 		pool.Revision += crd.RevisionOf(set)
 		pool.Resized = crd.Later(pool.Resized, crd.WrittenAt(set, "spec", "replicas"))
 		pool.Hold(fenceOn(set).owner())
@@ -122,7 +124,7 @@ func (b *builder) addPool(p *members) {
 		pool.Revision += crd.RevisionOf(m)
 		machine := b.addMachine(m)
 		machine.Pool, machine.Outdated = pool.Name, crd.ControllerOf(m) != newest.UID
-		machine.Objections, machine.Preferred = b.objections(p, pool, machine), preferred(m, template)
+		machine.Objections, machine.Preferred = append(machine.Objections, b.objections(p, pool, machine)...), preferred(m, template)
 	}
 	b.Pools = append(b.Pools, pool)
 }
@@ -160,6 +162,8 @@ func (b *builder) addMachine(m *Machine) *fleet.Machine {
 	} else if machine.Provisioning = slices.Contains([]string{"", "Pending", "CrashLoopBackOff"}, phase); machine.Provisioning && last.State == "Failed" {
 		machine.Failure = &fleet.Failure{Code: cmp.Or(last.ErrorCode, "Failed"), Message: last.Description, OutOfResources: last.ErrorCode == "ResourceExhausted"}
 	}
+	b.AddUnreadable(m.Spec.DrainTimeout.Problem("drainTimeout", "Machine "+m.Name), machine)
+	b.Strays = append(b.Strays, crd.StrayVoid(kindMachine, m)...)
 	b.Machines = append(b.Machines, machine)
 	return machine
 }
@@ -202,7 +206,7 @@ func drainSettings(meta *metav1.ObjectMeta, spec *MachineSpec) (s v1.DrainSettin
 		s.Enabled = new(false)
 	}
 	if spec.DrainTimeout.Duration > 0 {
-		s.Timeout, s.OnTimeout = new(spec.DrainTimeout), v1.OnTimeoutProceed
+		s.Timeout, s.OnTimeout = &metav1.Duration{Duration: spec.DrainTimeout.Duration}, v1.OnTimeoutProceed
 	}
 	return s
 }
@@ -219,7 +223,7 @@ func deletionWait(m *Machine) fleet.Wait {
 	case last.Type == "Delete" && last.State == "Failed":
 		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "MCM cannot delete it: " + text.Clip(last.Description, 300), Remedy: "mend that; MCM tries again by itself"}
 	case last.Type == "Delete":
-		return fleet.Wait{For: "waiting for MCM: " + last.Description}
+		return fleet.Wait{For: "waiting for MCM: " + last.Description, Remedy: lookAtMCM}
 	}
-	return fleet.Wait{For: "waiting for MCM to take up the deletion"}
+	return awaitMCM("waiting for MCM to take up the deletion")
 }

@@ -18,6 +18,13 @@ var proceed = fleet.Wait{}
 
 const fenceStripped = "someone took nodeshed's fence off, so the pool makes up the rest"
 
+const lookAtMCM = "see that the machine-controller-manager runs, and look at its log"
+
+// awaitMCM is a wait that MCM ends as soon as it notices.
+func awaitMCM(what string) fleet.Wait {
+	return fleet.Wait{For: what, Patience: fleet.ControllerPatience, Remedy: lookAtMCM}
+}
+
 func (c *commit) awaitTurn(context.Context) (fleet.Wait, error) {
 	switch holder := c.turn(); {
 	case holder.UID == "" || holder.UID == c.Removal.UID:
@@ -57,7 +64,7 @@ func (c *commit) unsteady() fleet.Wait {
 		return c.blocked("is still losing "+c.machines[i].Name+": "+deletionWait(c.machines[i]).For, "wait for that; `nodeshed doctor` tells if it is stuck")
 	}
 	if active := c.active(); c.resizing() || len(active) != 1 || active[0].Status.Replicas != active[0].Spec.Replicas {
-		return fleet.Wait{For: fmt.Sprintf("waiting for MCM to bring the pool to its size of %d", c.deployment.Spec.Replicas)}
+		return awaitMCM(fmt.Sprintf("waiting for MCM to bring the pool to its size of %d", c.deployment.Spec.Replicas))
 	}
 	return proceed
 }
@@ -89,7 +96,7 @@ func (c *commit) pause(ctx context.Context) (fleet.Wait, error) {
 
 func (c *commit) awaitPause(context.Context) (fleet.Wait, error) {
 	if !c.begun() && c.deployment.Status.ObservedGeneration < c.deployment.Generation {
-		return fleet.Wait{For: "waiting for the pool to pause"}, nil
+		return awaitMCM("waiting for the pool to pause"), nil
 	}
 	return proceed, nil
 }
@@ -219,10 +226,10 @@ func (c *commit) awaitGone(context.Context) (fleet.Wait, error) {
 		return proceed, nil
 	}
 	if going := crd.Filter(c.targets, c.ours); len(going) > 0 {
-		return fleet.Wait{For: "the pool can neither grow nor heal meanwhile; " + deletionWait(going[0]).For}, nil
+		return fleet.Wait{For: "the pool can neither grow nor heal meanwhile; " + deletionWait(going[0]).For, Remedy: lookAtMCM}, nil
 	}
 	if due := c.due(); due > 0 && c.set.Status.Replicas > c.deployment.Spec.Replicas-due {
-		return fleet.Wait{For: "waiting for MCM to see that the machine is gone"}, nil
+		return awaitMCM("waiting for MCM to see that the machine is gone"), nil
 	}
 	return proceed, nil
 }
@@ -256,7 +263,7 @@ func (c *commit) lower(ctx context.Context) (fleet.Wait, error) {
 // Otherwise it would create one, and then pick a victim.
 func (c *commit) awaitFollowed(context.Context) (fleet.Wait, error) {
 	if c.begun() && c.set.Spec.Replicas > c.deployment.Spec.Replicas {
-		return fleet.Wait{For: fmt.Sprintf("waiting for the size %d to reach MachineSet %s", c.deployment.Spec.Replicas, c.set.Name)}, nil
+		return awaitMCM(fmt.Sprintf("waiting for the size %d to reach MachineSet %s", c.deployment.Spec.Replicas, c.set.Name)), nil
 	}
 	return proceed, nil
 }

@@ -3,6 +3,8 @@ package gardener
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
 // The types here hold the fields that nodeshed reads.
@@ -29,10 +31,10 @@ func (m *Machine) Trim() {
 //
 // +kubebuilder:object:generate=true
 type MachineSpec struct {
-	Class        ClassRef        `json:"class"`
-	ProviderID   string          `json:"providerID"`
-	NodeTemplate NodeTemplate    `json:"nodeTemplate"`
-	DrainTimeout metav1.Duration `json:"drainTimeout"`
+	Class        ClassRef     `json:"class"`
+	ProviderID   string       `json:"providerID"`
+	NodeTemplate NodeTemplate `json:"nodeTemplate"`
+	DrainTimeout crd.Duration `json:"drainTimeout"`
 }
 
 // ClassRef names a MachineClass.

@@ -6,12 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -28,10 +23,7 @@ func (l *Layer) Describe(ctx context.Context, q fleet.Query, clusters []*fleet.C
 	if len(ours) == 0 {
 		return clusters, nil
 	}
-	initNodes, err := l.initNodes(ctx, q)
-	if err != nil {
-		return nil, err
-	}
+	plans := l.readPlans(ctx, q)
 	for i := range ours {
 		source := &ours[i]
 		key := client.ObjectKeyFromObject(source)
@@ -40,41 +32,20 @@ func (l *Layer) Describe(ctx context.Context, q fleet.Query, clusters []*fleet.C
 			at = len(clusters)
 			clusters = append(clusters, &fleet.Cluster{Key: key, Created: source.CreationTimestamp.Time,
 				Kubeconfig: fleet.SecretKey{Name: key.Name + "-kubeconfig", Key: "value"}})
-		} else if source.Spec.RKEConfig == nil {
+		} else if source.Spec.RKEConfig == nil && source.Unreadable == "" {
 			continue // Rancher has only imported a cluster that Cluster API runs
 		}
-		source.describe(clusters[at], initNodes)
+		source.describe(clusters[at], plans)
 	}
 	return clusters, nil
 }
 
-// initNodes returns the machines that are their clusters' init nodes. Only their plan Secrets tell.
-func (l *Layer) initNodes(ctx context.Context, q fleet.Query) (sets.Set[types.NamespacedName], error) {
-	found := sets.New[types.NamespacedName]()
-	if q.Cached {
-		return found, nil
-	}
-	server, err := metadata.NewForConfigAndClient(l.server.Config, l.server.HTTP)
-	if err != nil {
-		return nil, err
-	}
-	secrets, err := server.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(q.Namespace).
-		List(ctx, metav1.ListOptions{LabelSelector: initNodeLabel + "=true"})
-	if apierrors.IsForbidden(err) {
-		return found, nil // it costs a warning; the pin is read from the machines
-	} else if err != nil {
-		return nil, fmt.Errorf("finding Rancher's init nodes: %w", err)
-	}
-	for _, s := range secrets.Items {
-		found.Insert(types.NamespacedName{Namespace: s.Namespace, Name: s.Labels[machineNameLabel]})
-	}
-	return found, nil
-}
-
-func (c *Cluster) describe(cluster *fleet.Cluster, initNodes sets.Set[types.NamespacedName]) {
+func (c *Cluster) describe(cluster *fleet.Cluster, plans nodePlans) {
 	cluster.Platform, cluster.Labels, cluster.NeedsWorker = "Rancher", c.Labels, true
 	cluster.Deleting = cluster.Deleting || c.DeletionTimestamp != nil
 	switch {
+	case c.Unreadable != "":
+		cluster.AddUnreadable(c.Unreadable)
 	case c.Spec.RKEConfig == nil:
 		cluster.Fixed = "cluster " + c.Name + " is imported: Rancher does not manage its machines, so scale it where it was made"
 	case len(c.pools()) == 0 && len(cluster.Pools) == 0:
@@ -83,15 +54,22 @@ func (c *Cluster) describe(cluster *fleet.Cluster, initNodes sets.Set[types.Name
 	for _, pool := range cluster.Pools {
 		if name := pool.Labels[poolLabel]; name != "" {
 			cluster.NamePool(pool, name)
-			pool.Fixed = "pool " + name + " is no longer in Rancher's list, and is being deleted"
+			pool.Fixed = cmp.Or(c.Unreadable, "pool "+name+" is no longer in Rancher's list, and is being deleted")
 		}
 	}
 	for _, spec := range c.pools() {
 		c.describePool(cluster, spec)
 	}
 	cluster.Sort()
+	stuck := c.stuck()
 	for _, m := range cluster.Machines {
-		c.describeMachine(m, initNodes.Has(types.NamespacedName{Namespace: c.Namespace, Name: m.Name}))
+		c.describeMachine(m, plans.get(cluster, m).initNode)
+		if stuck != "" {
+			m.Objections = append(m.Objections, fleet.Objection{Guard: v1.GuardResize, OnlyShrinking: true, Message: stuck})
+		}
+		if fleet.Vital(m.Roles) {
+			c.describeJoins(cluster, m, plans)
+		}
 	}
 }
 
@@ -107,13 +85,14 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 	pool := cluster.Pools[at]
 	c.size(spec.Name).Describe(pool)
 	pool.Fixed, pool.Shape = "", fleet.Shape{Labels: spec.Labels, Taints: spec.Taints}
-	pool.Revision += uint64(c.Generation)
+	pool.Revision += uint64(c.Generation) + uint64(len(c.stuck()))
 	pool.Roles = roles(spec.EtcdRole, spec.ControlPlaneRole, spec.WorkerRole)
 	if own := spec.AutoscalingMinSize; own != nil && (pool.Min == nil || *own > *pool.Min) {
 		pool.Min = own
 	}
 	pool.Max = cmp.Or(spec.AutoscalingMaxSize, pool.Max)
 	pool.Drain = spec.drain(pool.Drain)
+	cluster.AddUnreadable(c.timeoutProblem(spec), cluster.MachinesOf(pool.Name)...)
 	for _, m := range cluster.MachinesOf(pool.Name) {
 		m.Drain = spec.drain(m.Drain)
 		if spec.Paused {
@@ -127,7 +106,7 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 func (p MachinePool) drain(rendered v1.DrainSettings) v1.DrainSettings {
 	rendered.Enabled, rendered.Timeout, rendered.OnTimeout = new(p.DrainBeforeDelete), nil, ""
 	if p.DrainBeforeDeleteTimeout.Duration > 0 {
-		rendered.Timeout, rendered.OnTimeout = &p.DrainBeforeDeleteTimeout, v1.OnTimeoutProceed
+		rendered.Timeout, rendered.OnTimeout = &metav1.Duration{Duration: p.DrainBeforeDeleteTimeout.Duration}, v1.OnTimeoutProceed
 	}
 	return rendered
 }
@@ -138,14 +117,9 @@ func (c *Cluster) describeMachine(m *fleet.Machine, initNode bool) {
 		m.Roles = own
 		m.Objections = slices.DeleteFunc(m.Objections, func(o fleet.Objection) bool { return o.UnlessMemberManaged })
 	}
-	if m.Waiting.Object == memberHook {
-		m.Waiting = fleet.Wait{For: "waiting for Rancher to take its member out of etcd"}
-	}
 	if pin := c.Labels[pinLabel]; pin != "" && (m.Labels[machineIDLabel] == pin || initNode) {
 		m.Objections = append(m.Objections, fleet.Objection{Guard: v1.GuardInitNode, Message: fmt.Sprintf(
 			"%s is pinned as the init node, so Rancher would elect no successor; remove the label %s from Cluster %s first", fleet.Label(m.MachineRef), pinLabel, c.Name)})
-	} else if initNode {
-		m.Caution = "is Rancher's init node: another etcd machine takes over, and restarts when it does"
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 func TestTheLabelsThatUsersEditDecideTheShare(t *testing.T) {
 	source, rendered := &Cluster{Spec: ClusterSpec{RKEConfig: &RKEConfig{}}}, &fleet.Cluster{Labels: labels.Set{"share": "stale"}}
 	source.Labels = labels.Set{"share": "red"}
-	if source.describe(rendered, nil); !rendered.In(labels.Set{"share": "red"}.AsSelector()) {
+	if source.describe(rendered, nodePlans{}); !rendered.In(labels.Set{"share": "red"}.AsSelector()) {
 		t.Errorf("the cluster has the labels %v", rendered.Labels)
 	}
 }

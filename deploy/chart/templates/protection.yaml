@@ -1,0 +1,3 @@
+{{- if .Values.protectControlPlane }}
+{{ .Files.Get "files/protection.yaml" }}
+{{- end }}

@@ -1,0 +1,51 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+func (e *exam) unreadable() {
+	for _, problem := range e.Cluster.Unreadable {
+		e.report(Finding{Check: CheckUnreadable, Object: "cluster " + e.Cluster.Name, Message: problem})
+	}
+}
+
+func (e *exam) deadNodes() {
+	for _, m := range e.Cluster.Machines {
+		if !m.Joined() || m.Deleting {
+			continue
+		}
+		f := Finding{Check: CheckNode, Object: "machine " + m.Name, Remedy: "mend it; or nodeshed replace " + m.Name}
+		if f.Message, f.Note = e.ailmentOf(m); f.Message != "" {
+			e.report(f)
+		}
+	}
+}
+
+// ailmentOf also reports whether that may yet pass by itself.
+func (e *exam) ailmentOf(m *fleet.Machine) (what string, mayPass bool) {
+	if e.World != nil {
+		node := e.World.NodeOf(m.MachineRef)
+		if node == nil {
+			return "has joined as node " + m.Node + ", and that Node is gone", false
+		}
+		i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })
+		if readiness := workload.Readiness(node); i >= 0 && readiness != corev1.ConditionTrue {
+			ready := node.Status.Conditions[i]
+			// Kubernetes has given a silent kubelet its grace period already.
+			recent := readiness == corev1.ConditionFalse && e.now.Sub(ready.LastTransitionTime.Time) < e.staleAfter
+			return fmt.Sprintf("node %s has not been ready for %s: %s", node.Name, text.Age(ready.LastTransitionTime.Time, e.now), text.Clip(ready.Message, 300)), recent
+		}
+	}
+	if m.Ailment != "" {
+		return "its platform calls it unhealthy: " + m.Ailment, true
+	}
+	return "", false
+}

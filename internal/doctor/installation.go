@@ -1,0 +1,66 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/text"
+)
+
+// examineCRDs returns nothing if both are installed.
+func (d Doctor) examineCRDs(ctx context.Context) []Finding {
+	policies, policiesErr := d.Session.Policies(ctx, d.Session.Namespace)
+	_, removalsErr := d.Session.Removals(ctx, d.Session.Namespace)
+	noPolicies, noRemovals := errors.Is(policiesErr, install.ErrMissing), errors.Is(removalsErr, install.ErrMissing)
+	switch {
+	case noPolicies && noRemovals:
+		return []Finding{{Check: CheckOperator, Message: "nodeshed is not installed, so it can plan but not remove",
+			Remedy: "nodeshed install --image IMAGE; or `nodeshed install --crds-only`, then run `nodeshed operator`"}}
+	case !noPolicies && !noRemovals:
+		return nil
+	}
+	f := Finding{Check: CheckOperator, Object: "CRD poolpolicies.nodeshed.io", Message: "is missing, and no operator starts without it",
+		Repair: "install it again", Remedy: "to take the rest off instead, nodeshed uninstall"}
+	if noRemovals {
+		f.Object = "CRD noderemovals.nodeshed.io"
+	}
+	if len(policies) > 0 {
+		var names []string
+		for i := range policies {
+			names = append(names, policies[i].Namespace+"/"+policies[i].Name)
+		}
+		f.Message += "; the hooks of PoolPolicy " + text.List(names) + " would hold a machine's deletion for good"
+	}
+	f.repair = func(ctx context.Context) error {
+		cluster, connectErr := install.Connect(d.Session.Config)
+		crds, err := install.CRDs()
+		if err = errors.Join(connectErr, err); err != nil {
+			return err
+		}
+		// The other may be of a later version than this command.
+		missing := slices.DeleteFunc(crds, func(m install.Manifest) bool { return "CRD "+m.String() != f.Object })
+		return cluster.Apply(ctx, missing, func(install.Manifest) {})
+	}
+	return []Finding{f}
+}
+
+// examineProtection recommends it where there is something to protect. Someone who may not look is not told.
+func (d Doctor) examineProtection(ctx context.Context, clusters []*fleet.Cluster) []Finding {
+	if !slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool {
+		return slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return fleet.Vital(m.Roles) })
+	}) {
+		return nil
+	}
+	cluster, err := install.Connect(d.Session.Config)
+	if err != nil {
+		return nil
+	}
+	if _, all, err := cluster.Protected(ctx); all || err != nil {
+		return nil
+	}
+	return []Finding{{Check: CheckProtection, Note: true, Message: "nothing keeps a person from deleting the last etcd machine by hand",
+		Remedy: "nodeshed install --protect-control-plane"}}
+}

@@ -1,0 +1,71 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// serving reports whether a member works. The platform calls none ready once it is deleting, although our hook keeps it running.
+func serving(m *fleet.Machine, world *workload.Snapshot) bool {
+	if !m.Deleting {
+		return Healthy(m, world)
+	}
+	if world == nil {
+		return true
+	}
+	node := world.NodeOf(m.MachineRef)
+	return node != nil && workload.Readiness(node) == corev1.ConditionTrue
+}
+
+// NextAdopted returns the deleting etcd or control-plane machine whose turn it is: one that our hook
+// no longer holds, else a dead one, else the one deleted first, which is KubeadmControlPlane's own order.
+func NextAdopted(c *fleet.Cluster, world *workload.Snapshot) *fleet.Machine {
+	// A removal that holds a machine is itself waiting for the others.
+	deleting := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return !m.Deleting || !fleet.Vital(m.Roles) || m.Held })
+	if len(deleting) == 0 {
+		return nil
+	}
+	rank := func(m *fleet.Machine) int {
+		switch {
+		case !m.Standing.Hook:
+			return 0
+		case !serving(m, world):
+			return 1
+		}
+		return 2
+	}
+	return slices.MinFunc(deleting, func(a, b *fleet.Machine) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.DeletingSince.Compare(b.DeletingSince), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// EtcdDoomed reports whether every etcd member that works is being deleted. Letting even one go is then a step towards losing the cluster.
+func EtcdDoomed(c *fleet.Cluster, world *workload.Snapshot, going *fleet.Machine) bool {
+	return going.Has(v1.RoleEtcd) && serving(going, world) &&
+		!slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && Healthy(m, world) })
+}
+
+// UnsafeAdopted says what letting an adopted machine go would cost its cluster, if anything.
+func UnsafeAdopted(c *fleet.Cluster, world *workload.Snapshot, going *fleet.Machine) string {
+	if !serving(going, world) {
+		return ""
+	}
+	present := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return m.Deleting && !m.Standing.Hook })
+	var e v1.PlannedEtcd
+	e.Members = count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) })
+	e.Healthy = count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && serving(m, world) })
+	e.MembersAfter, e.HealthyAfter = e.Members-1, e.Healthy-1
+	switch {
+	case going.Has(v1.RoleEtcd) && e.HealthyAfter < majority(e.MembersAfter):
+		return "quorum is at stake: etcd has " + arithmetic(e) + ailments(c)
+	case going.Has(v1.RoleControlPlane) && count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleControlPlane) && serving(m, world) }) == 1:
+		return "it is the last healthy control-plane machine of cluster " + c.Name
+	}
+	return ""
+}
