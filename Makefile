@@ -8,7 +8,7 @@ MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 GENERATOR := go tool -modfile=$(CURDIR)/tools/generators.mod
 
-.PHONY: build sandbox demo test unit forecast soak race fuzz bench generate lint clean
+.PHONY: build sandbox demo test unit forecast outages soak race fuzz bench generate lint clean
 
 build:
 	go build -o bin/nodeshed ./cmd/nodeshed
@@ -54,6 +54,9 @@ soak: sandbox build
 DRAINS := 500
 forecast: sandbox build
 	cd test/forecast && go test -count=1 -timeout=3h -v -run '^TestThePlanComesTrue$$' -seed=$(SEED) -drains=$(DRAINS) -lanes=4 $(ARGS)
+
+outages: sandbox build
+	cd test/e2e && go test -count=1 -timeout=30m -v -run '^TestEveryRequestToAWorkloadClusterMayHangOrFail$$' -blocker-within=15s $(ARGS)
 
 FUZZTIME := 10s
 fuzz:

@@ -59,6 +59,7 @@ func (a *app) operatorCommand() *cobra.Command {
 	flags.StringVarP(&selector, "selector", "l", "", "Serve only the clusters with these labels; each selector has a lease of its own")
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", true, "Work only while holding the lease, so that several can run")
 	flags.StringVar(&opts.LeaseNamespace, "lease-namespace", "", "The namespace of that lease")
+	flags.StringVar(&opts.LeaseName, "lease-name", "", "The name of that lease, so that it stays the same when -n or -l changes")
 	flags.StringVar(&opts.MetricsAddress, "metrics-listen", "", "Serve Prometheus metrics at /metrics here, as HOST:PORT; port 0 picks a free one and logs it")
 	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
 	flags.BoolVar(&opts.InternalAccess, "gardener-internal", false, "Reach Gardener's shoots at their addresses inside the seed, by the Secret gardener-internal")
@@ -73,6 +74,9 @@ func completeOperator(opts *operator.Options, selector string) (err error) {
 	}
 	if ns := opts.LeaseNamespace; ns != "" && len(validation.IsDNS1123Label(ns)) > 0 {
 		return usage("--lease-namespace %q is not a namespace's name", ns)
+	}
+	if name := opts.LeaseName; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return usage("--lease-name %q is not a Lease's name", name)
 	}
 	if _, _, err := net.SplitHostPort(opts.MetricsAddress); opts.MetricsAddress != "" && err != nil {
 		return usage("--metrics-listen takes HOST:PORT, such as 127.0.0.1:8080, not %q", opts.MetricsAddress)

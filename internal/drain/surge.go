@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -179,7 +180,7 @@ func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.
 		if !pod.Guarded() && !availability.Exposed(pod) && len(scalers) == 0 {
 			continue
 		}
-		for _, s := range append(scalers, deployment(d)) {
+		for _, s := range append([]Scalable{deployment(d)}, scalers...) {
 			c, err := s.read(ctx, api)
 			if err == nil && c.Labels[surgedByLabel] == "" {
 				err = c.claim(ctx, api, removal.UID)
@@ -222,7 +223,14 @@ func hasPodOn(world *workload.Snapshot, d *appsv1.Deployment, nodes []string) bo
 
 // EndSurges restores all that the removal has surged, whatever a cache shows.
 func EndSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, removal fleet.Owner) error {
-	counts, err := listCounts(ctx, api, world, surgedByLabel+"="+string(removal.UID))
+	selector := surgedByLabel + "=" + string(removal.UID)
+	counts, err := listCounts(ctx, api, world, selector)
+	if err != nil && !errors.Is(err, workload.ErrNoAnswer) {
+		// A Deployment is named before its autoscalers, so a removal that named none has nothing to restore.
+		if surged, unlisted := listKinds(ctx, api, selector, deployments); unlisted == nil && len(surged) == 0 {
+			return nil
+		}
+	}
 	for i := 0; i < len(counts) && err == nil; i++ {
 		err = counts[i].restore(ctx, api)
 	}

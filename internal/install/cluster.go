@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -36,6 +38,9 @@ type Installation struct {
 	HelmRelease string
 }
 
+// ownLease comes with a share that the manifests set, so that old and new pods wait for one lease while it changes.
+const ownLease = "--lease-name=" + Name
+
 // ownArg matches the arguments that the manifests set.
 var ownArg = regexp.MustCompile(`^(operator$|--(lease-namespace|health-listen|metrics-listen|autoscaler-(listen|tls-cert|tls-key|client-ca))=)`)
 
@@ -57,19 +62,27 @@ func (c Cluster) Installed(ctx context.Context) (found Installation, err error) 
 		found.Image, found.Resources = container.Image, &container.Resources
 		found.readArgs(container.Args)
 	}
-	found.Replicas, found.NodeSelector = d.Spec.Replicas, d.Spec.Template.Spec.NodeSelector
+	found.NodeSelector = d.Spec.Template.Spec.NodeSelector
+	// An operator that was scaled to 0 for an upgrade is meant to run again.
+	if ptr.Deref(d.Spec.Replicas, 0) > 0 {
+		found.Replicas = d.Spec.Replicas
+	}
 	return found, nil
 }
 
 func (o *Options) readArgs(args []string) {
-	settings := map[string]*string{"--autoscaler-cluster": &o.AutoscalerCluster, "--namespace": &o.WatchNamespaces, "--selector": &o.Selector}
+	settings := map[string]*string{"--autoscaler-cluster": &o.AutoscalerCluster}
+	// A share that the user added by hand has a lease of its own. It stays an added argument, so that an upgrade keeps that lease.
+	if slices.Contains(args, ownLease) {
+		settings["--namespace"], settings["--selector"] = &o.WatchNamespaces, &o.Selector
+	}
 	for _, arg := range args {
 		switch flag, value, joined := strings.Cut(arg, "="); {
 		case joined && settings[flag] != nil:
 			*settings[flag] = value
 		case arg == "--gardener-internal":
 			o.Gardener = true
-		case !ownArg.MatchString(arg):
+		case arg != ownLease && !ownArg.MatchString(arg):
 			o.AddedArgs = append(o.AddedArgs, arg)
 		}
 	}
@@ -82,7 +95,7 @@ func (t *Tuning) DropAddedFlag(long, short string) {
 		switch arg := t.AddedArgs[i]; {
 		case arg == long, arg == short:
 			i++ // its value
-		case !strings.HasPrefix(arg, short):
+		case !strings.HasPrefix(arg, short) && !strings.HasPrefix(arg, long+"="):
 			kept = append(kept, arg)
 		}
 	}

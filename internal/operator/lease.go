@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -15,12 +16,12 @@ const leaseName = "nodeshed"
 
 // share names the lease after what the operator serves, so that only operators with the same share wait for each other.
 func (o Options) share() removal.Share {
-	share := removal.Share{Selector: o.Selector, Lease: types.NamespacedName{Name: leaseName}}
+	share := removal.Share{Selector: o.Selector, Lease: types.NamespacedName{Name: cmp.Or(o.LeaseName, leaseName)}}
 	if o.LeaderElect {
 		share.Lease.Namespace = o.LeaseNamespace
 	}
 	// A lease in the first of the operator's own namespaces is told apart by that.
-	if o.Selector.Empty() && (len(o.Namespaces) == 0 || o.Namespaces[0] == o.LeaseNamespace) {
+	if o.LeaseName != "" || o.Selector.Empty() && (len(o.Namespaces) == 0 || o.Namespaces[0] == o.LeaseNamespace) {
 		return share
 	}
 	requirements, _ := o.Selector.Requirements()

@@ -49,3 +49,10 @@ func TestEachShareHasOneLeaseHoweverItIsSpelt(t *testing.T) {
 		}
 	}
 }
+
+func TestANamedLeaseOutlastsAChangeOfShare(t *testing.T) {
+	o := Options{Namespaces: []string{"a"}, Selector: labels.SelectorFromSet(labels.Set{"tier": "x"}), LeaderElect: true, LeaseNamespace: "home", LeaseName: "nodeshed"}
+	if got, want := o.share().Lease.String(), leaseOf(t, "", ""); got != want {
+		t.Errorf("the lease is %s, want %s", got, want)
+	}
+}

@@ -44,7 +44,9 @@ type Options struct {
 	Selector       labels.Selector
 	LeaderElect    bool
 	LeaseNamespace string
-	HealthAddress  string
+	// LeaseName replaces the name that the share gives its lease.
+	LeaseName     string
+	HealthAddress string
 	// MetricsAddress is empty if no metrics are to be served.
 	MetricsAddress string
 	Logger         logr.Logger

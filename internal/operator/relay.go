@@ -87,7 +87,7 @@ func (r *relay) run(ctx context.Context, elected <-chan struct{}) {
 				_ = conn.Close()
 			}
 		default:
-			go r.forward(ctx, conn)
+			go r.forward(ctx, conn, elected)
 		}
 	}
 }
@@ -102,7 +102,7 @@ func (r *relay) Accept() (net.Conn, error) {
 	}
 }
 
-func (r *relay) forward(ctx context.Context, conn net.Conn) {
+func (r *relay) forward(ctx context.Context, conn net.Conn, elected <-chan struct{}) {
 	defer conn.Close()
 	upstream, err := r.dialLeader(ctx)
 	if err != nil {
@@ -119,6 +119,7 @@ func (r *relay) forward(ctx context.Context, conn net.Conn) {
 	}
 	select {
 	case <-done:
+	case <-elected: // the old leader may hang without closing anything
 	case <-ctx.Done():
 	}
 }

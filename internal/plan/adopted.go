@@ -24,7 +24,7 @@ func serving(m *fleet.Machine, world *workload.Snapshot) bool {
 }
 
 // NextAdopted returns the deleting etcd or control-plane machine whose turn it is: one that our hook
-// no longer holds, else a dead one, else the one deleted first, which is KubeadmControlPlane's own order.
+// no longer holds, else a dead one, else the one deleted first.
 func NextAdopted(c *fleet.Cluster, world *workload.Snapshot) *fleet.Machine {
 	// A removal that holds a machine is itself waiting for the others.
 	deleting := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return !m.Deleting || !fleet.Vital(m.Roles) || m.Held })
@@ -32,7 +32,9 @@ func NextAdopted(c *fleet.Cluster, world *workload.Snapshot) *fleet.Machine {
 		return nil
 	}
 	rank := func(m *fleet.Machine) int {
-		switch {
+		switch pool := c.Pool(m.Pool); {
+		case pool != nil && pool.Together:
+			// A KubeadmControlPlane finishes only its oldest deletion, so any other order waits for ever.
 		case !m.Standing.Hook:
 			return 0
 		case !serving(m, world):
@@ -45,10 +47,10 @@ func NextAdopted(c *fleet.Cluster, world *workload.Snapshot) *fleet.Machine {
 	})
 }
 
-// EtcdDoomed reports whether every etcd member that works is being deleted. Letting even one go is then a step towards losing the cluster.
+// EtcdDoomed reports whether no healthy etcd member is to stay. Letting even one go is then a step towards losing the cluster.
+// One that looks dead is no exception: its disk may have the last copy of the data.
 func EtcdDoomed(c *fleet.Cluster, world *workload.Snapshot, going *fleet.Machine) bool {
-	return going.Has(v1.RoleEtcd) && serving(going, world) &&
-		!slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && Healthy(m, world) })
+	return going.Has(v1.RoleEtcd) && !slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && Healthy(m, world) })
 }
 
 // UnsafeAdopted says what letting an adopted machine go would cost its cluster, if anything.

@@ -76,14 +76,16 @@ func TestAdoptedMembersGoOneAtATimeAndKeepQuorum(t *testing.T) {
 		machines, held, released, dead string
 		next, unsafe                   string
 	}{
-		"the first to be deleted":        {machines: "kubeadm-1 kubeadm-2 kubeadm-3", held: "kubeadm-2 kubeadm-1", next: "kubeadm-2"},
-		"all of them":                    {machines: "kubeadm-1 kubeadm-2 kubeadm-3", held: "kubeadm-2 kubeadm-1 kubeadm-3", next: "kubeadm-2", unsafe: "doomed"},
-		"one that is already on its way": {machines: "kubeadm-1 kubeadm-2 kubeadm-3", held: "kubeadm-1", released: "kubeadm-3", next: "kubeadm-3"},
-		"a dead one before a living one": {machines: "kubeadm-1 kubeadm-2 kubeadm-3", held: "kubeadm-1 kubeadm-2", dead: "kubeadm-2", next: "kubeadm-2"},
-		"the last member":                {machines: "kubeadm-1", held: "kubeadm-1", next: "kubeadm-1", unsafe: "doomed"},
-		"one that quorum needs":          {machines: "etcd-1 etcd-2 etcd-3!", held: "etcd-1", next: "etcd-1", unsafe: "this leaves 1 of 2"},
-		"the last API server":            {machines: "cp-1 cp-2! etcd-1", held: "cp-1", next: "cp-1", unsafe: "last healthy control-plane"},
-		"a rollout of one":               {machines: "kubeadm-1 kubeadm-2", held: "kubeadm-1", next: "kubeadm-1"},
+		"the first to be deleted":             {machines: "kubeadm-1 kubeadm-2 kubeadm-3", held: "kubeadm-2 kubeadm-1", next: "kubeadm-2"},
+		"all of them":                         {machines: "kubeadm-1 kubeadm-2 kubeadm-3", held: "kubeadm-2 kubeadm-1 kubeadm-3", next: "kubeadm-2", unsafe: "doomed"},
+		"one that is already on its way":      {machines: "etcd-1 etcd-2 etcd-3", held: "etcd-1", released: "etcd-3", next: "etcd-3"},
+		"a dead one before a living one":      {machines: "etcd-1 etcd-2 etcd-3", held: "etcd-1 etcd-2", dead: "etcd-2", next: "etcd-2"},
+		"kubeadm's own order":                 {machines: "kubeadm-1 kubeadm-2 kubeadm-3 kubeadm-4 kubeadm-5", held: "kubeadm-1 kubeadm-2", dead: "kubeadm-2", next: "kubeadm-1"},
+		"the last member, whose Node is gone": {machines: "etcd-1", held: "etcd-1", dead: "etcd-1", next: "etcd-1", unsafe: "doomed"},
+		"the last member":                     {machines: "kubeadm-1", held: "kubeadm-1", next: "kubeadm-1", unsafe: "doomed"},
+		"one that quorum needs":               {machines: "etcd-1 etcd-2 etcd-3!", held: "etcd-1", next: "etcd-1", unsafe: "this leaves 1 of 2"},
+		"the last API server":                 {machines: "cp-1 cp-2! etcd-1", held: "cp-1", next: "cp-1", unsafe: "last healthy control-plane"},
+		"a rollout of one":                    {machines: "kubeadm-1 kubeadm-2", held: "kubeadm-1", next: "kubeadm-1"},
 	} {
 		s := newScene(c.machines, "", nil, nil)
 		for i, node := range strings.Fields(c.held + " " + c.released) {

@@ -69,7 +69,7 @@ func (p *pass) awaitAdoptedTurn(t *target) fleet.Wait {
 			Remedy: "take an etcd snapshot, and wait for other members to be healthy; or to let it go all the same, " + t.machine.Unhook}
 	}
 	if plan.EtcdDoomed(p.cluster, p.world, t.machine) {
-		return hold("quorum is at stake: every etcd member that works is being deleted, and cluster " + p.Spec.Cluster + " is lost with the last")
+		return hold("quorum is at stake: every etcd member is unhealthy or being deleted, and cluster " + p.Spec.Cluster + " is lost with the last")
 	}
 	if next := plan.NextAdopted(p.cluster, p.world); next != nil && next != t.machine {
 		return oneAtATime(fleet.Label(next.MachineRef))

@@ -92,7 +92,7 @@ func (p *pass) look(ctx context.Context) error {
 		return nil
 	}
 	world := p.conn.Snapshot()
-	if p.unreachable = world.CheckIdentity(p.cluster); p.unreachable != nil {
+	if p.unreachable = p.conn.CheckIdentity(world, p.cluster); p.unreachable != nil {
 		// Nothing in that cluster concerns us, and no watch covers its Secret.
 		p.connections.Narrow(key, p.cluster.Key, workload.Interest{})
 		p.due(p.now.Add(recheckAfter))

@@ -5,6 +5,7 @@ package removal
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -118,7 +119,9 @@ func (r *Reconciler) work(ctx context.Context, key types.NamespacedName) (wakeAt
 }
 
 func (p *pass) run(ctx context.Context) error {
-	ctx, hurry := p.memory.deadlines.Bound(ctx, meta.IsStatusConditionTrue(p.Status.Conditions, v1.ConditionBlocked))
+	// A commit holds its pool, so it does not wait longer for a request that hung.
+	committing := slices.ContainsFunc(p.Status.Pools, func(pool v1.PoolStatus) bool { return pool.Commit != nil })
+	ctx, hurry := p.memory.deadlines.Bound(ctx, !committing && meta.IsStatusConditionTrue(p.Status.Conditions, v1.ConditionBlocked))
 	defer hurry()
 	p.memory.hurry.Store(&hurry)
 	err := p.look(ctx)

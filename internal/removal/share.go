@@ -100,6 +100,9 @@ func (r *Reconciler) wants(ctx context.Context, removal *v1.NodeRemoval, live bo
 	// A cluster's removals take turns within one process, so it changes hands only when none is left.
 	peers = slices.DeleteFunc(peers, func(peer v1.NodeRemoval) bool { return !claimedBeside(removal, &peer) })
 	claim := claimOn(removal)
+	if claim == r.share.Lease.String() {
+		return true, time.Time{}, nil // this operator claimed it, before its selector was taken away
+	}
 	if claim == "" && len(peers) > 0 {
 		return !slices.ContainsFunc(peers, func(peer v1.NodeRemoval) bool { return !r.share.Holds(&peer) }), time.Time{}, nil
 	}

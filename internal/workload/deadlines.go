@@ -41,27 +41,35 @@ type round struct {
 	// patience ends the requests that were given the later deadline.
 	patience context.Context
 	shown    bool
-	// missed is under the lock of Deadlines.
-	missed error
+	// misses and waited are under the lock of Deadlines.
+	misses int
+	waited bool
 }
 
 type roundKey struct{}
 
-// Bound returns a context in which each request to a workload cluster has a deadline. Once one
-// has missed it, the rest fail at once. A request that hung gets longer only if a blocker is
-// shown by now. hurry cuts short any wait beyond the first deadline.
+// Bound returns a context in which each request to a workload cluster has a deadline. One that
+// hangs costs only itself; after two, the rest fail at once. One request that hung before gets
+// longer, if shown says that its blocker is up. hurry cuts short any wait beyond the first deadline.
 func (d *Deadlines) Bound(ctx context.Context, shown bool) (bound context.Context, hurry context.CancelFunc) {
 	patience, hurry := context.WithCancel(ctx)
 	return context.WithValue(ctx, roundKey{}, &round{Deadlines: d, patience: patience, shown: shown}), hurry
 }
 
-func (r *round) begin(request string) (limit time.Duration, missed error) {
+func (r *round) begin(request string) (limit time.Duration, send bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if answered, slow := r.slow[request]; slow && (answered || r.shown) {
-		return r.later, r.missed
+	if r.misses > 1 || r.misses > 0 && r.patience.Err() != nil {
+		return 0, false
 	}
-	return r.first, r.missed
+	answered, slow := r.slow[request]
+	if slow && !answered && r.shown && !r.waited {
+		r.waited, answered = true, true
+	}
+	if answered {
+		return r.later, true
+	}
+	return r.first, true
 }
 
 func (r *round) end(request string, took time.Duration, missed error) {
@@ -69,7 +77,8 @@ func (r *round) end(request string, took time.Duration, missed error) {
 	defer r.mu.Unlock()
 	switch {
 	case missed != nil:
-		r.missed, r.slow[request] = missed, false
+		r.misses++
+		r.slow[request] = false
 	case took < r.first:
 		delete(r.slow, request)
 	default:
@@ -86,8 +95,8 @@ func (b bounded) RoundTrip(req *http.Request) (*http.Response, error) {
 		return b.next.RoundTrip(req)
 	}
 	request, began := req.Method+" "+req.URL.RequestURI(), time.Now()
-	limit, missed := r.begin(request)
-	if missed != nil {
+	limit, send := r.begin(request)
+	if !send {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
@@ -104,6 +113,7 @@ func (b bounded) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Header.Del("Retry-After")
 		err = buffer(resp)
 	}
+	var missed error
 	if err != nil && ctx.Err() != nil {
 		missed = fmt.Errorf("%w within %s", ErrNoAnswer, limit)
 		err = missed

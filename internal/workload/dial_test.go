@@ -92,7 +92,8 @@ func TestARequestThatMissesItsDeadlineGetsLongerNextTime(t *testing.T) {
 	}
 	first, _ := d.Bound(t.Context(), true)
 	expect("the first try", get(first, "a"), "no answer within 20ms")
-	expect("another request of that round", get(first, "b"), "not sent")
+	expect("another request of that round", get(first, "b"), "no answer within 20ms")
+	expect("a third", get(first, "c"), "not sent")
 
 	unseen, _ := d.Bound(t.Context(), false)
 	expect("a try before any blocker shows", get(unseen, "a"), "no answer within 20ms")
@@ -100,10 +101,14 @@ func TestARequestThatMissesItsDeadlineGetsLongerNextTime(t *testing.T) {
 	second, hurry := d.Bound(t.Context(), true)
 	time.AfterFunc(3*d.first, hurry)
 	expect("a try that is hurried", get(second, "a"), "no answer within 1h")
+	expect("the rest of a hurried round", get(second, "b"), "not sent")
 
 	third, _ := d.Bound(t.Context(), true)
 	time.AfterFunc(3*d.first, func() { close(answer) })
 	expect("a slow answer", get(third, "a"), "")
+	if limit, _ := third.Value(roundKey{}).(*round).begin("GET /api/v1/nodes/b"); limit != d.first {
+		t.Errorf("a second request that hung before has %s in the same round", limit)
+	}
 }
 
 func TestOnlyARequiredListFailsARead(t *testing.T) {

@@ -20,3 +20,22 @@ func (s *Snapshot) CheckIdentity(c *fleet.Cluster) error {
 	}
 	return nil
 }
+
+// CheckIdentity is that of a snapshot of this connection, which also knows its cluster by any Node that it had when it last passed.
+func (c *Conn) CheckIdentity(s *Snapshot, cluster *fleet.Cluster) error {
+	err := s.CheckIdentity(cluster)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		if slices.ContainsFunc(cluster.Machines, func(m *fleet.Machine) bool { return s.NodeOf(m.MachineRef) != nil }) {
+			c.known = s.Nodes
+		}
+		return nil
+	}
+	for name, node := range s.Nodes {
+		if was := c.known[name]; was != nil && was.UID == node.UID {
+			return nil
+		}
+	}
+	return err
+}

@@ -38,3 +38,22 @@ func TestAClusterIsKnownByItsNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestAConnectionKnowsItsClusterByTheNodesThatItHasSeen(t *testing.T) {
+	conn, cluster := &workload.Conn{}, build.Cluster("w-1")
+	namesake := build.Node("x-1")
+	namesake.UID = "another"
+	for i, step := range []struct {
+		nodes []runtime.Object
+		wrong bool
+	}{
+		{[]runtime.Object{build.Node("x-1")}, true},
+		{[]runtime.Object{build.Node("x-1"), build.Node("w-1")}, false},
+		{[]runtime.Object{build.Node("x-1")}, false},
+		{[]runtime.Object{namesake}, true},
+	} {
+		if err := conn.CheckIdentity(workload.NewSnapshot(step.nodes...), cluster); (err != nil) != step.wrong {
+			t.Errorf("step %d: got %v", i, err)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -35,6 +36,8 @@ type Conn struct {
 	stores  map[string]cache.Store
 	missing map[string]error
 	last    *Snapshot
+	// known are the Nodes of the last snapshot that had one of the cluster's machines.
+	known map[string]*corev1.Node
 }
 
 // Snapshot returns what the caches hold now.

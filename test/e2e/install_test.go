@@ -108,7 +108,7 @@ func installAndUpgrade(t *testing.T, c rig.Cluster) {
 	tuned := deployment()
 	pod := tuned.Spec.Template
 	rig.Equal(t, "what the user has set", fmt.Sprint(*tuned.Spec.Replicas, " ", pod.Spec.NodeSelector[rig.PoolLabel], " ", pod.Spec.Containers[0].Resources.Requests.Memory()), "1 solo-base 1Gi")
-	rig.Equal(t, "the share", pod.Spec.Containers[0].Args[4:7], "[--namespace=default,fleet --selector=tier in (a, b) --gardener-internal]")
+	rig.Equal(t, "the share", pod.Spec.Containers[0].Args[4:8], "[--lease-name=nodeshed --namespace=default,fleet --selector=tier in (a, b) --gardener-internal]")
 	rig.Equal(t, "the added selector stays beside it", strings.Contains(fmt.Sprint(pod.Spec.Containers[0].Args), "region"), false)
 	rig.Equal(t, "the pod's label", pod.Labels["networking.resources.gardener.cloud/to-all-shoots-kube-apiserver-tcp-443"], "allowed")
 	kubectl("", "get", "namespace", "nodeshed", "--show-labels").Want(t, 0, "access-target-apiserver=allowed", "enforce=restricted")

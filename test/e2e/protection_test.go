@@ -119,6 +119,7 @@ func TestNoEditLeavesARancherClusterWithoutEtcd(t *testing.T) {
 	}
 	for _, e := range [][4]string{
 		{"add", server + "/quantity", "0", "etcdRole"},
+		{"add", server + "/name", `"renamed"`, "etcdRole"},
 		{"add", server + "/etcdRole", "false", "etcdRole"},
 		{"remove", server + "/controlPlaneRole", "null", "controlPlaneRole"},
 		{"remove", server, "null", "etcdRole"},
@@ -135,6 +136,7 @@ func TestNoEditLeavesARancherClusterWithoutEtcd(t *testing.T) {
 	deleteAtOnce(servers)[0].Want(t, 1, "nodeshed replace "+servers.M[0].Name)
 	c.Kubectl("", "delete", "machines.cluster.x-k8s.io", servers.M[0].Name, "--as", "system:admin", "--as-group", "system:masters").Want(t, 1, "nodeshed replace")
 	c.Kubectl("", "delete", "machinedeployments.cluster.x-k8s.io", servers.Top().GetName()).Want(t, 1, "has etcd or control-plane machines")
+	c.Kubectl("", "patch", "machinedeployments.cluster.x-k8s.io", servers.Top().GetName(), "--type=merge", "-p", `{"spec":{"replicas":0}}`).Want(t, 1, "has etcd or control-plane machines")
 	c.Kubectl("", "delete", "machines.cluster.x-k8s.io", workers.M[0].Name, "--dry-run=server").Want(t, 0)
 	c.Annotate(t, rig.RancherKind, c.Name, unprotected, "True")
 	edit("add", server+"/quantity", "0").Want(t, 0)

@@ -13,9 +13,19 @@ spec:
       apiVersions: ["*"]
       operations: [DELETE]
       resources: [machines, machinesets, machinedeployments]
+    - apiGroups: [cluster.x-k8s.io]
+      apiVersions: ["*"]
+      operations: [UPDATE]
+      resources: [machinesets, machinedeployments]
   matchConditions:
   - name: by-a-person
     expression: "!request.userInfo.username.startsWith('system:') || request.userInfo.username == 'system:admin'"
+  # nodeshed rehearses its own decrement as a dry run, and writes it with a marker.
+  - name: deletes-machines
+    expression: >-
+      request.operation == 'DELETE' ||
+      (object.?spec.?replicas.orValue(1) == 0 && !request.?dryRun.orValue(false) &&
+      !object.metadata.?annotations.orValue({}).exists(key, key.startsWith('nodeshed.io/lowered.')))
   variables:
   - name: isMachine
     expression: "request.resource.resource == 'machines'"
@@ -40,7 +50,7 @@ spec:
       oldObject.metadata.name +
       (variables.isMachine
       ? ' is an etcd or control-plane machine, and deleting it can destroy the cluster; run `nodeshed replace ' + oldObject.metadata.name
-      : ' has etcd or control-plane machines, and deleting it can destroy the cluster; run `nodeshed delete-pool POOL') +
+      : ' has etcd or control-plane machines, and deleting them can destroy the cluster; run `nodeshed delete-pool POOL') +
       ' -n ' + request.namespace + '`; in an emergency, annotate it with nodeshed.io/unprotected=true first'
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -72,10 +82,13 @@ spec:
     expression: >-
       [oldObject, object].map(c, c.?spec.orValue(null)).map(s, s == null ? null : s.?rkeConfig.orValue(null)).map(r,
       r == null || r.?machinePools.orValue(null) == null ? [] : r.machinePools.filter(p, p.?quantity.orValue(1) != 0))
+  # A pool under a new name has none of the old machines.
   - name: lost
     expression: >-
       ['etcdRole', 'controlPlaneRole'].filter(role,
-      variables.pools[0].exists(p, role in p && p[role] == true) && !variables.pools[1].exists(p, role in p && p[role] == true))
+      variables.pools[0].exists(was, role in was && was[role] == true) &&
+      !variables.pools[0].exists(was, role in was && was[role] == true &&
+      variables.pools[1].exists(p, p.?name == was.?name && role in p && p[role] == true)))
   validations:
   - expression: >-
       size(variables.lost) == 0 || has(oldObject.metadata.deletionTimestamp) ||
@@ -83,7 +96,7 @@ spec:
     reason: Forbidden
     messageExpression: >-
       'this leaves cluster ' + object.metadata.name + ' no machine with ' + variables.lost[0] +
-      ', which destroys it; to swap a machine, run `nodeshed replace MACHINE -n ' + request.namespace +
+      ' of those that it has, which destroys it; to swap a machine, run `nodeshed replace MACHINE -n ' + request.namespace +
       '`; in an emergency, annotate the Cluster with nodeshed.io/unprotected=true first'
 ---
 apiVersion: admissionregistration.k8s.io/v1

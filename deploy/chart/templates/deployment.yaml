@@ -46,6 +46,9 @@ spec:
         - --lease-namespace={{ .Release.Namespace }}
         - --health-listen=:8081
         - --metrics-listen=:8080
+{{- if or .Values.watchNamespaces .Values.selector }}
+        - --lease-name=nodeshed
+{{- end }}
 {{- with .Values.watchNamespaces }}
         - --namespace={{ join "," . }}
 {{- end }}

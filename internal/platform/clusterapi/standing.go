@@ -37,6 +37,7 @@ func (p *Platform) HandBack(ctx context.Context, cluster fleet.Key, ref v1.Machi
 		if a[adoptHook] != "" && m.DeletionTimestamp != nil {
 			delete(a, adoptHook)
 			exclude(a, byCommit)
+			blockMove(a)
 		}
 	})
 }
