@@ -95,10 +95,10 @@ type Outlook struct {
 
 const (
 	// effort is how many times a forecast may try a pod on a node, which decides its number of runs.
-	effort = 2_000_000
+	effort = 1_200_000
 	// overhead is what a run spends on a pod apart from that, in tries.
 	overhead             = 30
-	fewestRuns, mostRuns = 3, 400
+	fewestRuns, mostRuns = 3, 800
 )
 
 // Foresee returns the outlook of each of the scenario's moves. The same scenario gives the same answer.
@@ -115,8 +115,9 @@ func Foresee(s Scenario) []Outlook {
 	for i := range count {
 		r := newRun(m, tacticOf(i), rand.New(rand.NewPCG(uint64(i), 0)))
 		r.holding = anyHeld && !s.Quick && i%4 >= 2
+		r.slow = i%8 >= 4
 		runs = append(runs, r.play())
-		if !r.holding && m.failures(runs[i]) < m.failures(runs[best]) {
+		if !r.holding && !r.yielded && m.failures(runs[i]) < m.failures(runs[best]) {
 			best = i
 		}
 		if s.Quick && m.failures(runs[best]) == 0 {

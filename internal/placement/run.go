@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
 // tactic is how a run orders the pods, and picks among the nodes that can take one.
@@ -57,6 +59,8 @@ type progress struct {
 	// triedAt is the count of changes when it last found no node.
 	triedAt int
 	placed  int
+	// late is set while it lets all others go first.
+	late bool
 }
 
 // run plays the scenario once.
@@ -65,6 +69,8 @@ type run struct {
 	tactic  tactic
 	random  *rand.Rand
 	holding bool
+	// slow lets pods be late, which they can be while delaying is set. yielded is set once another plan's pod was.
+	slow, delaying, yielded bool
 
 	states  []nodeState
 	free    []int64
@@ -122,10 +128,10 @@ func (r *run) empty(batch []Target) {
 	}
 	r.changes++
 	r.startSurges()
-	r.settle()
-	for r.giveUpSurge() {
-		r.settle()
+	if r.slow {
+		r.settleWithoutSome()
 	}
+	r.settleSurges()
 	for gone := r.emptied(batch); len(gone) > 0; gone = r.emptied(batch) {
 		r.mark(Delayed)
 		for _, node := range gone {
@@ -136,6 +142,35 @@ func (r *run) empty(batch []Target) {
 		r.join(gone)
 	}
 	r.markStuck()
+}
+
+// settleWithoutSome lets the drain run ahead of pods that can be late: the scheduler backs off from
+// one that it has turned away, and only a ReplicaSet replaces a pod at once.
+func (r *run) settleWithoutSome() {
+	r.delaying = true
+	for _, p := range r.pods[:len(r.Moves)] {
+		if p.pending {
+			r.mayDelay(p)
+		}
+	}
+	r.settleSurges()
+	for _, p := range r.pods {
+		p.late = false
+	}
+	r.delaying = false
+}
+
+func (r *run) mayDelay(p *progress) {
+	if r.delaying && !p.surge && r.random.IntN(2) == 0 {
+		p.late, r.yielded = true, r.yielded || p.Foreign
+	}
+}
+
+func (r *run) settleSurges() {
+	r.settle()
+	for r.giveUpSurge() {
+		r.settle()
+	}
 }
 
 // join adds the nodes that replace these.
@@ -284,6 +319,9 @@ func (r *run) mayEvict(p *progress, queue []*progress) bool {
 func (r *run) evict(p *progress) {
 	r.shift(p, -1)
 	p.at, p.pending, p.created, p.triedAt = none, p.Recreated, false, 0
+	if r.delaying && !workload.ControlledBy(p.Pod, "ReplicaSet") {
+		r.mayDelay(p)
+	}
 	if p.Gate != nil {
 		r.allowed[p.Gate]--
 		p.refund = 1
@@ -307,7 +345,7 @@ func (r *run) schedule(p *progress) {
 	if len(p.rules) == 0 {
 		clock = r.gains
 	}
-	if !p.pending || p.triedAt == clock || r.heldBackBy(p) != nil {
+	if !p.pending || p.late || p.triedAt == clock || r.heldBackBy(p) != nil {
 		return
 	}
 	p.created = true
@@ -322,6 +360,7 @@ func (r *run) schedule(p *progress) {
 	}
 	if best == none {
 		p.triedAt = clock
+		r.mayDelay(p)
 		return
 	}
 	p.at, p.pending, p.placed = best, false, r.changes

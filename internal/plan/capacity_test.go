@@ -24,6 +24,14 @@ func avoids(app, topologyKey string) func(*corev1.Pod) {
 	}
 }
 
+func near(app string) func(*corev1.Pod) {
+	return func(p *corev1.Pod) {
+		avoids(app, corev1.LabelHostname)(p)
+		terms := p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+		p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
+	}
+}
+
 // In each case w-1 goes, and w-2 is the only node that stays.
 func TestCapacity(t *testing.T) {
 	const host, zone, fits = corev1.LabelHostname, corev1.LabelTopologyZone, ""
@@ -134,6 +142,28 @@ func TestAPodThatTheSchedulerCouldStrandIsNotPromisedANode(t *testing.T) {
 	row{objects: objects{web(1, cpu("3")), web(2, cpu("2")), build.Pod("web-5", "w-2", cpu("2")), web(4, cpu("1"))}, want: "Unknown 1, Moves 2", says: "short of cpu"}.plan(t)
 }
 
+func TestAPodThatComesLateIsNotPromisedANode(t *testing.T) {
+	cpu := func(amount string) func(*corev1.Pod) { return build.Requests("cpu", amount) }
+	zoned := func(name string) *corev1.Node { return build.Node(name, build.InZone("a")) }
+	apart := avoids("db", corev1.LabelTopologyZone)
+	for name, c := range map[string]struct {
+		late    string
+		objects objects
+	}{
+		"a Job's successor, behind pods whose surge is given up": {"job", append(build.Deployment("web", 2),
+			build.Pod("job-1", "w-1", build.OwnedBy("Job"), cpu("3")), build.Pod("web-1", "w-1", cpu("1"), near("web")), build.Pod("web-2", "w-1", cpu("1"), near("web")))},
+		"a pending pod, from which the scheduler has backed off": {"db-rs", objects{
+			zoned("w-1"), zoned("w-2"), build.Pod("db-1", "w-1", cpu("3"), apart), build.Pod("db-2", "", cpu("3"), apart),
+			build.Pod("web-1", "w-1", cpu("1"), near("web")), build.Pod("web-2", "w-1", cpu("1"), near("web"))}},
+	} {
+		workloads := Make(newScene("w-1 w-2", "w-1", c.objects, surging).Input).Workloads
+		i := slices.IndexFunc(workloads, func(w v1.PlannedWorkload) bool { return w.Name == c.late })
+		if i < 0 || workloads[i].Verdict != v1.VerdictUnknown && workloads[i].Verdict != v1.VerdictUnschedulable {
+			t.Errorf("%s: got %+v", name, workloads)
+		}
+	}
+}
+
 func spreads(options ...func(*corev1.TopologySpreadConstraint)) func(*corev1.Pod) {
 	return func(p *corev1.Pod) {
 		c := corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule,
@@ -156,13 +186,6 @@ func TestTheSchedulersFilters(t *testing.T) {
 	port := func(ip string, protocol corev1.Protocol) func(*corev1.Pod) {
 		return func(p *corev1.Pod) {
 			p.Spec.Containers[0].Ports = []corev1.ContainerPort{{HostPort: 443, HostIP: ip, Protocol: protocol}}
-		}
-	}
-	near := func(app string) func(*corev1.Pod) {
-		return func(p *corev1.Pod) {
-			avoids(app, corev1.LabelHostname)(p)
-			terms := p.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-			p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
 		}
 	}
 	limited := func(limit int32) objects {
