@@ -149,13 +149,12 @@ func (e *Evictor) send(api kubernetes.Interface, r request) {
 	}()
 }
 
-// precheck is what to read past the cache before an eviction.
+// precheck is what to read past the cache before an eviction, if anything.
 type precheck int
 
 const (
-	noCheck precheck = iota
 	// stillRunning follows an eviction that was accepted.
-	stillRunning
+	stillRunning precheck = iota + 1
 	// cacheCurrent follows a recent denial, so that a cache which is behind does not earn the pod another.
 	cacheCurrent
 )

@@ -134,14 +134,14 @@ func newReader(t *testing.T, s *rig.Sandbox) *reader {
 func (r *reader) follow(page string, c manual.Command) {
 	t := r.t
 	t.Helper()
-	switch {
-	case c.Line == "nodeshed operator &":
+	switch c.Line {
+	case "nodeshed operator &":
 		// As in every test, it has only the shipped ServiceAccount's rights.
 		o := rig.Must(r.sandbox.StartOperator(r.sandbox.Kubeconfig()))(t)
 		t.Cleanup(o.Kill)
 		o.AwaitLog(t, "Starting workers")
 		return
-	case c.Line == "nodeshed uninstall":
+	case "nodeshed uninstall":
 		wantNothingForbidden(t, r.sandbox)
 	}
 	code, output := r.run(c)

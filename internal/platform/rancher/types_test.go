@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"slices"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
@@ -26,7 +27,7 @@ func fieldsOf(t reflect.Type, path ...string) (paths [][]string) {
 	}
 	for field := range t.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" && name != "metadata" {
-			here := append(path[:len(path):len(path)], name)
+			here := append(slices.Clone(path), name)
 			paths = append(append(paths, here), fieldsOf(field.Type, here...)...)
 		}
 	}
