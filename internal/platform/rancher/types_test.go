@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
-	"slices"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
