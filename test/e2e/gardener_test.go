@@ -51,6 +51,8 @@ func TestGardenersBoundsAndLimitsAreStated(t *testing.T) {
 func TestADeletionByGardenersAutoscalerGoesFirst(t *testing.T) {
 	t.Parallel()
 	p := garden.NewPool(t, 3)
+	// Gardener's autoscaler writes this too. Without it MCM stamps the set anew each second, and on a slow machine never gets to scale it.
+	p.Annotate(t, rig.DeploymentKind, p.Name, "machine.sapcloud.io/last-deployment-replica-change-by-scaler-time", time.Now().UTC().Format(time.RFC3339))
 	// MCM marks the machine, and leaves it until that time or a scale-down.
 	p.Annotate(t, rig.DeploymentKind, p.Name, "node.machine.sapcloud.io/trigger-deletion-by-mcm", p.M[1].Name+"~2999-01-01T00:00:00Z")
 	p.Await("MCM to mark the machine", func(m rig.Machine) bool { return m.Annotations[rig.Priority] == "1" })
