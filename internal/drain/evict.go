@@ -33,11 +33,20 @@ const (
 
 // Evict asks the Eviction API to remove this very pod, once.
 func Evict(ctx context.Context, api kubernetes.Interface, pod *corev1.Pod, grace *time.Duration) (Outcome, error) {
-	err := eviction(api, pod, deleteOptions(pod, grace)).Do(ctx).Error()
+	return evict(ctx, api, request{pod: verdict.Pod{Pod: pod}, grace: grace})
+}
+
+func evict(ctx context.Context, api kubernetes.Interface, r request) (Outcome, error) {
+	pod, opts := r.pod.Pod, deleteOptions(r.pod.Pod, r.grace)
+	if r.surged {
+		// A cancel changes the pod before it takes the extra replica back, so this eviction cannot land after that.
+		opts.Preconditions.ResourceVersion = &pod.ResourceVersion
+	}
+	err := eviction(api, pod, opts).Do(ctx).Error()
 	switch {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		// Such a namespace takes no evictions, and all its pods are going anyway.
-		return Delete(ctx, api, pod, grace)
+		return Delete(ctx, api, pod, r.grace)
 	case apierrors.IsTooManyRequests(err) && apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
 		return Denied, err
 	}

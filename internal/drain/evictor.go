@@ -136,6 +136,8 @@ type request struct {
 	// force deletes the pod. charged means that evicting it draws on its budget,
 	// and probe that the budget is expected to refuse, but a webhook may be listening.
 	force, charged, probe bool
+	// surged is set if the pod's Deployment has an extra replica of ours, which a cancel would take back.
+	surged bool
 }
 
 func (e *Evictor) send(api kubernetes.Interface, r request) {
@@ -156,6 +158,7 @@ const (
 	// stillRunning follows an eviction that was accepted.
 	stillRunning precheck = iota + 1
 	// cacheCurrent follows a recent denial, so that a cache which is behind does not earn the pod another.
+	// It also precedes an eviction with a resourceVersion, since the server charges the budget before it compares that.
 	cacheCurrent
 )
 
@@ -180,7 +183,7 @@ func (e *Evictor) begin(r request, now time.Time) (a *attempt, l *lane, check pr
 	switch {
 	case a.accepted:
 		check = stillRunning
-	case now.Before(a.deniedAt.Add(slowRetry)):
+	case now.Before(a.deniedAt.Add(slowRetry)), r.surged && r.pod.Guarded():
 		check = cacheCurrent
 	}
 	return a, l, check
@@ -226,7 +229,7 @@ func (e *Evictor) ask(api kubernetes.Interface, r request, check precheck) (a an
 			return a
 		}
 	}
-	a.outcome, a.err = Evict(ctx, api, r.pod.Pod, r.grace)
+	a.outcome, a.err = evict(ctx, api, r)
 	a.stillThere = check == stillRunning
 	return a
 }

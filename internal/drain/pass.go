@@ -201,7 +201,7 @@ func (p *Pass) evict(t *Target, pod verdict.Pod, ruling verdict.Ruling, attempt 
 	if p.holdForSurge(t, pod, ruling) || p.holdForUptime(t, pod, ruling, attempt) {
 		return
 	}
-	r := request{pod: pod, grace: t.Settings.GracePeriod}
+	r := request{pod: pod, grace: t.Settings.GracePeriod, surged: surgedBy(p.World, pod.Pod, p.Removal)}
 	switch ruling.Answer {
 	case verdict.Free:
 		p.requests = append(p.requests, r)

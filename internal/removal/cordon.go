@@ -55,7 +55,7 @@ func (p *pass) undo(ctx context.Context) error {
 	return p.move(ctx, v1.StateActive, targets...)
 }
 
-// forestall changes the objects that an operator which stalled may have a cordon or a surge on its way to, so that those conflict.
+// forestall changes the objects that an operator which stalled may have a cordon, a surge or an eviction on its way to, so that those conflict.
 func (p *pass) forestall(ctx context.Context, targets []*target) error {
 	if p.dissolving() || len(targets) == 0 {
 		return nil
@@ -66,10 +66,14 @@ func (p *pass) forestall(ctx context.Context, targets []*target) error {
 	}
 	// One at a time, since nodes share Deployments.
 	for _, t := range targets {
-		if t.State == v1.StateDraining && t.node != nil && t.machine != nil && t.settings.Surge {
-			if err := drain.ClaimSurges(ctx, p.conn.Client, p.world, p.judge(t, t.node), p.leaving(nil), p.owner()); err != nil {
-				return err
-			}
+		if t.State != v1.StateDraining || t.node == nil || t.machine == nil || !t.settings.Surge {
+			continue
+		}
+		if err := drain.FenceEvictions(ctx, p.conn.Client, p.world, t.Node, p.owner()); err != nil {
+			return err
+		}
+		if err := drain.ClaimSurges(ctx, p.conn.Client, p.world, p.judge(t, t.node), p.leaving(nil), p.owner()); err != nil {
+			return err
 		}
 	}
 	return each(targets, func(t *target) error {

@@ -140,6 +140,10 @@ func (p *pass) cancelOverdue(ctx context.Context, unfinished []*target) error {
 }
 
 func (p *pass) endSpentSurges(ctx context.Context) error {
+	// A surge must outlast any eviction that is still on its way, and undo fences those off first.
+	if p.stopping() != nil && len(p.in(v1.StateDraining)) > 0 {
+		return nil
+	}
 	var nodes []string
 	for _, t := range p.working(v1.StateDraining, v1.StateDetaching) {
 		if t.settings.Surge {
