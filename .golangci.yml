@@ -19,7 +19,7 @@ linters:
         # The layout of CONTRIBUTING.md, from the bottom up. Each rule allows the rows beneath its own.
         base:
           list-mode: lax
-          files: ["**/api/v1/**", "**/internal/{text,again,version}/**", "!$test"]
+          files: ["**/api/v1/**", "**/internal/{text,retry,version}/**", "!$test"]
           deny: &layout
           - {pkg: github.com/nodeshed/nodeshed/internal, desc: "see the layout in CONTRIBUTING.md"}
         fleet:
@@ -27,38 +27,38 @@ linters:
           files: ["**/internal/fleet/**", "!$test"]
           allow: [
             &text github.com/nodeshed/nodeshed/internal/text,
-            &again github.com/nodeshed/nodeshed/internal/again,
+            &retry github.com/nodeshed/nodeshed/internal/retry,
             &version github.com/nodeshed/nodeshed/internal/version]
           deny: *layout
         workload:
           list-mode: lax
           files: ["**/internal/workload/**", "!$test"]
-          allow: [*text, *again, *version,
+          allow: [*text, *retry, *version,
             &fleet github.com/nodeshed/nodeshed/internal/fleet]
           deny: *layout
         verdict-policy:
           list-mode: lax
           files: ["**/internal/{verdict,policy}/**", "!$test"]
-          allow: [*text, *again, *version, *fleet,
+          allow: [*text, *retry, *version, *fleet,
             &workload github.com/nodeshed/nodeshed/internal/workload]
           deny: *layout
         placement:
           list-mode: lax
           files: ["**/internal/placement/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload,
+          allow: [*text, *retry, *version, *fleet, *workload,
             &verdict github.com/nodeshed/nodeshed/internal/verdict]
           deny: *layout
         plan-drain:
           list-mode: lax
           files: ["**/internal/{plan,drain}/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict,
             github.com/nodeshed/nodeshed/internal/placement,
             &policy github.com/nodeshed/nodeshed/internal/policy]
           deny: *layout
         platforms:
           list-mode: lax
           files: ["**/internal/platform/**", "!**/internal/platform/rancher/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy,
             &plan github.com/nodeshed/nodeshed/internal/plan,
             &drain github.com/nodeshed/nodeshed/internal/drain,
             &crd github.com/nodeshed/nodeshed/internal/platform/crd]
@@ -66,69 +66,69 @@ linters:
         layers-on-cluster-api:
           list-mode: lax
           files: ["**/internal/platform/rancher/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *crd,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *crd,
             &clusterapi github.com/nodeshed/nodeshed/internal/platform/clusterapi]
           deny: *layout
         management:
           list-mode: lax
           files: ["**/internal/management/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
             &platform github.com/nodeshed/nodeshed/internal/platform]
           deny: *layout
         install:
           list-mode: lax
           files: ["**/internal/install/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain]
           deny: *layout
         reconcilers:
           list-mode: lax
-          files: ["**/internal/{removal,standing}/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
+          files: ["**/internal/controller/**", "!$test"]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
             &management github.com/nodeshed/nodeshed/internal/management,
             &install github.com/nodeshed/nodeshed/internal/install]
           deny: *layout
         autoscaler-metrics:
           list-mode: lax
           files: ["**/internal/{autoscaler,metrics}/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
-            &removal github.com/nodeshed/nodeshed/internal/removal,
-            &standing github.com/nodeshed/nodeshed/internal/standing,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
+            &removal github.com/nodeshed/nodeshed/internal/controller/removal,
+            &poolpolicy github.com/nodeshed/nodeshed/internal/controller/poolpolicy,
             &wire github.com/nodeshed/nodeshed/internal/autoscaler/wire]
           deny: *layout
         operator:
           list-mode: lax
           files: ["**/internal/operator/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *removal, *standing, *crd,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *removal, *poolpolicy, *crd,
             &autoscaler github.com/nodeshed/nodeshed/internal/autoscaler,
             &metrics github.com/nodeshed/nodeshed/internal/metrics]
           deny: *layout
         request:
           list-mode: lax
           files: ["**/internal/request/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install]
           deny: *layout
         doctor:
           list-mode: lax
           files: ["**/internal/doctor/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
             &request github.com/nodeshed/nodeshed/internal/request]
           deny: *layout
         render:
           list-mode: lax
           files: ["**/internal/render/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request,
             &doctor github.com/nodeshed/nodeshed/internal/doctor]
           deny: *layout
         web-uninstall:
           list-mode: lax
           files: ["**/internal/{web,uninstall}/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor,
             &render github.com/nodeshed/nodeshed/internal/render]
           deny: *layout
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
-          allow: [*text, *again, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor, *render, *removal, *standing, *autoscaler, *metrics,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
             &web github.com/nodeshed/nodeshed/internal/web,
             &uninstall github.com/nodeshed/nodeshed/internal/uninstall,
             &operator github.com/nodeshed/nodeshed/internal/operator]

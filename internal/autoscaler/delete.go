@@ -76,7 +76,7 @@ func standsForNoNode(s *sized, node *wire.Node, m *fleet.Machine) bool {
 	if node.GetProviderId() == placeholder(m.MachineRef) {
 		return true
 	}
-	return node.GetName() == node.GetProviderId() && s.World != nil && s.World.NodeOf(m.MachineRef) != nil
+	return node.GetName() == node.GetProviderId() && s.Workload != nil && s.Workload.NodeOf(m.MachineRef) != nil
 }
 
 func removed(s *sized, node *wire.Node) bool {
@@ -89,7 +89,7 @@ func removed(s *sized, node *wire.Node) bool {
 
 // connect adds the workload cluster, without which the guards cannot judge.
 func (p *Provider) connect(s *sized) (err error) {
-	if s.World, err = p.removals.World(s.Cluster); err != nil {
+	if s.Workload, err = p.removals.Workload(s.Cluster); err != nil {
 		return status.Errorf(codes.Unavailable, "cannot reach cluster %s: %v", s.Cluster.Name, err)
 	}
 	return nil
@@ -98,7 +98,7 @@ func (p *Provider) connect(s *sized) (err error) {
 // draft returns a removal of the machines, if the guards let it pass.
 func draft(s *sized, machines []*fleet.Machine, reason string) (*v1.NodeRemoval, error) {
 	removal := &v1.NodeRemoval{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.Cluster.Namespace, Name: fleet.Slug("autoscaler", fleet.Label(machines[0].MachineRef)) + "-" + rand.String(8),
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Cluster.Namespace, Name: fleet.Slug("autoscaler", fleet.DisplayName(machines[0].MachineRef)) + "-" + rand.String(8),
 			Labels: map[string]string{requesterLabel: requester}},
 		Spec: v1.NodeRemovalSpec{Cluster: s.Cluster.Name, Action: v1.ActionRemove, Reason: reason,
 			// The autoscaler has drained the node, but uncordons it if it restarts. Only a drain of ours keeps it closed.
@@ -109,7 +109,7 @@ func draft(s *sized, machines []*fleet.Machine, reason string) (*v1.NodeRemoval,
 		removal.Spec.Targets = append(removal.Spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
 	}
 	// A machine that never joined is no worker to lose, and a pool that failed to grow from zero could never give it back.
-	if !slices.ContainsFunc(machines, func(m *fleet.Machine) bool { return !m.Provisioning || s.World.NodeOf(m.MachineRef) != nil }) {
+	if !slices.ContainsFunc(machines, func(m *fleet.Machine) bool { return !m.Provisioning || s.Workload.NodeOf(m.MachineRef) != nil }) {
 		removal.Spec.Allow = []v1.Guard{v1.GuardLastWorker}
 	}
 	in := s.Input

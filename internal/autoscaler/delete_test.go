@@ -26,7 +26,7 @@ func TestTheLastWorkerGoesOnlyIfItNeverJoined(t *testing.T) {
 		if c.hasNode {
 			nodes = append(nodes, build.Node("w-1"))
 		}
-		_, err := draft(&sized{Input: plan.Input{Cluster: cluster, World: workload.NewSnapshot(nodes...)}}, cluster.Machines, "")
+		_, err := draft(&sized{Input: plan.Input{Cluster: cluster, Workload: workload.NewSnapshot(nodes...)}}, cluster.Machines, "")
 		if (err != nil) != c.refused || c.refused && !strings.Contains(fmt.Sprint(err), "last-worker") {
 			t.Errorf("%s: got %v", name, err)
 		}

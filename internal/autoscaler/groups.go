@@ -126,8 +126,8 @@ func (p *Provider) GetAvailableGPUTypes(ctx context.Context, _ *wire.Nothing) (*
 	for _, pool := range v.Pools {
 		types[pool.Shape.Labels[p.Options.GPULabel]] = &anypb.Any{}
 	}
-	if world, _ := p.removals.World(v.Cluster); world != nil {
-		for _, node := range world.Nodes {
+	if snapshot, _ := p.removals.Workload(v.Cluster); snapshot != nil {
+		for _, node := range snapshot.Nodes {
 			types[node.Labels[p.Options.GPULabel]] = &anypb.Any{}
 		}
 	}

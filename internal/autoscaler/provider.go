@@ -17,9 +17,9 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/autoscaler/wire"
+	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
-	"github.com/nodeshed/nodeshed/internal/removal"
 )
 
 // Provider serves the pools of one cluster.
@@ -86,7 +86,7 @@ func (p *Provider) look(ctx context.Context) (view, error) {
 			return view{}, fmt.Errorf("namespace %s has no cluster named %q", p.Cluster.Namespace, p.Cluster.Name)
 		}
 		p.last = newSnapshot(cluster)
-		_, _ = p.removals.World(cluster) // connects, ahead of the first deletion
+		_, _ = p.removals.Workload(cluster) // connects, ahead of the first deletion
 	}
 	return view{p.last, policies.Items}, nil
 }

@@ -120,7 +120,7 @@ func (p *Provider) NodeGroupDecreaseTargetSize(ctx context.Context, c *wire.Size
 		if err := p.connect(s); err != nil {
 			return err
 		}
-		missing, nodeless, err := plan.TakeBack(s.Input, s.pool, -c.GetDelta())
+		missing, nodeless, err := plan.DecreaseTargetSize(s.Input, s.pool, -c.GetDelta())
 		if err != nil {
 			return status.Error(codes.FailedPrecondition, err.Error())
 		}

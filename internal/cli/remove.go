@@ -78,7 +78,7 @@ func (a *app) uncordonCommand() *cobra.Command {
 				return err
 			}
 			for _, m := range sel.Machines {
-				a.out.Say("%s uncordoned", fleet.Label(m.MachineRef))
+				a.out.Say("%s uncordoned", fleet.DisplayName(m.MachineRef))
 			}
 			return nil
 		},

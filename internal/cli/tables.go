@@ -80,7 +80,7 @@ var removalTable = table[*v1.NodeRemoval]{
 	row: func(r *v1.NodeRemoval) []string {
 		var nodes []string
 		for _, m := range r.Status.Machines {
-			nodes = append(nodes, fleet.Label(m.MachineRef))
+			nodes = append(nodes, fleet.DisplayName(m.MachineRef))
 		}
 		return []string{r.Name, r.Spec.Cluster, string(r.Spec.Action), string(r.Status.Phase), r.Status.Progress, age(r.CreationTimestamp.Time),
 			text.Clip(r.Status.Message, 100), r.Namespace, text.List(nodes), r.Spec.Reason}

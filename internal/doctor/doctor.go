@@ -147,7 +147,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	s := d.Session.Within(c.Key)
 	e := &exam{Input: plan.Input{Cluster: c}, platforms: s.Fleet, now: time.Now(), staleAfter: d.StaleAfter, final: d.final}
 	var err error
-	if e.api, e.World, err = s.World(ctx, c); err != nil {
+	if e.api, e.Workload, err = s.Workload(ctx, c); err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",
 			Remedy: fmt.Sprintf("mend the connection or %s; or give --workload-context %s=CONTEXT", c.Kubeconfig, c.Name)})
 	}

@@ -31,8 +31,8 @@ func (e *exam) deadNodes() {
 
 // ailmentOf also reports whether that may yet pass by itself.
 func (e *exam) ailmentOf(m *fleet.Machine) (what string, mayPass bool) {
-	if e.World != nil {
-		node := e.World.NodeOf(m.MachineRef)
+	if e.Workload != nil {
+		node := e.Workload.NodeOf(m.MachineRef)
 		if node == nil {
 			return "has joined as node " + m.Node + ", and that Node is gone", false
 		}

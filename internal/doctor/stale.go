@@ -12,18 +12,18 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // patiently repeats a conditional write that a controller's own got in front of.
 func patiently(write func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return again.OnConflict(func() error { return write(ctx) })
+		return retry.OnConflict(func() error { return write(ctx) })
 	}
 }
 
@@ -72,7 +72,7 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 	var marked []string
 	for _, m := range e.Cluster.MachinesOf(pool.Name) {
 		if m.CommittedBy.UID == by.UID {
-			order.Machines, marked = append(order.Machines, m.MachineRef), append(marked, fleet.Label(m.MachineRef))
+			order.Machines, marked = append(order.Machines, m.MachineRef), append(marked, fleet.DisplayName(m.MachineRef))
 		}
 	}
 	f := Finding{Check: CheckLeftover, Object: "pool " + pool.Name, Message: "has markers of " + ownerless(by),
@@ -85,7 +85,7 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 	if len(marked) > 0 {
 		f.Message += "; that removal also claims " + text.List(marked)
 	}
-	if midway && pool.Together && len(marked) > 0 {
+	if midway && pool.AtomicBatch && len(marked) > 0 {
 		f.Repair, f.Remedy = "", "finishing it could delete a control-plane machine, which doctor never does; compare the etcd members with the machines, then remove nodeshed's keys by hand"
 	} else {
 		f.repair = func(ctx context.Context) error {
@@ -162,11 +162,11 @@ func (e *exam) leftByPolicies() {
 }
 
 func (e *exam) leftOnNodes() {
-	if e.World == nil {
+	if e.Workload == nil {
 		return
 	}
 	for _, m := range e.Cluster.Machines {
-		node := e.World.NodeOf(m.MachineRef)
+		node := e.Workload.NodeOf(m.MachineRef)
 		if node == nil || m.Deleting && !e.final {
 			continue
 		}
@@ -184,10 +184,10 @@ func (e *exam) leftOnNodes() {
 }
 
 func (e *exam) listSurged(ctx context.Context) []drain.Surged {
-	if e.World == nil {
+	if e.Workload == nil {
 		return nil
 	}
-	surged, err := drain.ListSurged(ctx, e.api, e.World)
+	surged, err := drain.ListSurged(ctx, e.api, e.Workload)
 	if err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + e.Cluster.Name, Message: err.Error() + "; its surges were not checked", Remedy: "run it again"})
 	}

@@ -43,7 +43,7 @@ func (e *exam) stuckRemovals() {
 		for _, m := range r.Status.Machines {
 			for _, b := range m.Blockers {
 				if age := e.now.Sub(b.Since.Time); age >= e.staleAfter {
-					f.Message = cmp.Or(f.Message, fmt.Sprintf("%s has been blocked for %s: %s", fleet.Label(m.MachineRef), duration.HumanDuration(age), b.Message))
+					f.Message = cmp.Or(f.Message, fmt.Sprintf("%s has been blocked for %s: %s", fleet.DisplayName(m.MachineRef), duration.HumanDuration(age), b.Message))
 				}
 			}
 		}
@@ -64,11 +64,11 @@ func (e *exam) failedMachines() {
 
 // budgets finds what would block the drain of any of the cluster's machines for good, by the plan's own verdicts.
 func (e *exam) budgets(ctx context.Context) {
-	if e.World == nil {
+	if e.Workload == nil {
 		return
 	}
 	in := e.Input
-	in.Rehearsals = drain.Rehearse(ctx, e.api, e.World, e.Cluster.Machines)
+	in.Rehearsals = drain.Rehearse(ctx, e.api, e.Workload, e.Cluster.Machines)
 	found := map[string]Finding{}
 	for _, pod := range plan.NeverEvicted(in) {
 		object := "budget " + strings.Join(pod.Budgets, ", ")

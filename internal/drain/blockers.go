@@ -64,7 +64,7 @@ func (p *Pass) stays(node *corev1.Node) bool {
 }
 
 func (p *Pass) operatorOf(pod verdict.Pod, ruling verdict.Ruling, a attempt) verdict.Operator {
-	return verdict.OperatorOf(p.World, pod, ruling, verdict.Rehearsals{p.World.OwnerOf(pod.Pod): verdict.DenialOf(a.refusal)}, p.stays)
+	return verdict.OperatorOf(p.Workload, pod, ruling, verdict.Rehearsals{p.Workload.OwnerOf(pod.Pod): verdict.DenialOf(a.refusal)}, p.stays)
 }
 
 // explain says why a pod that is to be evicted is still there, if there is more to it than a request on its way.
@@ -94,7 +94,7 @@ func (p *Pass) explain(t *Target, pod verdict.Pod, ruling verdict.Ruling, a atte
 func (p *Pass) explainAttempt(t *Target, pod verdict.Pod, a attempt) {
 	switch deadline := a.sentAt.Add(unansweredAfter); {
 	case a.refusal != nil && a.forced:
-		t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.World.OwnerOf(pod.Pod).String(),
+		t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.Workload.OwnerOf(pod.Pod).String(),
 			Message: "the API server refused to delete it: " + text.Clip(a.refusal.Error(), 300), Remedy: ways("mend what the message names", p.abandon())})
 	case a.refusal != nil:
 		p.refused(t, pod, "the API server refused: "+text.Clip(a.refusal.Error(), 300), "it is asked again")
@@ -109,7 +109,7 @@ func (p *Pass) explainAttempt(t *Target, pod verdict.Pod, a attempt) {
 
 func (p *Pass) budgeted(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
 	fix := ruling.Fix
-	switch surge := verdict.SurgeFor(p.World, pod); {
+	switch surge := verdict.SurgeFor(p.Workload, pod); {
 	case ruling.Answer == verdict.Later:
 		fix = "wait for the pod before it to be replaced"
 	case ruling.Answer != verdict.Never:
@@ -122,7 +122,7 @@ func (p *Pass) budgeted(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
 }
 
 func (p *Pass) refused(t *Target, pod verdict.Pod, message, fix string) {
-	t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.World.OwnerOf(pod.Pod).String(), Message: message, Remedy: ways(fix, p.override())})
+	t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: message, Remedy: ways(fix, p.override())})
 }
 
 // operated shows an operator's work as progress, until it has lasted.
@@ -132,7 +132,7 @@ func (p *Pass) operated(t *Target, pod verdict.Pod, operator verdict.Operator) {
 		t.note(rankOperator, "its operator is moving pod "+pod.ID()+": "+operator.Why)
 		return
 	}
-	t.block(pod, v1.Blocker{Cause: v1.CauseOperator, Object: p.World.OwnerOf(pod.Pod).String(), Message: "its operator has yet to move it: " + operator.Why,
+	t.block(pod, v1.Blocker{Cause: v1.CauseOperator, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: "its operator has yet to move it: " + operator.Why,
 		Remedy: ways("wait, or look at that operator's status and log", "to kill the pod in the middle of whatever its operator is doing, "+p.override())})
 }
 
@@ -141,7 +141,7 @@ func (p *Pass) awaited(t *Target, pod verdict.Pod) {
 	if pod.Setting == "" {
 		b.Remedy = ways("wait for it", "to delete every pod that is left, past its budget, "+p.Edit("--drain-timeout 1s --on-timeout delete-pods"))
 	} else {
-		b.Object, b.Remedy = p.World.OwnerOf(pod.Pod).String(), ways("wait for it", "to evict it, "+p.Edit(pod.Setting+"=false"))
+		b.Object, b.Remedy = p.Workload.OwnerOf(pod.Pod).String(), ways("wait for it", "to evict it, "+p.Edit(pod.Setting+"=false"))
 		// A mark may expire, which no watch reports.
 		p.wakeAt(p.Now.Add(slowRetry))
 	}

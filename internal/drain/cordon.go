@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 )
 
@@ -109,7 +109,7 @@ func Claim(ctx context.Context, api kubernetes.Interface, name string, removal f
 	}
 	want := node.DeepCopy()
 	metav1.SetMetaDataAnnotation(&want.ObjectMeta, changesAnnotation, string(note))
-	if err := patchNode(ctx, api, node, want); !again.Denied(err) {
+	if err := patchNode(ctx, api, node, want); !retry.Denied(err) {
 		return err
 	}
 	return nil // and so is the cordon

@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
@@ -32,7 +32,7 @@ func FenceEvictions(ctx context.Context, api kubernetes.Interface, cluster *work
 			continue
 		}
 		// A cancel must not hang on a right that the kubeconfig lacks.
-		if err := bumpResourceVersion(ctx, api, pod); client.IgnoreNotFound(err) != nil && !again.Denied(err) {
+		if err := bumpResourceVersion(ctx, api, pod); client.IgnoreNotFound(err) != nil && !retry.Denied(err) {
 			return fmt.Errorf("patching pod %s: %w", workload.Key(pod), err)
 		}
 	}

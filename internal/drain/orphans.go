@@ -10,14 +10,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/nodeshed/nodeshed/internal/again"
+	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
 // ReleaseOrphans deletes the pods and volume attachments of a node whose VM is gone, and returns the volumes that have yet to detach.
 // No kubelet is left to confirm a pod's end, and until Kubernetes gives up on one, a StatefulSet does not start the pod again.
-func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, node string) ([]Volume, error) {
-	for _, pod := range world.Pods[node] {
+func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, node string) ([]Volume, error) {
+	for _, pod := range snapshot.Pods[node] {
 		if !holdsUpASuccessor(pod) {
 			continue
 		}
@@ -26,7 +26,7 @@ func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, world *worklo
 			return nil, fmt.Errorf("deleting pod %s of the destroyed node %s: %w", workload.Key(pod), node, err)
 		}
 	}
-	for _, a := range world.Attachments[node] {
+	for _, a := range snapshot.Attachments[node] {
 		if a.DeletionTimestamp != nil {
 			continue
 		}
@@ -34,7 +34,7 @@ func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, world *worklo
 			return nil, fmt.Errorf("detaching %s from the destroyed node %s: %w", a.Name, node, err)
 		}
 	}
-	return attachedTo(world, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, nil), nil
+	return attachedTo(snapshot, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, nil), nil
 }
 
 // holdsUpASuccessor leaves out a node's own pods, unless they keep a volume attached.
@@ -48,5 +48,5 @@ func holdsUpASuccessor(pod *corev1.Pod) bool {
 
 // settled counts a conflict too, as the name is then another object's. What we may not delete is left to Kubernetes.
 func settled(err error) bool {
-	return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || again.Denied(err)
+	return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || retry.Denied(err)
 }

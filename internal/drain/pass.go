@@ -44,10 +44,10 @@ type Target struct {
 
 // Pass is one look at a removal's nodes, and the requests that follow from it.
 type Pass struct {
-	API     kubernetes.Interface
-	World   *workload.Snapshot
-	Evictor *Evictor
-	Removal fleet.Owner
+	API      kubernetes.Interface
+	Workload *workload.Snapshot
+	Evictor  *Evictor
+	Removal  fleet.Owner
 	// Leaving are the nodes that this or another removal is emptying.
 	Leaving sets.Set[string]
 	// PlannedDown are the workloads whose downtime the plan has shown, as it names them.
@@ -81,10 +81,10 @@ type due struct {
 
 // Look judges every pod of the targets, counting budgets across all of them. It changes nothing.
 func (p *Pass) Look(targets []*Target) {
-	p.availability, p.ahead = verdict.NewAvailability(p.World, p.Leaving), sets.New[types.UID]()
+	p.availability, p.ahead = verdict.NewAvailability(p.Workload, p.Leaving), sets.New[types.UID]()
 	var queue, all []due
 	for _, t := range targets {
-		pods := t.Judge(p.World, p.World.PodsOn(t.Name))
+		pods := t.Judge(p.Workload, p.Workload.PodsOn(t.Name))
 		t.Left = slices.DeleteFunc(slices.Clone(pods), func(pod verdict.Pod) bool {
 			return pod.Handling == verdict.Leave || pod.Handling == verdict.Returns
 		})
@@ -109,7 +109,7 @@ func (p *Pass) Look(targets []*Target) {
 		return cmp.Or(verdict.EvictionOrder(a.Pod, b.Pod), p.Evictor.attempt(a.Pod).failures-p.Evictor.attempt(b.Pod).failures)
 	})
 	spared := p.spared(all)
-	tally := verdict.NewTally(p.World)
+	tally := verdict.NewTally(p.Workload)
 	tally.Spend(p.Doomed)
 	for _, d := range queue {
 		if spared.Has(d.UID) {
@@ -126,7 +126,7 @@ func (p *Pass) spared(all []due) sets.Set[types.UID] {
 		return nil
 	}
 	spared, atRisk := sets.New[types.UID](), false
-	tally := verdict.NewTally(p.World)
+	tally := verdict.NewTally(p.Workload)
 	slices.SortStableFunc(all, func(a, b due) int { return verdict.EvictionOrder(a.Pod, b.Pod) })
 	for _, d := range all {
 		if d.target.Force || !workload.Live(d.Pod.Pod) || d.Handling == verdict.Stop {
@@ -134,13 +134,13 @@ func (p *Pass) spared(all []due) sets.Set[types.UID] {
 		}
 		ruling, attempt := tally.Ask(d.Pod), p.Evictor.attempt(d.Pod)
 		part := p.operatorOf(d.Pod, ruling, attempt).Part
-		loses := d.Handling == verdict.Evict && !d.Agent() && d.Loss(p.World, p.Leaving) != ""
+		loses := d.Handling == verdict.Evict && !d.Agent() && d.Loss(p.Workload, p.Leaving) != ""
 		switch {
 		case part == verdict.Moves:
 			// Its operator may be waiting for the other pods to leave.
 		case !d.now:
 			// Its wave comes only after the spared pods, so only a block that nothing will lift may hold those.
-			surges := d.target.Settings.Surge && verdict.SurgeFor(p.World, d.Pod).Declined == ""
+			surges := d.target.Settings.Surge && verdict.SurgeFor(p.Workload, d.Pod).Declined == ""
 			if d.target.Cancels && ruling.Answer == verdict.Never && ruling.Closed && !surges {
 				atRisk = true
 				p.budgeted(d.target, d.Pod, ruling)
@@ -176,7 +176,7 @@ func (p *Pass) look(t *Target, pod verdict.Pod, tally *verdict.Tally) {
 		p.awaited(t, pod)
 	case pending:
 		// Asking the shared tally would spend an allowance that another pod can use.
-		p.explain(t, pod, verdict.NewTally(p.World).Ask(pod), attempt)
+		p.explain(t, pod, verdict.NewTally(p.Workload).Ask(pod), attempt)
 	case force:
 		p.requests = append(p.requests, request{pod: pod, grace: graceOf(t, pod), force: true})
 		if pod.Guarded() {
@@ -201,7 +201,7 @@ func (p *Pass) evict(t *Target, pod verdict.Pod, ruling verdict.Ruling, attempt 
 	if p.holdForSurge(t, pod, ruling) || p.holdForUptime(t, pod, ruling, attempt) {
 		return
 	}
-	r := request{pod: pod, grace: t.Settings.GracePeriod, surged: surgedBy(p.World, pod.Pod, p.Removal)}
+	r := request{pod: pod, grace: t.Settings.GracePeriod, surged: surgedBy(p.Workload, pod.Pod, p.Removal)}
 	switch ruling.Answer {
 	case verdict.Free:
 		p.requests = append(p.requests, r)
@@ -239,14 +239,14 @@ func (p *Pass) holdForUptime(t *Target, pod verdict.Pod, ruling verdict.Ruling, 
 		return false
 	}
 	// Evicting is the only way to have an operator move its pod.
-	for _, operator := range []verdict.Operator{verdict.OperatorOf(p.World, pod, ruling, nil, p.stays), p.operatorOf(pod, ruling, attempt)} {
+	for _, operator := range []verdict.Operator{verdict.OperatorOf(p.Workload, pod, ruling, nil, p.stays), p.operatorOf(pod, ruling, attempt)} {
 		if operator.Part == verdict.Moves && !operator.Downtime {
 			return false
 		}
 	}
-	owner := p.World.OwnerOf(pod.Pod).String()
+	owner := p.Workload.OwnerOf(pod.Pod).String()
 	remedy := "have a replica ready on another node"
-	if verdict.SurgeFor(p.World, pod).Declined == "" {
+	if verdict.SurgeFor(p.Workload, pod).Declined == "" {
 		remedy += "; or " + p.Edit("--surge")
 	}
 	t.block(pod, v1.Blocker{Cause: v1.CauseDowntime, Object: owner, Message: owner + " has no ready replica on a node that stays, and downtime is refused",

@@ -43,9 +43,9 @@ func newBench(t *testing.T, all ...runtime.Object) *bench {
 // expect looks at so many seconds into the drain. It wants these requests, and these words among what is shown.
 func (b *bench) expect(seconds float64, requests string, shown ...string) {
 	b.t.Helper()
-	world := workload.NewSnapshot(append(objects{build.Node("w-1"), build.Node("w-2")}, b.objects...)...)
-	b.target = &Target{Node: verdict.Node{Node: world.Nodes["w-1"]}, Since: began}
-	b.pass = &Pass{World: world, Evictor: b.evictor, Removal: fleet.Owner{UID: "ours"}, Leaving: sets.New("w-1"),
+	snapshot := workload.NewSnapshot(append(objects{build.Node("w-1"), build.Node("w-2")}, b.objects...)...)
+	b.target = &Target{Node: verdict.Node{Node: snapshot.Nodes["w-1"]}, Since: began}
+	b.pass = &Pass{Workload: snapshot, Evictor: b.evictor, Removal: fleet.Owner{UID: "ours"}, Leaving: sets.New("w-1"),
 		Now: began.Add(time.Duration(seconds * float64(time.Second))), Edit: func(flags string) string { return "edit " + flags }}
 	b.configure(b.target, b.pass)
 	b.pass.Look([]*Target{b.target})
@@ -128,7 +128,7 @@ func TestNoProbeCanTakeWhatABudgetOnlySeemsToHave(t *testing.T) {
 	b := newBench(t, web(1), web(2, build.Bare), build.Budget("web", 2, 2, 3))
 	b.expect(0, "probe web-1", "Budget")
 	b.configure = func(_ *Target, p *Pass) {
-		p.Doomed = []verdict.Pod{{Pod: web(3), Budgets: p.World.Budgets[build.Namespace]}}
+		p.Doomed = []verdict.Pod{{Pod: web(3), Budgets: p.Workload.Budgets[build.Namespace]}}
 	}
 	b.expect(0, "", "Budget")
 }

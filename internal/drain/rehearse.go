@@ -27,8 +27,8 @@ const (
 
 // Rehearse sends a dry-run eviction for one pod of each workload on the machines that a webhook would be asked about.
 // Kubernetes admits only webhooks that have no side effects then. A workload is left out if no answer comes, or RBAC forbids asking.
-func Rehearse(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, machines []*fleet.Machine) verdict.Rehearsals {
-	if world == nil || len(world.EvictionWebhooks) == 0 {
+func Rehearse(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, machines []*fleet.Machine) verdict.Rehearsals {
+	if snapshot == nil || len(snapshot.EvictionWebhooks) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, rehearsalsTimeout)
@@ -37,7 +37,7 @@ func Rehearse(ctx context.Context, api kubernetes.Interface, world *workload.Sna
 	group.SetLimit(parallelRequests)
 	var mu sync.Mutex
 	answers := verdict.Rehearsals{}
-	for _, pod := range toRehearse(world, machines) {
+	for _, pod := range toRehearse(snapshot, machines) {
 		group.Go(func() error {
 			opts := deleteOptions(pod, nil)
 			opts.DryRun = []string{metav1.DryRunAll}
@@ -46,7 +46,7 @@ func Rehearse(ctx context.Context, api kubernetes.Interface, world *workload.Sna
 			if denial := cmp.Or(verdict.DenialOf(err), verdict.BrokenWebhook(err)); denial != nil || err == nil || apierrors.IsTooManyRequests(err) {
 				mu.Lock()
 				defer mu.Unlock()
-				answers[world.OwnerOf(pod)] = denial
+				answers[snapshot.OwnerOf(pod)] = denial
 			}
 			return nil
 		})
@@ -56,17 +56,17 @@ func Rehearse(ctx context.Context, api kubernetes.Interface, world *workload.Sna
 }
 
 // toRehearse puts the pods of operators first, since those are the ones that webhooks are there for.
-func toRehearse(world *workload.Snapshot, machines []*fleet.Machine) []*corev1.Pod {
+func toRehearse(snapshot *workload.Snapshot, machines []*fleet.Machine) []*corev1.Pod {
 	var custom, plain []*corev1.Pod
 	seen := sets.New[workload.Owner]()
 	for _, m := range machines {
-		node := world.NodeOf(m.MachineRef)
+		node := snapshot.NodeOf(m.MachineRef)
 		if node == nil {
 			continue
 		}
-		for _, pod := range verdict.PodsOf(world, m, node) {
-			owner := world.OwnerOf(pod.Pod)
-			if pod.Handling != verdict.Evict || !workload.Live(pod.Pod) || seen.Has(owner) || len(world.WebhooksOf(pod.Pod)) == 0 {
+		for _, pod := range verdict.PodsOf(snapshot, m, node) {
+			owner := snapshot.OwnerOf(pod.Pod)
+			if pod.Handling != verdict.Evict || !workload.Live(pod.Pod) || seen.Has(owner) || len(snapshot.WebhooksOf(pod.Pod)) == 0 {
 				continue
 			}
 			seen.Insert(owner)

@@ -66,8 +66,8 @@ func scalerOf(hpa *autoscalingv2.HorizontalPodAutoscaler) Scalable {
 	return Scalable{autoscalers, workload.Key(hpa)}
 }
 
-func scalersOf(world *workload.Snapshot, d *appsv1.Deployment) (scalers []Scalable) {
-	for _, hpa := range world.AutoscalersOf(d) {
+func scalersOf(snapshot *workload.Snapshot, d *appsv1.Deployment) (scalers []Scalable) {
+	for _, hpa := range snapshot.AutoscalersOf(d) {
 		scalers = append(scalers, scalerOf(hpa))
 	}
 	return scalers
@@ -117,9 +117,9 @@ func (s Scalable) read(ctx context.Context, api kubernetes.Interface) (*count, e
 }
 
 // listCounts lists autoscalers before Deployments, which is the order in which to restore them.
-func listCounts(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, selector string) ([]*count, error) {
+func listCounts(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, selector string) ([]*count, error) {
 	// An autoscaler is raised only after its Deployment, so a list that is known to fail need not hold up a removal that surged nothing.
-	if world != nil && world.Missing[workload.Autoscalers] != nil {
+	if snapshot != nil && snapshot.Missing[workload.Autoscalers] != nil {
 		if surged, err := listKinds(ctx, api, selector, deployments); len(surged) == 0 {
 			return nil, err
 		}

@@ -46,11 +46,11 @@ func FuzzAttachedVolumeName(f *testing.F) {
 		}
 		volume := &corev1.PersistentVolume{}
 		volume.Name, volume.Spec.CSI = "pv", &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: handle}
-		world := workload.NewSnapshot(volume)
-		if got := volumeNamed(world, corev1.UniqueVolumeName("kubernetes.io/csi/"+driver+"^"+handle)); got != "pv" {
+		snapshot := workload.NewSnapshot(volume)
+		if got := volumeNamed(snapshot, corev1.UniqueVolumeName("kubernetes.io/csi/"+driver+"^"+handle)); got != "pv" {
 			t.Errorf("the volume is taken for %q", got)
 		}
-		if got := volumeNamed(world, corev1.UniqueVolumeName(other)); got != other && !strings.HasSuffix(other, handle) {
+		if got := volumeNamed(snapshot, corev1.UniqueVolumeName(other)); got != other && !strings.HasSuffix(other, handle) {
 			t.Errorf("%q is taken for %q", other, got)
 		}
 	})

@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -31,7 +31,7 @@ type minimum struct {
 
 // holdForSurge starts a surge if the pod needs one, and reports whether the pod waits for one.
 func (p *Pass) holdForSurge(t *Target, pod verdict.Pod, ruling verdict.Ruling) bool {
-	d := p.World.DeploymentOf(pod.Pod)
+	d := p.Workload.DeploymentOf(pod.Pod)
 	if d == nil || !workload.Live(pod.Pod) || (!pod.Guarded() && !t.Settings.Surge) {
 		return false
 	}
@@ -71,7 +71,7 @@ func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, rulin
 	case ruling.Answer != verdict.Never && !exposed:
 		return ""
 	}
-	surge := verdict.SurgeFor(p.World, pod)
+	surge := verdict.SurgeFor(p.Workload, pod)
 	if surge.Declined != "" {
 		return ""
 	}
@@ -92,7 +92,7 @@ func (p *Pass) surgeUnderWay(d *appsv1.Deployment, pod verdict.Pod, needed bool)
 	}
 	surged := fmt.Sprintf("is surged from %s to %s replicas", d.Labels[surgedFromLabel], d.Labels[surgedToLabel])
 	to, _ := strconv.ParseInt(d.Labels[surgedToLabel], 10, 32) // a mere claim has none
-	for _, hpa := range p.World.AutoscalersOf(d) {
+	for _, hpa := range p.Workload.AutoscalersOf(d) {
 		if ptr.Deref(hpa.Spec.MinReplicas, 1) < int32(to) {
 			m := minimum{scalerOf(hpa), int32(to)}
 			if !slices.Contains(p.minimums, m) {
@@ -104,7 +104,7 @@ func (p *Pass) surgeUnderWay(d *appsv1.Deployment, pod verdict.Pod, needed bool)
 	if !needed {
 		return ""
 	}
-	pending := verdict.Unschedulable(p.World, func(pod *corev1.Pod) bool { return p.World.DeploymentOf(pod) == d })
+	pending := verdict.Unschedulable(p.Workload, func(pod *corev1.Pod) bool { return p.Workload.DeploymentOf(pod) == d })
 	if pending == "" {
 		return surged + ", and the new pod is not ready yet"
 	}
@@ -148,7 +148,7 @@ func (p *Pass) startSurges(ctx context.Context) error {
 		}
 	}
 	for _, d := range p.withdrawals {
-		if err := restoreScalers(ctx, p.API, p.World, d, p.Removal); err != nil {
+		if err := restoreScalers(ctx, p.API, p.Workload, d, p.Removal); err != nil {
 			return err
 		}
 		if err := countOf(d).withdraw(ctx, p.API); err != nil {
@@ -158,10 +158,10 @@ func (p *Pass) startSurges(ctx context.Context) error {
 	return nil
 }
 
-func restoreScalers(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, d *appsv1.Deployment, removal fleet.Owner) error {
-	for _, s := range scalersOf(world, d) {
+func restoreScalers(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, d *appsv1.Deployment, removal fleet.Owner) error {
+	for _, s := range scalersOf(snapshot, d) {
 		// Where reading it is denied, it was never raised.
-		if err := EndSurge(ctx, api, s, removal.UID); err != nil && !again.Denied(err) {
+		if err := EndSurge(ctx, api, s, removal.UID); err != nil && !retry.Denied(err) {
 			return err
 		}
 	}
@@ -169,14 +169,14 @@ func restoreScalers(ctx context.Context, api kubernetes.Interface, world *worklo
 }
 
 // ClaimSurges names the removal on all that it might surge for a node, for EndSurges to take back.
-func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, node verdict.Node, leaving sets.Set[string], removal fleet.Owner) error {
-	availability := verdict.NewAvailability(world, leaving)
-	for _, pod := range node.Judge(world, world.PodsOn(node.Name)) {
-		d := world.DeploymentOf(pod.Pod)
+func ClaimSurges(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, node verdict.Node, leaving sets.Set[string], removal fleet.Owner) error {
+	availability := verdict.NewAvailability(snapshot, leaving)
+	for _, pod := range node.Judge(snapshot, snapshot.PodsOn(node.Name)) {
+		d := snapshot.DeploymentOf(pod.Pod)
 		if d == nil {
 			continue
 		}
-		scalers := scalersOf(world, d)
+		scalers := scalersOf(snapshot, d)
 		if !pod.Guarded() && !availability.Exposed(pod) && len(scalers) == 0 {
 			continue
 		}
@@ -186,7 +186,7 @@ func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.
 				err = c.claim(ctx, api, removal.UID)
 			}
 			// Where this is denied, so is a surge.
-			if client.IgnoreNotFound(err) != nil && !again.Denied(err) {
+			if client.IgnoreNotFound(err) != nil && !retry.Denied(err) {
 				return err
 			}
 		}
@@ -195,12 +195,12 @@ func ClaimSurges(ctx context.Context, api kubernetes.Interface, world *workload.
 }
 
 // EndSpentSurges restores each Deployment of the removal's that has no pod left on the nodes, after its autoscaler.
-func EndSpentSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, removal fleet.Owner, nodes []string) error {
-	for _, d := range world.Deployments {
-		if d.Labels[surgedByLabel] != string(removal.UID) || hasPodOn(world, d, nodes) {
+func EndSpentSurges(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, removal fleet.Owner, nodes []string) error {
+	for _, d := range snapshot.Deployments {
+		if d.Labels[surgedByLabel] != string(removal.UID) || hasPodOn(snapshot, d, nodes) {
 			continue
 		}
-		if err := restoreScalers(ctx, api, world, d, removal); err != nil {
+		if err := restoreScalers(ctx, api, snapshot, d, removal); err != nil {
 			return err
 		}
 		if err := countOf(d).restore(ctx, api); err != nil {
@@ -210,10 +210,10 @@ func EndSpentSurges(ctx context.Context, api kubernetes.Interface, world *worklo
 	return nil
 }
 
-func hasPodOn(world *workload.Snapshot, d *appsv1.Deployment, nodes []string) bool {
+func hasPodOn(snapshot *workload.Snapshot, d *appsv1.Deployment, nodes []string) bool {
 	for _, node := range nodes {
-		for _, pod := range world.Pods[node] {
-			if world.DeploymentOf(pod) == d {
+		for _, pod := range snapshot.Pods[node] {
+			if snapshot.DeploymentOf(pod) == d {
 				return true
 			}
 		}
@@ -222,9 +222,9 @@ func hasPodOn(world *workload.Snapshot, d *appsv1.Deployment, nodes []string) bo
 }
 
 // EndSurges restores all that the removal has surged, whatever a cache shows.
-func EndSurges(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot, removal fleet.Owner) error {
+func EndSurges(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, removal fleet.Owner) error {
 	selector := surgedByLabel + "=" + string(removal.UID)
-	counts, err := listCounts(ctx, api, world, selector)
+	counts, err := listCounts(ctx, api, snapshot, selector)
 	if err != nil && !errors.Is(err, workload.ErrNoAnswer) {
 		// A Deployment is named before its autoscalers, so a removal that named none has nothing to restore.
 		if surged, unlisted := listKinds(ctx, api, selector, deployments); unlisted == nil && len(surged) == 0 {
@@ -254,8 +254,8 @@ type Surged struct {
 }
 
 // ListSurged returns all that any removal has surged, autoscalers first.
-func ListSurged(ctx context.Context, api kubernetes.Interface, world *workload.Snapshot) (all []Surged, err error) {
-	counts, err := listCounts(ctx, api, world, surgedByLabel)
+func ListSurged(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot) (all []Surged, err error) {
+	counts, err := listCounts(ctx, api, snapshot, surgedByLabel)
 	for _, c := range counts {
 		all = append(all, Surged{c.id(), types.UID(c.Labels[surgedByLabel]), c.Labels[surgedFromLabel]})
 	}

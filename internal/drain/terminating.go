@@ -45,7 +45,7 @@ func (p *Pass) terminating(t *Target, pod verdict.Pod, a attempt) {
 			Remedy: ways("look at the kubelet of "+t.Name, p.abandon())})
 	case pod.Grace() > longGrace && p.Now.After(slow):
 		p.wakeAt(overdue)
-		t.block(pod, v1.Blocker{Cause: v1.CausePodStopping, Object: p.World.OwnerOf(pod.Pod).String(), Message: "is stopping, and " + until,
+		t.block(pod, v1.Blocker{Cause: v1.CausePodStopping, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: "is stopping, and " + until,
 			Remedy: ways("wait for it", "to cut that short, "+p.Edit("--grace-period 30s"))})
 	case p.Now.After(slow):
 		p.wakeAt(overdue)

@@ -20,22 +20,22 @@ type Volume struct {
 
 // AttachedVolumes returns the volumes that have yet to leave a drained node.
 // Those of the pods that are still on it never will, and are left out.
-func AttachedVolumes(world *workload.Snapshot, node *corev1.Node) []Volume {
+func AttachedVolumes(snapshot *workload.Snapshot, node *corev1.Node) []Volume {
 	kept := sets.New[string]()
-	for _, pod := range world.Pods[node.Name] {
-		for _, v := range world.VolumesOf(pod) {
+	for _, pod := range snapshot.Pods[node.Name] {
+		for _, v := range snapshot.VolumesOf(pod) {
 			kept.Insert(v.Name)
 		}
 	}
-	return attachedTo(world, node, kept)
+	return attachedTo(snapshot, node, kept)
 }
 
-func attachedTo(world *workload.Snapshot, node *corev1.Node, kept sets.Set[string]) []Volume {
+func attachedTo(snapshot *workload.Snapshot, node *corev1.Node, kept sets.Set[string]) []Volume {
 	attached := map[string]string{}
 	for _, a := range node.Status.VolumesAttached {
-		attached[volumeNamed(world, a.Name)] = ""
+		attached[volumeNamed(snapshot, a.Name)] = ""
 	}
-	for _, a := range world.Attachments[node.Name] {
+	for _, a := range snapshot.Attachments[node.Name] {
 		name := a.Name
 		if a.Spec.Source.PersistentVolumeName != nil {
 			name = *a.Spec.Source.PersistentVolumeName
@@ -48,7 +48,7 @@ func attachedTo(world *workload.Snapshot, node *corev1.Node, kept sets.Set[strin
 	var volumes []Volume
 	for _, name := range slices.Sorted(maps.Keys(attached)) {
 		v := Volume{Name: name, Problem: attached[name]}
-		if pv := world.Volumes[name]; pv != nil {
+		if pv := snapshot.Volumes[name]; pv != nil {
 			v.Claim = workload.ClaimName(pv)
 		}
 		if !kept.Has(name) {
@@ -59,9 +59,9 @@ func attachedTo(world *workload.Snapshot, node *corev1.Node, kept sets.Set[strin
 }
 
 // volumeNamed finds the PersistentVolume behind a name in a Node's status.
-func volumeNamed(world *workload.Snapshot, unique corev1.UniqueVolumeName) string {
+func volumeNamed(snapshot *workload.Snapshot, unique corev1.UniqueVolumeName) string {
 	driver, handle, _ := strings.Cut(strings.TrimPrefix(string(unique), "kubernetes.io/csi/"), "^")
-	for _, v := range world.Volumes {
+	for _, v := range snapshot.Volumes {
 		if csi := v.Spec.CSI; csi != nil && csi.Driver == driver && csi.VolumeHandle == handle {
 			return v.Name
 		}

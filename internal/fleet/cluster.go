@@ -30,8 +30,8 @@ type Cluster struct {
 	Deleting bool
 	// Paused is set while the platform's controllers leave the whole cluster alone.
 	Paused bool
-	// Fixed says why no pool of this cluster can change, if none can.
-	Fixed string
+	// UnsupportedReason says why no pool of this cluster can change, if none can.
+	UnsupportedReason string
 	// NeedsWorker is set where the platform stops working without a worker.
 	NeedsWorker bool
 	Kubeconfig  SecretKey
@@ -111,7 +111,7 @@ func (c *Cluster) RehearseShrinks(ctx context.Context, machines []*Machine) map[
 		byPool[m.Pool] = append(byPool[m.Pool], m.UID)
 	}
 	for name, leaving := range byPool {
-		if pool := c.Pool(name); pool != nil && pool.Fixed == "" {
+		if pool := c.Pool(name); pool != nil && pool.UnsupportedReason == "" {
 			if err := c.Via.RehearseShrink(ctx, c.Key, pool, leaving); err != nil {
 				failures[name] = err
 			}

@@ -115,13 +115,13 @@ func (m *Machine) Joined() bool { return m.Node != "" && !m.Provisioning }
 // Has reports whether the machine has a role.
 func (m *Machine) Has(role v1.Role) bool { return slices.Contains(m.Roles, role) }
 
-// Vital reports whether any of the roles is etcd or control-plane. Such machines go one at a time.
-func Vital(roles []v1.Role) bool {
+// IsControlPlaneOrEtcd reports whether any of the roles is etcd or control-plane. Such machines go one at a time.
+func IsControlPlaneOrEtcd(roles []v1.Role) bool {
 	return slices.Contains(roles, v1.RoleEtcd) || slices.Contains(roles, v1.RoleControlPlane)
 }
 
-// Label is the name that people know a machine by: its node's, if it has one.
-func Label(m v1.MachineRef) string { return cmp.Or(m.Node, m.Name) }
+// DisplayName is the name that people know a machine by: its node's, if it has one.
+func DisplayName(m v1.MachineRef) string { return cmp.Or(m.Node, m.Name) }
 
 // IPs picks the IP addresses out of a machine's addresses.
 func IPs(addresses []corev1.NodeAddress) (ips []string) {

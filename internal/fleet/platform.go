@@ -92,7 +92,7 @@ type Commit struct {
 	Current func(context.Context) error
 	// Permit is asked just before machines are deleted.
 	Permit func(context.Context, []types.UID) (bool, error)
-	// Next is asked before each later machine of a pool whose machines go Together.
+	// Next is asked before each later machine of a pool with AtomicBatch.
 	Next func(context.Context, types.UID) (Wait, error)
 }
 

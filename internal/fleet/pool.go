@@ -42,10 +42,10 @@ type Pool struct {
 	Delay string
 	// Shape is what the pool's own objects tell of a new node.
 	Shape Shape
-	// Fixed says why nodeshed cannot change the pool, and Permanent why it cannot delete it.
-	Fixed, Permanent string
-	// Together is set where all of a removal's machines must be drained before any is deleted.
-	Together bool
+	// UnsupportedReason says why nodeshed cannot change the pool, and UndeletableReason why it cannot delete it.
+	UnsupportedReason, UndeletableReason string
+	// AtomicBatch is set where all of a removal's machines must be drained before any is deleted.
+	AtomicBatch bool
 	// OddOnly is set where the platform refuses an even size.
 	OddOnly bool
 	// OutdatedSlack is, during a rollout, how many outdated machines can go

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/removal"
 )
 
 var (

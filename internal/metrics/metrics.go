@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/removal"
 )
 
 const scrapeTimeout = 8 * time.Second

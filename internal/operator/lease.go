@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/nodeshed/nodeshed/internal/removal"
+	"github.com/nodeshed/nodeshed/internal/controller/removal"
 )
 
 const leaseName = "nodeshed"

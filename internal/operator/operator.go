@@ -26,13 +26,13 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/autoscaler"
+	"github.com/nodeshed/nodeshed/internal/controller/poolpolicy"
+	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/management"
 	"github.com/nodeshed/nodeshed/internal/metrics"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
-	"github.com/nodeshed/nodeshed/internal/removal"
-	"github.com/nodeshed/nodeshed/internal/standing"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
@@ -70,7 +70,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	var guard transport.WrapperFunc
 	var lock resourcelock.Interface
 	if opts.LeaderElect {
-		held, err := newTenure(conn.Config, share.Lease, advertised(address))
+		held, err := newFencedLeaseLock(conn.Config, share.Lease, advertised(address))
 		if err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err != nil {
 		return err
 	}
-	policies, err := standing.Add(mgr, conn, conn.Fleet, opts.Selector)
+	policies, err := poolpolicy.Add(mgr, conn, conn.Fleet, opts.Selector)
 	if err != nil {
 		return err
 	}

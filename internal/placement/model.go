@@ -100,8 +100,8 @@ func newModel(s Scenario) *model {
 }
 
 func (m *model) addNodes() {
-	for i, name := range slices.Sorted(maps.Keys(m.World.Nodes)) {
-		m.nodes, m.index[name] = append(m.nodes, newNode(m.World.Nodes[name])), i
+	for i, name := range slices.Sorted(maps.Keys(m.Workload.Nodes)) {
+		m.nodes, m.index[name] = append(m.nodes, newNode(m.Workload.Nodes[name])), i
 	}
 	for _, t := range slices.Concat(m.Batches...) {
 		at := m.index[t.Node]
@@ -111,7 +111,7 @@ func (m *model) addNodes() {
 		}
 		for _, like := range append([]string{t.Node}, t.Alternatives...) {
 			m.nodes[at].successors = append(m.nodes[at].successors, len(m.nodes))
-			next := newNode(successorOf(m.World.Nodes[like], fmt.Sprint("/new-", len(m.nodes))))
+			next := newNode(successorOf(m.Workload.Nodes[like], fmt.Sprint("/new-", len(m.nodes))))
 			next.joinsLater = true
 			m.nodes = append(m.nodes, next)
 		}
@@ -189,8 +189,8 @@ func (m *model) accessOf(p *corev1.Pod, shapes map[string][]access) []access {
 // lastingVolumes leaves out those that the pod's successor gets anew.
 func (m *model) lastingVolumes(p *corev1.Pod) (volumes []*corev1.PersistentVolume) {
 	for _, v := range p.Spec.Volumes {
-		if claim := m.World.ClaimOf(p, v); claim != nil && v.Ephemeral == nil && m.World.Volumes[claim.Spec.VolumeName] != nil {
-			volumes = append(volumes, m.World.Volumes[claim.Spec.VolumeName])
+		if claim := m.Workload.ClaimOf(p, v); claim != nil && v.Ephemeral == nil && m.Workload.Volumes[claim.Spec.VolumeName] != nil {
+			volumes = append(volumes, m.Workload.Volumes[claim.Spec.VolumeName])
 		}
 	}
 	return volumes
@@ -238,7 +238,7 @@ func (m *model) addOrder() {
 		place[p.Pod] = i
 	}
 	for _, p := range m.pods {
-		for _, earlier := range m.World.Predecessors(p.Pod) {
+		for _, earlier := range m.Workload.Predecessors(p.Pod) {
 			if i, moves := place[earlier]; moves {
 				p.after = append(p.after, i)
 			}

@@ -18,7 +18,7 @@ import (
 
 // Scenario is a drain to play.
 type Scenario struct {
-	World *workload.Snapshot
+	Workload *workload.Snapshot
 	// Batches are emptied one after another.
 	Batches [][]Target
 	Moves   []Move

@@ -36,7 +36,7 @@ func (m *model) addResources() {
 	needs, names := make([]Amounts, len(m.pods)), sets.New[corev1.ResourceName]()
 	for i, p := range m.pods {
 		needs[i] = Requests(p.Pod)
-		countVolumes(needs[i], m.World.VolumesOf(p.Pod))
+		countVolumes(needs[i], m.Workload.VolumesOf(p.Pod))
 		names.Insert(slices.Collect(maps.Keys(needs[i]))...)
 	}
 	// A run reads CPU and memory by their places.
@@ -52,7 +52,7 @@ func (m *model) addResources() {
 		if n.joinsLater {
 			continue
 		}
-		pods := slices.DeleteFunc(slices.Clone(m.World.Pods[n.Name]), func(p *corev1.Pod) bool { return !workload.Live(p) })
+		pods := slices.DeleteFunc(slices.Clone(m.Workload.Pods[n.Name]), func(p *corev1.Pod) bool { return !workload.Live(p) })
 		m.setRoom(i, n.Name, pods)
 		daemons := slices.DeleteFunc(pods, func(p *corev1.Pod) bool { return !workload.ControlledBy(p, "DaemonSet") })
 		for _, successor := range n.successors {
@@ -69,7 +69,7 @@ func (m *model) setRoom(at int, like string, pods []*corev1.Pod) {
 		for name, amount := range Requests(p) {
 			used[name] += amount
 		}
-		volumes = append(volumes, m.World.VolumesOf(p)...)
+		volumes = append(volumes, m.Workload.VolumesOf(p)...)
 	}
 	countVolumes(used, volumes)
 	for i, name := range m.resources {
@@ -88,10 +88,10 @@ func countVolumes(into Amounts, volumes []*corev1.PersistentVolume) {
 func (m *model) capacity(node string, name corev1.ResourceName) int64 {
 	driver, isVolumes := strings.CutPrefix(string(name), volumesOf)
 	if !isVolumes {
-		quantity := m.World.Nodes[node].Status.Allocatable[name]
+		quantity := m.Workload.Nodes[node].Status.Allocatable[name]
 		return quantity.MilliValue()
 	}
-	if csi := m.World.CSINodes[node]; csi != nil {
+	if csi := m.Workload.CSINodes[node]; csi != nil {
 		for _, d := range csi.Spec.Drivers {
 			if d.Name == driver && d.Allocatable != nil && d.Allocatable.Count != nil {
 				return int64(*d.Allocatable.Count) * one

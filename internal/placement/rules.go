@@ -83,7 +83,7 @@ func filter(pods []*corev1.Pod, matches func(*corev1.Pod) bool) (kept []*corev1.
 func (m *model) addRules() {
 	var withPorts []*corev1.Pod
 	repelling := map[string]*repeller{}
-	for _, pods := range m.World.Pods {
+	for _, pods := range m.Workload.Pods {
 		for _, p := range pods {
 			if len(hostPorts(p)) > 0 {
 				withPorts = append(withPorts, p)
@@ -112,7 +112,7 @@ func (m *model) addRules() {
 		}
 		// Another pod's anti-affinity binds newcomers too.
 		for _, key := range keys {
-			if r := repelling[key]; r.matches(m.World, p.Pod) {
+			if r := repelling[key]; r.matches(m.Workload, p.Pod) {
 				p.rules = append(p.rules, avoid{m.group("having "+key, func() []*corev1.Pod { return r.pods }), m.topology(r.topologyKey), antiAffinity})
 			}
 		}
@@ -144,7 +144,7 @@ func (m *model) addSpread(p *pod) {
 			return m.matching(t)
 		})
 		s := spread{group: peers, over: keys[i], keys: keys, maxSkew: c.MaxSkew, minDomains: int(ptr.Deref(c.MinDomains, 1)),
-			self: t.matches(m.World, p.Pod), why: "ruled out by its topology spread over " + c.TopologyKey}
+			self: t.matches(m.Workload, p.Pod), why: "ruled out by its topology spread over " + c.TopologyKey}
 		if ptr.Deref(c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor {
 			s.excluding |= notSelected
 		}
@@ -165,7 +165,7 @@ func (m *model) addAffinity(p *pod) {
 	}
 	terms := termsOf(p.Pod, a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
 	matchesAll := func(other *corev1.Pod) bool {
-		return !slices.ContainsFunc(terms, func(t term) bool { return !t.matches(m.World, other) })
+		return !slices.ContainsFunc(terms, func(t term) bool { return !t.matches(m.Workload, other) })
 	}
 	r, key := near{self: matchesAll(p.Pod)}, "all of"
 	for _, t := range terms {
@@ -232,23 +232,23 @@ func selectorOf(p *corev1.Pod, given *metav1.LabelSelector, match, mismatch []st
 	return selector
 }
 
-func (t term) covers(world *workload.Snapshot, namespace string) bool {
-	return slices.Contains(t.namespaces, namespace) || (t.namespaceSelector != nil && t.namespaceSelector.Matches(world.NamespaceLabels(namespace)))
+func (t term) covers(snapshot *workload.Snapshot, namespace string) bool {
+	return slices.Contains(t.namespaces, namespace) || (t.namespaceSelector != nil && t.namespaceSelector.Matches(snapshot.NamespaceLabels(namespace)))
 }
 
-func (t term) matches(world *workload.Snapshot, p *corev1.Pod) bool {
-	return t.covers(world, p.Namespace) && t.pods.Matches(labels.Set(p.Labels))
+func (t term) matches(snapshot *workload.Snapshot, p *corev1.Pod) bool {
+	return t.covers(snapshot, p.Namespace) && t.pods.Matches(labels.Set(p.Labels))
 }
 
 func (m *model) matching(t term) (pods []*corev1.Pod) {
 	namespaces := slices.Clone(t.namespaces)
 	if t.namespaceSelector != nil {
-		namespaces = slices.AppendSeq(namespaces, maps.Keys(m.World.Namespaces))
+		namespaces = slices.AppendSeq(namespaces, maps.Keys(m.Workload.Namespaces))
 	}
 	slices.Sort(namespaces)
 	for _, namespace := range slices.Compact(namespaces) {
-		if t.covers(m.World, namespace) {
-			pods = append(pods, filter(m.World.PodsIn(namespace), func(p *corev1.Pod) bool { return t.pods.Matches(labels.Set(p.Labels)) })...)
+		if t.covers(m.Workload, namespace) {
+			pods = append(pods, filter(m.Workload.PodsIn(namespace), func(p *corev1.Pod) bool { return t.pods.Matches(labels.Set(p.Labels)) })...)
 		}
 	}
 	return pods

@@ -12,32 +12,32 @@ import (
 )
 
 // serving reports whether a member works. The platform calls none ready once it is deleting, although our hook keeps it running.
-func serving(m *fleet.Machine, world *workload.Snapshot) bool {
+func serving(m *fleet.Machine, snapshot *workload.Snapshot) bool {
 	if !m.Deleting {
-		return Healthy(m, world)
+		return Healthy(m, snapshot)
 	}
-	if world == nil {
+	if snapshot == nil {
 		return true
 	}
-	node := world.NodeOf(m.MachineRef)
+	node := snapshot.NodeOf(m.MachineRef)
 	return node != nil && workload.Readiness(node) == corev1.ConditionTrue
 }
 
 // NextAdopted returns the deleting etcd or control-plane machine whose turn it is: one that our hook
 // no longer holds, else a dead one, else the one deleted first.
-func NextAdopted(c *fleet.Cluster, world *workload.Snapshot) *fleet.Machine {
+func NextAdopted(c *fleet.Cluster, snapshot *workload.Snapshot) *fleet.Machine {
 	// A removal that holds a machine is itself waiting for the others.
-	deleting := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return !m.Deleting || !fleet.Vital(m.Roles) || m.Held })
+	deleting := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return !m.Deleting || !fleet.IsControlPlaneOrEtcd(m.Roles) || m.Held })
 	if len(deleting) == 0 {
 		return nil
 	}
 	rank := func(m *fleet.Machine) int {
 		switch pool := c.Pool(m.Pool); {
-		case pool != nil && pool.Together:
+		case pool != nil && pool.AtomicBatch:
 			// A KubeadmControlPlane finishes only its oldest deletion, so any other order waits for ever.
 		case !m.Standing.Hook:
 			return 0
-		case !serving(m, world):
+		case !serving(m, snapshot):
 			return 1
 		}
 		return 2
@@ -49,24 +49,24 @@ func NextAdopted(c *fleet.Cluster, world *workload.Snapshot) *fleet.Machine {
 
 // EtcdDoomed reports whether no healthy etcd member is to stay. Letting even one go is then a step towards losing the cluster.
 // One that looks dead is no exception: its disk may have the last copy of the data.
-func EtcdDoomed(c *fleet.Cluster, world *workload.Snapshot, going *fleet.Machine) bool {
-	return going.Has(v1.RoleEtcd) && !slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && Healthy(m, world) })
+func EtcdDoomed(c *fleet.Cluster, snapshot *workload.Snapshot, going *fleet.Machine) bool {
+	return going.Has(v1.RoleEtcd) && !slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && Healthy(m, snapshot) })
 }
 
 // UnsafeAdopted says what letting an adopted machine go would cost its cluster, if anything.
-func UnsafeAdopted(c *fleet.Cluster, world *workload.Snapshot, going *fleet.Machine) string {
-	if !serving(going, world) {
+func UnsafeAdopted(c *fleet.Cluster, snapshot *workload.Snapshot, going *fleet.Machine) string {
+	if !serving(going, snapshot) {
 		return ""
 	}
 	present := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return m.Deleting && !m.Standing.Hook })
 	var e v1.PlannedEtcd
 	e.Members = count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) })
-	e.Healthy = count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && serving(m, world) })
+	e.Healthy = count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && serving(m, snapshot) })
 	e.MembersAfter, e.HealthyAfter = e.Members-1, e.Healthy-1
 	switch {
 	case going.Has(v1.RoleEtcd) && e.HealthyAfter < majority(e.MembersAfter):
 		return "quorum is at stake: etcd has " + arithmetic(e) + ailments(c)
-	case going.Has(v1.RoleControlPlane) && count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleControlPlane) && serving(m, world) }) == 1:
+	case going.Has(v1.RoleControlPlane) && count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleControlPlane) && serving(m, snapshot) }) == 1:
 		return "it is the last healthy control-plane machine of cluster " + c.Name
 	}
 	return ""

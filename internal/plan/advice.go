@@ -40,8 +40,8 @@ func (p *planner) addAdvice(entries []*entry) {
 
 func (p *planner) warnOfMissingLists() {
 	var forbidden []string
-	for _, resource := range slices.Sorted(maps.Keys(p.World.Missing)) {
-		if err := p.World.Missing[resource]; apierrors.IsForbidden(err) {
+	for _, resource := range slices.Sorted(maps.Keys(p.Workload.Missing)) {
+		if err := p.Workload.Missing[resource]; apierrors.IsForbidden(err) {
 			forbidden = append(forbidden, resource)
 		} else {
 			p.warn("listing %s failed, so the forecast does without them: %s", resource, text.Clip(err.Error(), 200))
@@ -72,7 +72,7 @@ func (p *planner) warnOfPod(e *entry) {
 
 // warnOfLocalTraffic finds the Services whose load balancers send only to nodes that have a ready pod, and would be left with none.
 func (p *planner) warnOfLocalTraffic(entries []*entry) {
-	for _, s := range slices.SortedFunc(slices.Values(p.World.Services), func(a, b *corev1.Service) int {
+	for _, s := range slices.SortedFunc(slices.Values(p.Workload.Services), func(a, b *corev1.Service) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	}) {
 		if s.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal || len(s.Spec.Selector) == 0 {
@@ -85,7 +85,7 @@ func (p *planner) warnOfLocalTraffic(entries []*entry) {
 		if !slices.ContainsFunc(entries, func(e *entry) bool { return serves(e.Pod.Pod) && p.leavesLoadBalancers(e) }) {
 			continue
 		}
-		if !slices.ContainsFunc(p.World.PodsIn(s.Namespace), func(pod *corev1.Pod) bool { return serves(pod) && p.staysInLoadBalancers(pod.Spec.NodeName) }) {
+		if !slices.ContainsFunc(p.Workload.PodsIn(s.Namespace), func(pod *corev1.Pod) bool { return serves(pod) && p.staysInLoadBalancers(pod.Spec.NodeName) }) {
 			p.warn("Service %s has externalTrafficPolicy Local, and no ready pod on a node that stays: it loses its last node, and takes no outside traffic until it has one again",
 				workload.Key(s))
 		}
@@ -97,7 +97,7 @@ func (p *planner) leavesLoadBalancers(e *entry) bool {
 }
 
 func (p *planner) staysInLoadBalancers(name string) bool {
-	node := p.World.Nodes[name]
+	node := p.Workload.Nodes[name]
 	if node == nil {
 		return false
 	}
@@ -105,9 +105,9 @@ func (p *planner) staysInLoadBalancers(name string) bool {
 	return !excluded && !p.leaving.Has(name)
 }
 
-func zoneOf(m *fleet.Machine, world *workload.Snapshot) string {
-	if world != nil {
-		if node := world.NodeOf(m.MachineRef); node != nil {
+func zoneOf(m *fleet.Machine, snapshot *workload.Snapshot) string {
+	if snapshot != nil {
+		if node := snapshot.NodeOf(m.MachineRef); node != nil {
 			return cmp.Or(node.Labels[corev1.LabelTopologyZone], m.Zone)
 		}
 	}
@@ -118,9 +118,9 @@ func (p *planner) warnOfEmptyZones(pool v1.PlannedPool) {
 	losing, keeping := sets.New[string](), sets.New[string]("")
 	for _, m := range p.Cluster.MachinesOf(pool.Name) {
 		if p.isTarget(m) {
-			losing.Insert(zoneOf(m, p.World))
+			losing.Insert(zoneOf(m, p.Workload))
 		} else if !p.going(m) {
-			keeping.Insert(zoneOf(m, p.World))
+			keeping.Insert(zoneOf(m, p.Workload))
 		}
 	}
 	if emptied := losing.Difference(keeping); len(emptied) > 0 && len(keeping) > 1 {
@@ -141,18 +141,18 @@ func (p *planner) warnOfNoSpare(pool v1.PlannedPool, entries []*entry) {
 	all := without.entries()
 	without.place(all)
 	if i := slices.IndexFunc(all, func(e *entry) bool { return e.room.Fate == placement.NoRoom && e.volume == "" }); i >= 0 {
-		p.warn("pool %s is left with no node to spare: if %s then fails, %s has nowhere to go", pool.Name, fleet.Label(spare.MachineRef), all[i].owner)
+		p.warn("pool %s is left with no node to spare: if %s then fails, %s has nowhere to go", pool.Name, fleet.DisplayName(spare.MachineRef), all[i].owner)
 	}
 }
 
 func (p *planner) fullestStaying(pool string) (fullest *fleet.Machine) {
 	var most Usage
 	for _, m := range p.Cluster.MachinesOf(pool) {
-		node := p.World.NodeOf(m.MachineRef)
+		node := p.Workload.NodeOf(m.MachineRef)
 		if node == nil || p.leaving.Has(node.Name) || node.Spec.Unschedulable {
 			continue
 		}
-		u := UsageOf(p.World, node)
+		u := UsageOf(p.Workload, node)
 		if fullest == nil || cmp.Or(cmp.Compare(u.CPU.Requested, most.CPU.Requested), cmp.Compare(u.Memory.Requested, most.Memory.Requested), cmp.Compare(u.Pods, most.Pods)) > 0 {
 			fullest, most = m, u
 		}

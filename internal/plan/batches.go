@@ -12,9 +12,9 @@ import (
 )
 
 // Urgency orders the machines that take turns. Unhealthy ones go first, as that helps quorum, and those with side effects last.
-func Urgency(m *fleet.Machine, world *workload.Snapshot) int {
+func Urgency(m *fleet.Machine, snapshot *workload.Snapshot) int {
 	switch {
-	case !Healthy(m, world):
+	case !Healthy(m, snapshot):
 		return 0
 	case m.Caution == "":
 		return 1
@@ -29,12 +29,12 @@ func (p *planner) batches() [][]*fleet.Machine {
 		return [][]*fleet.Machine{p.Targets}
 	}
 	queue := slices.Clone(p.Targets)
-	slices.SortStableFunc(queue, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.World), Urgency(b, p.World)) })
+	slices.SortStableFunc(queue, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.Workload), Urgency(b, p.Workload)) })
 	var batches [][]*fleet.Machine
 	ahead, vitalAhead := map[string]int{}, 0
 	for _, m := range queue {
 		turn := 0
-		if limit := p.policyOf(p.Cluster.Pool(m.Pool)).Spec.MaxParallel; fleet.Vital(m.Roles) {
+		if limit := p.policyOf(p.Cluster.Pool(m.Pool)).Spec.MaxParallel; fleet.IsControlPlaneOrEtcd(m.Roles) {
 			turn, vitalAhead = vitalAhead, vitalAhead+1
 		} else if limit != nil {
 			turn = ahead[m.Pool] / int(*limit)
@@ -68,7 +68,7 @@ func (p *planner) waitingTurns() sets.Set[*fleet.Machine] {
 			started = append(started, m)
 		}
 	}
-	slices.SortStableFunc(queued, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.World), Urgency(b, p.World)) })
+	slices.SortStableFunc(queued, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.Workload), Urgency(b, p.Workload)) })
 	waiting := sets.New(queued...)
 	for _, role := range []v1.Role{v1.RoleEtcd, v1.RoleControlPlane} {
 		has := func(m *fleet.Machine) bool { return m.Has(role) }

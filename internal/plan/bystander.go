@@ -22,9 +22,9 @@ func (p *planner) bystanders(pool string) (risks []string) {
 		switch {
 		case m.Deleting:
 		case m.Preferred && !alone:
-			preferred = append(preferred, fleet.Label(m.MachineRef))
+			preferred = append(preferred, fleet.DisplayName(m.MachineRef))
 		case !m.Healthy && !m.Provisioning && !p.going(m) && !p.waiting.Has(m):
-			unhealthy = append(unhealthy, fleet.Label(m.MachineRef))
+			unhealthy = append(unhealthy, fleet.DisplayName(m.MachineRef))
 		}
 	}
 	if len(preferred) > 0 {

@@ -41,7 +41,7 @@ func (p *planner) place(entries []*entry) {
 
 // scenario returns the drain to play. Its first moves are those of own.
 func (p *planner) scenario(entries []*entry) (s placement.Scenario, own []*entry) {
-	s = placement.Scenario{World: p.World, Quick: p.quick}
+	s = placement.Scenario{Workload: p.Workload, Quick: p.quick}
 	nodes := map[types.UID]string{}
 	for _, t := range p.targets {
 		if t.node != nil {
@@ -80,13 +80,13 @@ func (p *planner) otherZones(m *fleet.Machine, known map[string]map[string]strin
 	if known[m.Pool] == nil {
 		known[m.Pool] = map[string]string{}
 		for _, sibling := range p.Cluster.MachinesOf(m.Pool) {
-			if node := p.World.NodeOf(sibling.MachineRef); node != nil {
-				known[m.Pool][zoneOf(sibling, p.World)] = node.Name
+			if node := p.Workload.NodeOf(sibling.MachineRef); node != nil {
+				known[m.Pool][zoneOf(sibling, p.Workload)] = node.Name
 			}
 		}
 	}
 	for _, zone := range slices.Sorted(maps.Keys(known[m.Pool])) {
-		if zone != zoneOf(m, p.World) {
+		if zone != zoneOf(m, p.Workload) {
 			nodes = append(nodes, known[m.Pool][zone])
 		}
 	}
@@ -139,18 +139,18 @@ func (p *planner) othersMoves() (moves []placement.Move) {
 // waitingPods returns those that need a node already: unscheduled ones, and terminating ones whose successor is still to come.
 func (p *planner) waitingPods() (waiting []*corev1.Pod) {
 	missing := map[workload.Owner]int32{}
-	for _, node := range slices.Sorted(maps.Keys(p.World.Pods)) {
-		if node != "" && !slices.ContainsFunc(p.World.Pods[node], func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
+	for _, node := range slices.Sorted(maps.Keys(p.Workload.Pods)) {
+		if node != "" && !slices.ContainsFunc(p.Workload.Pods[node], func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
 			continue
 		}
-		for _, pod := range p.World.PodsOn(node) {
+		for _, pod := range p.Workload.PodsOn(node) {
 			if node == "" && workload.Live(pod) && len(pod.Spec.SchedulingGates) == 0 && metav1.GetControllerOfNoCopy(pod) != nil && !workload.ControlledBy(pod, "DaemonSet") {
 				waiting = append(waiting, pod)
 			}
 			if pod.DeletionTimestamp == nil || workload.Finished(pod) {
 				continue
 			}
-			owner := p.World.OwnerOf(pod)
+			owner := p.Workload.OwnerOf(pod)
 			if _, known := missing[owner]; !known {
 				missing[owner] = p.missingReplicas(pod, owner)
 			}
@@ -166,15 +166,15 @@ func (p *planner) waitingPods() (waiting []*corev1.Pod) {
 func (p *planner) missingReplicas(pod *corev1.Pod, owner workload.Owner) int32 {
 	var object metav1.Object
 	var wanted *int32
-	if d := p.World.DeploymentOf(pod); d != nil {
+	if d := p.Workload.DeploymentOf(pod); d != nil {
 		object, wanted = d, d.Spec.Replicas
-	} else if set := p.World.StatefulSets[owner.NamespacedName]; set != nil && owner.Kind == "StatefulSet" {
+	} else if set := p.Workload.StatefulSets[owner.NamespacedName]; set != nil && owner.Kind == "StatefulSet" {
 		object, wanted = set, set.Spec.Replicas
 	}
 	if object == nil || object.GetDeletionTimestamp() != nil {
 		return 0
 	}
-	return ptr.Deref(wanted, 1) - count(p.World.PodsOf(owner), workload.Live)
+	return ptr.Deref(wanted, 1) - count(p.Workload.PodsOf(owner), workload.Live)
 }
 
 // shortage is some pods of a workload that find no node.
@@ -189,7 +189,7 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 		found := map[string]shortage{}
 		for i, o := range outlooks {
 			waitsForItsNode := o.Tied && p.Spec.Action == v1.ActionDrain
-			if owner := p.World.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !waitsForItsNode && predictable(moves[i].Pod) {
+			if owner := p.Workload.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !waitsForItsNode && predictable(moves[i].Pod) {
 				found[owner] = shortage{found[owner].pods + 1, o.Why}
 			}
 		}
@@ -199,7 +199,7 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 	if len(displaced) == 0 {
 		return nil
 	}
-	anyway := homeless(placement.Foresee(placement.Scenario{World: p.World, Batches: [][]placement.Target{p.othersNodes()}, Moves: moves, Quick: true}))
+	anyway := homeless(placement.Foresee(placement.Scenario{Workload: p.Workload, Batches: [][]placement.Target{p.othersNodes()}, Moves: moves, Quick: true}))
 	for owner, s := range displaced {
 		if s.pods -= anyway[owner].pods; s.pods > 0 {
 			displaced[owner] = s
@@ -260,9 +260,9 @@ func (p *planner) preemption(e *entry) string {
 	return "; it may preempt pods of lower priority, which is not modelled"
 }
 
-func lowestPriority(world *workload.Snapshot) int32 {
+func lowestPriority(snapshot *workload.Snapshot) int32 {
 	lowest := int32(math.MaxInt32)
-	for _, pods := range world.Pods {
+	for _, pods := range snapshot.Pods {
 		for _, pod := range pods {
 			lowest = min(lowest, schedulinghelpers.PodPriority(pod))
 		}

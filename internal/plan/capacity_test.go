@@ -84,21 +84,21 @@ func TestCapacity(t *testing.T) {
 			if c.short == fits {
 				guard = ""
 			}
-			expectRefusal(t, Make(newScene("w-1 w-2", "w-1", c.objects, nil).Input), guard, c.short)
+			expectRefusal(t, Make(newFixture("w-1 w-2", "w-1", c.objects, nil).Input), guard, c.short)
 		})
 	}
 }
 
 func TestCapacityCountsPodsThatOthersAreMoving(t *testing.T) {
 	pods := objects{build.Pod("web-1", "w-1", build.Requests("cpu", "3")), build.Pod("db-1", "w-3", build.Requests("cpu", "3"))}
-	expectRefusal(t, Make(newScene("w-1 w-2 w-3", "w-1", pods, nil).Input), "", "")
-	for name, change := range map[string]func(*scene){
+	expectRefusal(t, Make(newFixture("w-1 w-2 w-3", "w-1", pods, nil).Input), "", "")
+	for name, change := range map[string]func(*fixture){
 		"a removal":          inFlight(v1.ActionRemove, "w-3"),
 		"a drain":            inFlight(v1.ActionDrain, "w-3"),
-		"another's deletion": func(s *scene) { s.machine("w-3").Deleting = true },
+		"another's deletion": func(s *fixture) { s.machine("w-3").Deleting = true },
 	} {
 		t.Run(name, func(t *testing.T) {
-			expectRefusal(t, Make(newScene("w-1 w-2 w-3", "w-1", pods, change).Input), v1.GuardCapacity, "shop/web-rs")
+			expectRefusal(t, Make(newFixture("w-1 w-2 w-3", "w-1", pods, change).Input), v1.GuardCapacity, "shop/web-rs")
 		})
 	}
 }
@@ -116,7 +116,7 @@ func TestEqualPodsFitExactlyWhenThereAreSlotsForThem(t *testing.T) {
 		for i := range movers {
 			pods = append(pods, build.Pod(fmt.Sprint("web-", i), "w-1", millis(size)))
 		}
-		if refusals := Make(newScene("w-1 w-2 w-3", "w-1", pods, nil).Input).Refusals; (len(refusals) == 0) != (movers <= slots) {
+		if refusals := Make(newFixture("w-1 w-2 w-3", "w-1", pods, nil).Input).Refusals; (len(refusals) == 0) != (movers <= slots) {
 			t.Fatalf("%d pods for %d slots: refusals %v", movers, slots, refusals)
 		}
 	})
@@ -124,7 +124,7 @@ func TestEqualPodsFitExactlyWhenThereAreSlotsForThem(t *testing.T) {
 
 func TestLargeGapsAreKeptForThePodsThatNeedThem(t *testing.T) {
 	cpu := func(amount string) func(*corev1.Pod) { return build.Requests("cpu", amount) }
-	s := newScene("w-1 w-2 w-3", "w-1", objects{
+	s := newFixture("w-1 w-2 w-3", "w-1", objects{
 		build.Pod("web-1", "w-1", cpu("3")), build.Pod("web-2", "w-1", cpu("2")), build.Pod("web-3", "w-1", cpu("2")), build.Pod("db-1", "w-3", cpu("1")),
 	}, nil)
 	if refusals := Make(s.Input).Refusals; len(refusals) > 0 {
@@ -133,7 +133,7 @@ func TestLargeGapsAreKeptForThePodsThatNeedThem(t *testing.T) {
 }
 
 func TestAPodThatHasNoNodeYetTakesRoomFirst(t *testing.T) {
-	s := newScene("w-1 w-2", "w-1", objects{build.Pod("web-1", "w-1", build.Requests("cpu", "3")), build.Pod("db-1", "", build.Requests("cpu", "3"))}, nil)
+	s := newFixture("w-1 w-2", "w-1", objects{build.Pod("web-1", "w-1", build.Requests("cpu", "3")), build.Pod("db-1", "", build.Requests("cpu", "3"))}, nil)
 	expectRefusal(t, Make(s.Input), v1.GuardCapacity, "short of cpu")
 }
 
@@ -156,7 +156,7 @@ func TestAPodThatComesLateIsNotPromisedANode(t *testing.T) {
 			zoned("w-1"), zoned("w-2"), build.Pod("db-1", "w-1", cpu("3"), apart), build.Pod("db-2", "", cpu("3"), apart),
 			build.Pod("web-1", "w-1", cpu("1"), near("web")), build.Pod("web-2", "w-1", cpu("1"), near("web"))}},
 	} {
-		workloads := Make(newScene("w-1 w-2", "w-1", c.objects, surging).Input).Workloads
+		workloads := Make(newFixture("w-1 w-2", "w-1", c.objects, surging).Input).Workloads
 		i := slices.IndexFunc(workloads, func(w v1.PlannedWorkload) bool { return w.Name == c.late })
 		if i < 0 || workloads[i].Verdict != v1.VerdictUnknown && workloads[i].Verdict != v1.VerdictUnschedulable {
 			t.Errorf("%s: got %+v", name, workloads)
@@ -207,7 +207,7 @@ func TestTheSchedulersFilters(t *testing.T) {
 		"too few domains":                            {objects: each(spreads(honor, func(c *constraint) { c.MinDomains = new(int32(3)) })), want: "Unschedulable 2"},
 		"a spread of one revision":                   {objects: objects{web(1, old, spreads(revision)), web(3), web(4)}, change: drained, want: "Moves 1"},
 		"a spread deadlocks under a budget": {objects: append(each(spreads()), build.Pod("web-5", "w-1", spreads()), build.Pod("web-6", "w-3", spreads()), build.Pod("web-7", "w-4", spreads()),
-			build.Budget("web", 6, 7, 7)), change: func(s *scene) { s.Targets = s.Targets[:1]; s.World.Nodes["w-2"].Spec.Unschedulable = true },
+			build.Budget("web", 6, 7, 7)), change: func(s *fixture) { s.Targets = s.Targets[:1]; s.Workload.Nodes["w-2"].Spec.Unschedulable = true },
 			want: "Blocked 1, Unschedulable 1", blocked: true},
 		"a host port is taken":                  {objects: objects{web(1, port("", "")), web(3, port("10.0.0.1", "TCP")), web(4, port("", ""))}, want: "Unschedulable 1", says: "host port 443"},
 		"for another protocol":                  {objects: objects{web(1, port("", "")), web(3, port("", "UDP")), web(4, port("", ""))}, want: "Moves 1"},
@@ -234,7 +234,7 @@ func TestTheSchedulersFilters(t *testing.T) {
 func TestATerminatingPodsSuccessorNeedsRoomToo(t *testing.T) {
 	for replicas, guard := range map[int32]v1.Guard{1: v1.GuardCapacity, 0: ""} {
 		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: build.Namespace, Name: "db"}, Spec: appsv1.StatefulSetSpec{Replicas: &replicas}}
-		s := newScene("w-1 w-2", "w-2", objects{set, build.Pod("db-0", "w-1", build.OwnedBy("StatefulSet"), build.Terminating),
+		s := newFixture("w-1 w-2", "w-2", objects{set, build.Pod("db-0", "w-1", build.OwnedBy("StatefulSet"), build.Terminating),
 			build.Node("w-1", func(n *corev1.Node) { n.Spec.Unschedulable = true })}, nil)
 		expectRefusal(t, Make(s.Input), guard, "1 pod of StatefulSet shop/db")
 	}
@@ -245,7 +245,7 @@ func TestAPodThatTheSchedulerHasTurnedAwayKeepsNoEmptyNode(t *testing.T) {
 		pending := build.Pod("job-1", "", build.Requests("cpu", "3"), func(p *corev1.Pod) {
 			p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: status}}
 		})
-		expectRefusal(t, Make(newScene("w-1 w-2", "w-1", objects{pending, web(2, build.Requests("cpu", "3"))}, nil).Input), guard, "shop/job-rs")
+		expectRefusal(t, Make(newFixture("w-1 w-2", "w-1", objects{pending, web(2, build.Requests("cpu", "3"))}, nil).Input), guard, "shop/job-rs")
 	}
 }
 
@@ -268,7 +268,7 @@ func TestAReplacementIsJudgedBatchByBatch(t *testing.T) {
 		"or else it is refused":    {workers + " " + kubeadm + "!", "kubeadm-1 kubeadm-2", 4, []v1.Guard{v1.GuardQuorum}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(c.machines, c.targets, pods, acting(v1.ActionReplace))
+			s := newFixture(c.machines, c.targets, pods, acting(v1.ActionReplace))
 			s.Policies = []v1.PoolPolicy{build.Policy("p", v1.PoolPolicySpec{MaxParallel: &c.maxParallel})}
 			var got []v1.Guard
 			for _, r := range Make(s.Input).Refusals {
@@ -282,7 +282,7 @@ func TestAReplacementIsJudgedBatchByBatch(t *testing.T) {
 }
 
 func TestBarePodsWaitForAnUnhealthyOneToRecover(t *testing.T) {
-	s := newScene("w-1 w-2", "w-1", objects{
+	s := newFixture("w-1 w-2", "w-1", objects{
 		build.Pod("web-1", "w-1", build.Bare), build.Pod("web-2", "w-1", build.Bare), build.Pod("web-3", "w-2", build.Bare, build.Unready), build.Budget("web", 1, 2, 3),
 	}, nil)
 	if gravest := Make(s.Input).Workloads[0]; gravest.Verdict != v1.VerdictBlocked {

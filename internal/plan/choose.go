@@ -66,7 +66,7 @@ func Choose(in Input, pool string, n int) []Choice {
 				cmp.Compare(a.pods, b.pods), a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 		})
 		c := &candidates[0]
-		if in.World != nil && trials < mostTrials && c.triedWith < len(chosen) && c.class >= classPlain {
+		if in.Workload != nil && trials < mostTrials && c.triedWith < len(chosen) && c.class >= classPlain {
 			trials++
 			c.try(in, chosen, before)
 			continue
@@ -104,11 +104,11 @@ const whyDown = "no other can go without downtime or worse"
 
 // appraise judges a machine on its own, by the forecast's verdicts short of placement.
 func (p *planner) appraise(m *fleet.Machine) Choice {
-	c := Choice{Machine: m, class: classPlain, zone: zoneOf(m, p.World), triedWith: -1, Why: "the oldest; pods not checked"}
+	c := Choice{Machine: m, class: classPlain, zone: zoneOf(m, p.Workload), triedWith: -1, Why: "the oldest; pods not checked"}
 	var node *corev1.Node
 	var entries []*entry
 	losesVolume := false
-	if p.World != nil {
+	if p.Workload != nil {
 		p = p.only(m)
 		entries = p.entries()
 		p.findDowntime(entries)
@@ -117,7 +117,7 @@ func (p *planner) appraise(m *fleet.Machine) Choice {
 		c.Why = text.Count(c.pods, "pod") + " to move"
 	}
 	costly := func(e *entry) bool {
-		return p.leaves(e) && workload.Live(e.Pod.Pod) && (e.Loss(p.World, p.leaving) != "" || verdict.DoNotDisrupt(e.Pod.Pod, p.Now) != "")
+		return p.leaves(e) && workload.Live(e.Pod.Pod) && (e.Loss(p.Workload, p.leaving) != "" || verdict.DoNotDisrupt(e.Pod.Pod, p.Now) != "")
 	}
 	switch {
 	case len(m.Objections) > 0, closedToScaleDown(p.Cluster, node):
@@ -126,7 +126,7 @@ func (p *planner) appraise(m *fleet.Machine) Choice {
 		c.class, c.Why = classNoNode, "has no node"
 	case losesVolume:
 		c.class, c.Why = classLosesVolume, "every other holds a local volume too"
-	case !Healthy(m, p.World):
+	case !Healthy(m, p.Workload):
 		c.class, c.Why = classUnhealthy, "is unhealthy"
 	case slices.ContainsFunc(entries, (*entry).held):
 		c.class, c.Why = classBlocked, "every other is blocked too"

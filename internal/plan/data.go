@@ -16,7 +16,7 @@ func (p *planner) stranded(t *target) []workload.PinnedVolume {
 	if t.node == nil {
 		return nil
 	}
-	return slices.DeleteFunc(p.World.PinnedTo(t.node), func(v workload.PinnedVolume) bool { return !p.leaving.HasAll(v.Nodes...) })
+	return slices.DeleteFunc(p.Workload.PinnedTo(t.node), func(v workload.PinnedVolume) bool { return !p.leaving.HasAll(v.Nodes...) })
 }
 
 // destroyedWith returns the volumes whose data goes with a target.
@@ -49,7 +49,7 @@ func (p *planner) findLostVolumes() {
 
 // localVolumeOf names a local volume that ties a pod to the nodes that are leaving, if it has one.
 func (p *planner) localVolumeOf(t *target, pod verdict.Pod) string {
-	volumes := p.World.VolumesOf(pod.Pod)
+	volumes := p.Workload.VolumesOf(pod.Pod)
 	for _, v := range t.stranded {
 		if v.Local && slices.Contains(volumes, v.PersistentVolume) {
 			return v.Name

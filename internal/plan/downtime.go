@@ -22,7 +22,7 @@ func (p *planner) findDowntime(entries []*entry) {
 	for m := range p.waiting {
 		unsafe.Insert(m.Node)
 	}
-	availability, inTurns := verdict.NewAvailability(p.World, unsafe), p.heldInTurns(entries)
+	availability, inTurns := verdict.NewAvailability(p.Workload, unsafe), p.heldInTurns(entries)
 	// A budget counts a skipped pod as healthy until it dies with its machine, so it guarantees nothing then.
 	skipped := sets.New[workload.Owner]()
 	for _, e := range entries {

@@ -16,14 +16,14 @@ func majority(members int32) int32 { return members/2 + 1 }
 
 // membership counts etcd's members with and without those that go. A machine
 // that has no node may be joining, so it counts as an unhealthy member unless it goes.
-func membership(cluster *fleet.Cluster, world *workload.Snapshot, goes func(*fleet.Machine) bool) (e v1.PlannedEtcd) {
+func membership(cluster *fleet.Cluster, snapshot *workload.Snapshot, goes func(*fleet.Machine) bool) (e v1.PlannedEtcd) {
 	for _, m := range cluster.Machines {
 		// A deleting member has left before the next one does.
 		if !m.Has(v1.RoleEtcd) || m.Deleting || m.Node == "" && goes(m) {
 			continue
 		}
 		var healthy int32
-		if Healthy(m, world) {
+		if Healthy(m, snapshot) {
 			healthy = 1
 		}
 		e.Members, e.Healthy = e.Members+1, e.Healthy+healthy
@@ -44,7 +44,7 @@ func ailments(cluster *fleet.Cluster) string {
 	var all []string
 	for _, m := range cluster.Machines {
 		if m.Has(v1.RoleEtcd) && m.Ailment != "" && !m.Deleting {
-			all = append(all, fleet.Label(m.MachineRef)+": "+m.Ailment)
+			all = append(all, fleet.DisplayName(m.MachineRef)+": "+m.Ailment)
 		}
 	}
 	if len(all) == 0 {
@@ -60,11 +60,11 @@ func (p *planner) guardEtcd() {
 	}
 	// A later batch of a replacement finds etcd no worse than the first did.
 	first := p.firstBatchWith(v1.RoleEtcd)
-	e := membership(p.Cluster, p.World, func(m *fleet.Machine) bool { return slices.Contains(first, m) || p.goingAnyway(m) })
+	e := membership(p.Cluster, p.Workload, func(m *fleet.Machine) bool { return slices.Contains(first, m) || p.goingAnyway(m) })
 	p.plan.Etcd = &e
 	for _, m := range p.Cluster.Machines {
 		if isEtcd(m) && m.Ailment != "" && !m.Deleting {
-			p.warn("etcd member %s is unhealthy: %s", fleet.Label(m.MachineRef), m.Ailment)
+			p.warn("etcd member %s is unhealthy: %s", fleet.DisplayName(m.MachineRef), m.Ailment)
 		}
 	}
 	switch {
@@ -86,9 +86,9 @@ func (p *planner) guardEtcd() {
 // UnsafeNext says why some machines cannot be the next etcd members to leave,
 // unhealthy ones first, if they cannot. The guards judge the end result of all
 // removals; this judges one step on the way.
-func UnsafeNext(cluster *fleet.Cluster, world *workload.Snapshot, next ...types.UID) string {
+func UnsafeNext(cluster *fleet.Cluster, snapshot *workload.Snapshot, next ...types.UID) string {
 	goes := func(m *fleet.Machine) bool { return slices.Contains(next, m.UID) }
-	e := membership(cluster, world, goes)
+	e := membership(cluster, snapshot, goes)
 	leaving := slices.ContainsFunc(cluster.Machines, func(m *fleet.Machine) bool { return goes(m) && m.Has(v1.RoleEtcd) })
 	if leaving && (e.Healthy < majority(e.Members) || e.HealthyAfter < majority(e.MembersAfter)) {
 		return "etcd has " + arithmetic(e) + ailments(cluster)

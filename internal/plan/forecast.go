@@ -55,13 +55,13 @@ func (p *planner) entries() []*entry {
 		t := &p.targets[i]
 		t.stranded = p.stranded(t)
 		for _, pod := range t.pods {
-			entries = append(entries, &entry{Pod: pod, target: t, owner: p.World.OwnerOf(pod.Pod), volume: p.localVolumeOf(t, pod),
-				endsJob: pod.FailsJob(p.World, p.leaving)})
+			entries = append(entries, &entry{Pod: pod, target: t, owner: p.Workload.OwnerOf(pod.Pod), volume: p.localVolumeOf(t, pod),
+				endsJob: pod.FailsJob(p.Workload, p.leaving)})
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b *entry) int { return verdict.EvictionOrder(a.Pod, b.Pod) })
 
-	tally, availability := verdict.NewTally(p.World), verdict.NewAvailability(p.World, p.leaving)
+	tally, availability := verdict.NewTally(p.Workload), verdict.NewAvailability(p.Workload, p.leaving)
 	stays := func(n *corev1.Node) bool { return !p.leaving.Has(n.Name) && !n.Spec.Unschedulable }
 	for _, e := range entries {
 		evicted := e.Handling == verdict.Evict || e.awaitsUnmarking()
@@ -70,10 +70,10 @@ func (p *planner) entries() []*entry {
 		}
 		e.ruling = tally.Ask(e.Pod)
 		if evicted {
-			e.operator = verdict.OperatorOf(p.World, e.Pod, e.ruling, p.Rehearsals, stays)
+			e.operator = verdict.OperatorOf(p.Workload, e.Pod, e.ruling, p.Rehearsals, stays)
 		}
 		if e.ruling.Answer == verdict.Never || availability.Exposed(e.Pod) {
-			e.surge = new(verdict.SurgeFor(p.World, e.Pod))
+			e.surge = new(verdict.SurgeFor(p.Workload, e.Pod))
 		}
 	}
 	return entries

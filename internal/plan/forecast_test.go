@@ -28,7 +28,7 @@ func TestForecast(t *testing.T) {
 		name              string
 		objects           objects
 		drain             v1.DrainSettings
-		change            func(*scene)
+		change            func(*fixture)
 		want, says, warns string
 		blocked           bool
 	}{
@@ -59,15 +59,15 @@ func TestForecast(t *testing.T) {
 		{name: "not safe to evict", objects: objects{web(build.Annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false")), peer}, want: "Moves 1 web-rs", warns: "safe-to-evict=false"},
 		{name: "tolerates the cordon", objects: objects{web(build.ToleratesAll), peer}, want: "Moves 1 web-rs", warns: "tolerates the cordon"},
 		{name: "budgets hold on an unreachable node", objects: append(objects{build.Node("w-1", build.Unreachable)}, single...), want: "Never 1 web", warns: "w-1 is unreachable", blocked: true},
-		{name: "left to complete", objects: objects{web()}, want: "Waits 1 web-rs", says: "rule jobs", change: func(s *scene) {
+		{name: "left to complete", objects: objects{web()}, want: "Waits 1 web-rs", says: "rule jobs", change: func(s *fixture) {
 			s.machine("w-1").DrainRules = []fleet.DrainRule{{Name: "rule jobs", Await: true, Matches: func(_, _ labels.Set) bool { return true }}}
 		}},
 		{name: "the gravest comes first", blocked: true, want: "Never 1 web, Lost 1 c-1, GoesDown 1 b-rs, Stays 1 a",
 			objects: append(objects{build.Pod("a-1", "w-1", build.OwnedBy("DaemonSet")), build.Pod("b-1", "w-1"), build.Pod("c-1", "w-1", build.Bare)}, single...)},
-		{name: "the cluster cannot be read", objects: single, change: func(s *scene) { s.World = nil }},
+		{name: "the cluster cannot be read", objects: single, change: func(s *fixture) { s.Workload = nil }},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s := newScene("w-1 w-2 w-3 w-4", "w-1 w-2", c.objects, c.change)
+			s := newFixture("w-1 w-2 w-3 w-4", "w-1 w-2", c.objects, c.change)
 			s.Spec.Drain = c.drain
 			p := Make(s.Input)
 			var rows []string
@@ -78,7 +78,7 @@ func TestForecast(t *testing.T) {
 			if got := strings.Join(rows, ", "); got != c.want || !strings.Contains(said, c.says) {
 				t.Errorf("got %q saying %q, want %q saying %q", got, said, c.want, c.says)
 			}
-			if p.Blocked != c.blocked || p.PodsChecked != (s.World != nil) {
+			if p.Blocked != c.blocked || p.PodsChecked != (s.Workload != nil) {
 				t.Errorf("blocked is %t and podsChecked %t", p.Blocked, p.PodsChecked)
 			}
 			expectWarning(t, p, c.warns)
@@ -97,7 +97,7 @@ func TestBoundedPlanDoesNotGrowWithThePods(t *testing.T) {
 			}
 			// The node that stays takes no pod, so that all of a workload's have one verdict.
 			all = append(all, build.Node("w-2", func(n *corev1.Node) { delete(n.Status.Allocatable, "pods") }))
-			full := Make(newScene("w-1 w-2", "w-1", all, nil).Input)
+			full := Make(newFixture("w-1 w-2", "w-1", all, nil).Input)
 			p := Bounded(full)
 			if data, err := json.Marshal(p); err != nil || len(data) > mostBytes {
 				t.Errorf("the plan takes %d bytes (%v)", len(data), err)

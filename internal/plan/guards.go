@@ -59,7 +59,7 @@ func (p *planner) refuse(guard v1.Guard, format string, args ...any) {
 func (p *planner) guardAdoption() {
 	for _, t := range p.targets {
 		if !t.Deleting || !t.Standing.Hook {
-			p.refuse(v1.GuardUnsupported, "%s is not a deleting machine that a PoolPolicy holds, so there is nothing to adopt", fleet.Label(t.MachineRef))
+			p.refuse(v1.GuardUnsupported, "%s is not a deleting machine that a PoolPolicy holds, so there is nothing to adopt", fleet.DisplayName(t.MachineRef))
 		}
 	}
 }
@@ -70,9 +70,9 @@ func (p *planner) guardInProgress() {
 	}
 	for _, t := range p.targets {
 		if claim, ok := p.claims[t.UID]; ok {
-			p.refuse(v1.GuardInProgress, "%s is already in removal %s; see `nodeshed status %[2]s`", fleet.Label(t.MachineRef), claim.Removal)
+			p.refuse(v1.GuardInProgress, "%s is already in removal %s; see `nodeshed status %[2]s`", fleet.DisplayName(t.MachineRef), claim.Removal)
 		} else if t.Deleting {
-			p.refuse(v1.GuardInProgress, "%s is already being deleted by someone else; wait until it is gone", fleet.Label(t.MachineRef))
+			p.refuse(v1.GuardInProgress, "%s is already being deleted by someone else; wait until it is gone", fleet.DisplayName(t.MachineRef))
 		}
 	}
 }
@@ -83,9 +83,9 @@ func (p *planner) guardNodeConflict() {
 		byID[m.ProviderID] = append(byID[m.ProviderID], m)
 	}
 	for _, t := range p.targets {
-		if p.World != nil && p.World.Nodes[t.Node] != nil && !workload.Belongs(p.World.Nodes[t.Node], t.MachineRef) {
+		if p.Workload != nil && p.Workload.Nodes[t.Node] != nil && !workload.Belongs(p.Workload.Nodes[t.Node], t.MachineRef) {
 			p.refuse(v1.GuardNodeConflict, "machine %s claims node %s, which is now another VM (%s); deleting the machine would delete that VM's Node, so remove that one first",
-				t.Name, t.Node, p.World.Nodes[t.Node].Spec.ProviderID)
+				t.Name, t.Node, p.Workload.Nodes[t.Node].Spec.ProviderID)
 		}
 		for _, other := range byID[t.ProviderID] {
 			if other != t.Machine && t.ProviderID != "" {
@@ -98,15 +98,15 @@ func (p *planner) guardNodeConflict() {
 
 func (p *planner) guardPlatform() {
 	for _, planned := range p.plan.Pools {
-		if pool := p.Cluster.Pool(planned.Name); pool.Fixed != "" {
-			p.refuse(v1.GuardUnsupported, "%s", pool.Fixed)
-		} else if pool.Permanent != "" && p.Spec.Action == v1.ActionDeletePool {
-			p.refuse(v1.GuardUnsupported, "%s", pool.Permanent)
+		if pool := p.Cluster.Pool(planned.Name); pool.UnsupportedReason != "" {
+			p.refuse(v1.GuardUnsupported, "%s", pool.UnsupportedReason)
+		} else if pool.UndeletableReason != "" && p.Spec.Action == v1.ActionDeletePool {
+			p.refuse(v1.GuardUnsupported, "%s", pool.UndeletableReason)
 		}
 	}
 	for _, t := range p.targets {
-		if p.Cluster.Fixed != "" {
-			p.refuse(v1.GuardNoPool, "%s", p.Cluster.Fixed)
+		if p.Cluster.UnsupportedReason != "" {
+			p.refuse(v1.GuardNoPool, "%s", p.Cluster.UnsupportedReason)
 			continue
 		}
 		for _, o := range t.Objections {
@@ -115,10 +115,10 @@ func (p *planner) guardPlatform() {
 			}
 		}
 		if t.Caution != "" {
-			p.warn("%s %s", fleet.Label(t.MachineRef), t.Caution)
+			p.warn("%s %s", fleet.DisplayName(t.MachineRef), t.Caution)
 		}
 		for _, warning := range t.Warnings {
-			p.warn("%s %s", fleet.Label(t.MachineRef), warning)
+			p.warn("%s %s", fleet.DisplayName(t.MachineRef), warning)
 		}
 	}
 }
@@ -126,7 +126,7 @@ func (p *planner) guardPlatform() {
 // guardLast keeps one machine of a role, and a healthy one if there is one now.
 func (p *planner) guardLast(role v1.Role, guard v1.Guard) {
 	has := func(m *fleet.Machine) bool { return m.Has(role) }
-	healthy := func(m *fleet.Machine) bool { return has(m) && Healthy(m, p.World) }
+	healthy := func(m *fleet.Machine) bool { return has(m) && Healthy(m, p.Workload) }
 	advice := "add another first"
 	if role == v1.RoleWorker && p.Cluster.NeedsWorker {
 		advice = p.Cluster.Platform + " stops managing a cluster that has none, so add another first"
@@ -149,7 +149,7 @@ func (p *planner) counting(matters func(*fleet.Machine) bool) string {
 	var names []string
 	for _, m := range p.Cluster.Machines {
 		if matters(m) && p.going(m) && !p.isTarget(m) {
-			names = append(names, fleet.Label(m.MachineRef))
+			names = append(names, fleet.DisplayName(m.MachineRef))
 		}
 	}
 	if len(names) == 0 {

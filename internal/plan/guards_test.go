@@ -18,16 +18,16 @@ func TestGuards(t *testing.T) {
 	const kubeadm3 = "kubeadm-1 kubeadm-2 kubeadm-3"
 	budgeted := objects{build.Pod("web-1", "w-1"), build.Budget("web", 1, 2, 2)}
 	replacing, draining := acting(v1.ActionReplace), acting(v1.ActionDrain)
-	minimum := func(n int32) func(*scene) { return func(s *scene) { s.Cluster.Pool("w").Min = &n } }
-	drainOff := func(s *scene) { s.machine("w-1").Drain.Enabled = new(false) }
-	deleting := func(node string) func(*scene) { return func(s *scene) { s.machine(node).Deleting = true } }
-	objecting := func(o fleet.Objection) func(*scene) {
-		return func(s *scene) { s.machine("w-1").Objections = []fleet.Objection{o} }
+	minimum := func(n int32) func(*fixture) { return func(s *fixture) { s.Cluster.Pool("w").Min = &n } }
+	drainOff := func(s *fixture) { s.machine("w-1").Drain.Enabled = new(false) }
+	deleting := func(node string) func(*fixture) { return func(s *fixture) { s.machine(node).Deleting = true } }
+	objecting := func(o fleet.Objection) func(*fixture) {
+		return func(s *fixture) { s.machine("w-1").Objections = []fleet.Objection{o} }
 	}
-	counted := func(c fleet.Count) func(*scene) { return func(s *scene) { s.Cluster.Pool("w").Count = c } }
-	overshooting := both(replacing, func(s *scene) { s.Cluster.Caveats.Overshoots = "it overshoots" })
-	preferred := func(s *scene) { s.machine("w-2").Preferred = true }
-	rollingOut := func(s *scene) {
+	counted := func(c fleet.Count) func(*fixture) { return func(s *fixture) { s.Cluster.Pool("w").Count = c } }
+	overshooting := both(replacing, func(s *fixture) { s.Cluster.Caveats.Overshoots = "it overshoots" })
+	preferred := func(s *fixture) { s.machine("w-2").Preferred = true }
+	rollingOut := func(s *fixture) {
 		s.Cluster.Pool("w").OutdatedSlack = new(int32(1))
 		s.machine("w-1").Outdated, s.machine("w-2").Outdated = true, true
 	}
@@ -35,7 +35,7 @@ func TestGuards(t *testing.T) {
 	for _, c := range []struct {
 		name, machines, targets string
 		objects                 objects
-		change                  func(*scene)
+		change                  func(*fixture)
 		guard                   v1.Guard
 		waivable                bool
 		says, warns             string
@@ -50,7 +50,7 @@ func TestGuards(t *testing.T) {
 			guard: "quorum", says: "3 members, 2 healthy; this leaves 1 of 2, and quorum needs 2"},
 		{name: "a member that only its Node shows to be down", machines: etcd3, targets: "etcd-1", objects: objects{build.Node("etcd-3", build.Unreachable)},
 			guard: "quorum", says: "3 members, 2 healthy"},
-		{name: "a member that is still joining", machines: etcd3 + "!", targets: "etcd-1", change: func(s *scene) { s.machine("etcd-3").Node = "" }, guard: "quorum"},
+		{name: "a member that is still joining", machines: etcd3 + "!", targets: "etcd-1", change: func(s *fixture) { s.machine("etcd-3").Node = "" }, guard: "quorum"},
 		{name: "the unhealthy member", machines: etcd3 + "!", targets: "etcd-3", warns: "even count"},
 		{name: "quorum is already lost", machines: "etcd-1 etcd-2 etcd-3! etcd-4!", targets: "etcd-4", guard: "quorum", says: "4 members, 2 healthy, and quorum needs 3"},
 		{name: "etcd 5 to 3", machines: etcd5, targets: "etcd-1 etcd-2"},
@@ -70,12 +70,12 @@ func TestGuards(t *testing.T) {
 		{name: "the only healthy control plane", machines: "cp-1 cp-2!", targets: "cp-1", guard: "last-control-plane", says: "none of them healthy"},
 		{name: "the other control plane is deleting", machines: "cp-1 cp-2", targets: "cp-1", change: deleting("cp-2"), guard: "last-control-plane", says: "already going: cp-2"},
 		{name: "the last worker", machines: "cp-1 w-1", targets: "w-1", guard: "last-worker", waivable: true},
-		{name: "the last worker on Rancher", machines: "cp-1 w-1", targets: "w-1", change: func(s *scene) { s.Cluster.NeedsWorker = true }, guard: "last-worker"},
+		{name: "the last worker on Rancher", machines: "cp-1 w-1", targets: "w-1", change: func(s *fixture) { s.Cluster.NeedsWorker = true }, guard: "last-worker"},
 		{name: "a worker is left in another pool", machines: "w-1 gpu-1", targets: "w-1"},
 
 		{name: "down to the minimum", machines: workers, targets: "w-1", change: minimum(2)},
 		{name: "below the minimum", machines: workers, targets: "w-1", change: minimum(3), guard: "pool-minimum", waivable: true, says: "from 3 to 2"},
-		{name: "below a policy's minimum", machines: workers, targets: "w-1", guard: "pool-minimum", waivable: true, change: both(minimum(1), func(s *scene) {
+		{name: "below a policy's minimum", machines: workers, targets: "w-1", guard: "pool-minimum", waivable: true, change: both(minimum(1), func(s *fixture) {
 			s.Policies = []v1.PoolPolicy{build.Policy("p", v1.PoolPolicySpec{MinSize: new(int32(3))})}
 		})},
 		{name: "below the minimum with another in flight", machines: workers, targets: "w-1", change: both(minimum(2), inFlight(v1.ActionRemove, "w-2")),
@@ -92,21 +92,21 @@ func TestGuards(t *testing.T) {
 
 		{name: "inherited drain off over a budget", machines: workers, targets: "w-1", objects: budgeted, change: drainOff, guard: "undrained", waivable: true, says: "shop/web", warns: "override budget shop/web"},
 		{name: "inherited drain off without a budget", machines: workers, targets: "w-1", objects: budgeted[:1], change: drainOff},
-		{name: "drain off as asked", machines: workers, targets: "w-1", objects: budgeted, change: both(drainOff, func(s *scene) { s.Spec.Drain.Enabled = new(false) }), warns: "override budget shop/web"},
-		{name: "drain on as asked", machines: workers, targets: "w-1", objects: budgeted, change: both(drainOff, func(s *scene) { s.Spec.Drain.Enabled = new(true) })},
-		{name: "an inherited timeout over a budget", machines: workers, targets: "w-1", objects: budgeted, guard: "undrained", waivable: true, says: "after 5m", change: func(s *scene) {
+		{name: "drain off as asked", machines: workers, targets: "w-1", objects: budgeted, change: both(drainOff, func(s *fixture) { s.Spec.Drain.Enabled = new(false) }), warns: "override budget shop/web"},
+		{name: "drain on as asked", machines: workers, targets: "w-1", objects: budgeted, change: both(drainOff, func(s *fixture) { s.Spec.Drain.Enabled = new(true) })},
+		{name: "an inherited timeout over a budget", machines: workers, targets: "w-1", objects: budgeted, guard: "undrained", waivable: true, says: "after 5m", change: func(s *fixture) {
 			s.machine("w-1").Drain = v1.DrainSettings{Timeout: &metav1.Duration{Duration: 5 * time.Minute}, OnTimeout: v1.OnTimeoutProceed}
 		}},
 
-		{name: "a custom cluster", machines: workers, targets: "w-1", change: func(s *scene) { s.Cluster.Fixed = "it is custom" }, guard: "no-pool", says: "it is custom"},
-		{name: "draining in a custom cluster", machines: workers, targets: "w-1", change: both(draining, func(s *scene) { s.Cluster.Fixed = "it is custom" })},
-		{name: "a fixed pool", machines: workers, targets: "w-1 w-2", change: func(s *scene) { s.Cluster.Pool("w").Fixed = "a MachinePool" }, guard: "unsupported"},
+		{name: "a custom cluster", machines: workers, targets: "w-1", change: func(s *fixture) { s.Cluster.UnsupportedReason = "it is custom" }, guard: "no-pool", says: "it is custom"},
+		{name: "draining in a custom cluster", machines: workers, targets: "w-1", change: both(draining, func(s *fixture) { s.Cluster.UnsupportedReason = "it is custom" })},
+		{name: "a fixed pool", machines: workers, targets: "w-1 w-2", change: func(s *fixture) { s.Cluster.Pool("w").UnsupportedReason = "a MachinePool" }, guard: "unsupported"},
 		{name: "paused", machines: workers, targets: "w-1", change: both(replacing, objecting(fleet.Objection{Guard: v1.GuardPaused})), guard: "paused"},
 		{name: "shrinking in a stalled rollout", machines: workers, targets: "w-1", change: objecting(fleet.Objection{Guard: v1.GuardRollout, OnlyShrinking: true}), guard: "rollout"},
 		{name: "replacing in a stalled rollout", machines: workers, targets: "w-1", change: both(replacing, objecting(fleet.Objection{Guard: v1.GuardRollout, OnlyShrinking: true}))},
 		{name: "outdated machines within the slack", machines: workers, targets: "w-1 w-3", change: rollingOut},
 		{name: "outdated machines beyond the slack", machines: workers, targets: "w-1 w-2", change: rollingOut, guard: "rollout"},
-		{name: "a side effect", machines: workers, targets: "w-1", change: func(s *scene) { s.machine("w-1").Caution = "is the init node" }, warns: "w-1 is the init node"},
+		{name: "a side effect", machines: workers, targets: "w-1", change: func(s *fixture) { s.machine("w-1").Caution = "is the init node" }, warns: "w-1 is the init node"},
 
 		{name: "replacing beside a low priority", machines: workers, targets: "w-1", change: both(overshooting, preferred), guard: "bystander", waivable: true, says: "would pick w-2"},
 		{name: "replacing that machine", machines: workers, targets: "w-2", change: both(overshooting, preferred)},
@@ -118,20 +118,20 @@ func TestGuards(t *testing.T) {
 		{name: "a pool that never overshoots", machines: workers + "!", targets: "w-1", change: both(replacing, preferred)},
 		{name: "replacing beside an unhealthy machine", machines: workers + "!", targets: "w-1", change: overshooting, guard: "bystander", waivable: true, says: "the unhealthy w-3"},
 		{name: "replacing that too", machines: workers + "!", targets: "w-1 w-3", change: overshooting},
-		{name: "it has yet to join", machines: workers + "!", targets: "w-1", change: both(overshooting, func(s *scene) { s.machine("w-3").Provisioning = true })},
+		{name: "it has yet to join", machines: workers + "!", targets: "w-1", change: both(overshooting, func(s *fixture) { s.machine("w-3").Provisioning = true })},
 
 		{name: "requested twice", machines: workers, targets: "w-1", change: inFlight(v1.ActionRemove, "w-1"), guard: "in-progress", says: "nodeshed status other"},
 		{name: "deleted by someone else", machines: workers, targets: "w-1", change: deleting("w-1"), guard: "in-progress"},
-		{name: "the cluster is being deleted", machines: workers, targets: "w-1", change: func(s *scene) { s.Cluster.Deleting = true }, guard: "in-progress"},
-		{name: "the node is another VM's", machines: workers, targets: "w-1", change: func(s *scene) { s.World.Nodes["w-1"].Spec.ProviderID = "vm://new" }, guard: "node-conflict"},
-		{name: "two machines on one VM", machines: workers, targets: "w-1", change: func(s *scene) { s.machine("w-2").ProviderID = "vm://w-1" }, guard: "node-conflict"},
+		{name: "the cluster is being deleted", machines: workers, targets: "w-1", change: func(s *fixture) { s.Cluster.Deleting = true }, guard: "in-progress"},
+		{name: "the node is another VM's", machines: workers, targets: "w-1", change: func(s *fixture) { s.Workload.Nodes["w-1"].Spec.ProviderID = "vm://new" }, guard: "node-conflict"},
+		{name: "two machines on one VM", machines: workers, targets: "w-1", change: func(s *fixture) { s.machine("w-2").ProviderID = "vm://w-1" }, guard: "node-conflict"},
 		{name: "adopting a live machine", machines: workers, targets: "w-1", change: acting(v1.ActionAdopt), guard: "unsupported"},
-		{name: "adopting passes every other guard", machines: "etcd-1", targets: "etcd-1", change: func(s *scene) {
+		{name: "adopting passes every other guard", machines: "etcd-1", targets: "etcd-1", change: func(s *fixture) {
 			s.Spec.Action, s.machine("etcd-1").Deleting, s.machine("etcd-1").Standing.Hook = v1.ActionAdopt, true, true
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s := newScene(c.machines, c.targets, c.objects, c.change)
+			s := newFixture(c.machines, c.targets, c.objects, c.change)
 			p := Make(s.Input)
 			expectRefusal(t, p, c.guard, c.says)
 			expectWarning(t, p, c.warns)
@@ -156,10 +156,10 @@ func TestGuards(t *testing.T) {
 }
 
 func TestPoolSizesCountEachRemovalOnce(t *testing.T) {
-	other := func(change func(*v1.NodeRemoval)) func(*scene) {
-		return both(inFlight(v1.ActionRemove, "w-4"), func(s *scene) { change(&s.Removals[0]) })
+	other := func(change func(*v1.NodeRemoval)) func(*fixture) {
+		return both(inFlight(v1.ActionRemove, "w-4"), func(s *fixture) { change(&s.Removals[0]) })
 	}
-	committed := func(settled bool) func(*scene) {
+	committed := func(settled bool) func(*fixture) {
 		return other(func(r *v1.NodeRemoval) {
 			r.Status.Machines[0].State = v1.StateDeleting
 			r.Status.Pools = []v1.PoolStatus{{Name: "w", Commit: &v1.Commit{Settled: settled}}}
@@ -167,7 +167,7 @@ func TestPoolSizesCountEachRemovalOnce(t *testing.T) {
 		})
 	}
 	for name, c := range map[string]struct {
-		change func(*scene)
+		change func(*fixture)
 		gpu, w int32
 	}{
 		"each pool drops by its share":  {nil, 1, 2},
@@ -179,7 +179,7 @@ func TestPoolSizesCountEachRemovalOnce(t *testing.T) {
 		"another is another cluster's":  {other(func(r *v1.NodeRemoval) { r.Spec.Cluster = "test" }), 1, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := Make(newScene("db-1 gpu-1 gpu-2 w-1 w-2 w-3 w-4", "gpu-1 w-1 w-2", nil, c.change).Input).Pools
+			got := Make(newFixture("db-1 gpu-1 gpu-2 w-1 w-2 w-3 w-4", "gpu-1 w-1 w-2", nil, c.change).Input).Pools
 			if want := []v1.PlannedPool{{Name: "gpu", Before: 2, After: c.gpu}, {Name: "w", Before: 4, After: c.w}}; !slices.Equal(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}
@@ -196,8 +196,8 @@ func TestUnsafeNext(t *testing.T) {
 		"no member":              {"etcd-1! cp-1 cp-2", "cp-1", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(c.machines, "", nil, nil)
-			if got := UnsafeNext(s.Cluster, s.World, s.machine(c.next).UID); got != c.want {
+			s := newFixture(c.machines, "", nil, nil)
+			if got := UnsafeNext(s.Cluster, s.Workload, s.machine(c.next).UID); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
@@ -215,7 +215,7 @@ func TestGrowingWarnsOfABystander(t *testing.T) {
 		"no overshoot":         {machines: "w-1 w-2!", preferred: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(c.machines, "", nil, func(s *scene) {
+			s := newFixture(c.machines, "", nil, func(s *fixture) {
 				s.Cluster.Caveats.Overshoots, s.machine("w-2").Preferred = c.overshoots, c.preferred
 			})
 			p := Grow(s.Input, s.Cluster.Pool("w"), 1)
@@ -228,11 +228,11 @@ func TestGrowingWarnsOfABystander(t *testing.T) {
 }
 
 func TestGrow(t *testing.T) {
-	maximum := func(s *scene) { s.Cluster.Pool("w").Max = new(int32(4)) }
+	maximum := func(s *fixture) { s.Cluster.Pool("w").Max = new(int32(4)) }
 	for name, c := range map[string]struct {
 		pool      string
 		by, after int32
-		change    func(*scene)
+		change    func(*fixture)
 		guard     v1.Guard
 	}{
 		"up to the maximum":         {"w", 2, 4, maximum, ""},
@@ -240,11 +240,11 @@ func TestGrow(t *testing.T) {
 		"after a removal in flight": {"w", 3, 4, both(maximum, inFlight(v1.ActionRemove, "w-1")), ""},
 		"kubeadm to an even size":   {"kubeadm", 1, 2, nil, "quorum"},
 		"kubeadm to an odd size":    {"kubeadm", 2, 3, nil, ""},
-		"a fixed pool":              {"w", 1, 3, func(s *scene) { s.Cluster.Pool("w").Fixed = "a MachinePool" }, "unsupported"},
-		"Flux owns the count":       {"w", 1, 3, func(s *scene) { s.Cluster.Pool("w").Count = fleet.Count{Manager: "Flux", Restores: true} }, "count-owner"},
+		"a fixed pool":              {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").UnsupportedReason = "a MachinePool" }, "unsupported"},
+		"Flux owns the count":       {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").Count = fleet.Count{Manager: "Flux", Restores: true} }, "count-owner"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene("kubeadm-1 w-1 w-2", "", nil, c.change)
+			s := newFixture("kubeadm-1 w-1 w-2", "", nil, c.change)
 			p := Grow(s.Input, s.Cluster.Pool(c.pool), c.by)
 			expectRefusal(t, p, c.guard, "")
 			if p.Pools[0].After != c.after {

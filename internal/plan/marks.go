@@ -30,10 +30,10 @@ func WhyMarkStays(in Input, m *fleet.Machine, now time.Time, staleAfter time.Dur
 		return "the pool's size was written within the last " + within
 	case pool.Resizing, pool.RollingOut, pool.Turn.UID != "", lowering(in.Removals, in.Cluster.Key, pool):
 		return "the pool's size is changing"
-	case in.World == nil:
+	case in.Workload == nil:
 		return "its node could not be read"
 	}
-	if node := in.World.NodeOf(m.MachineRef); node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == autoscalerTaint }) {
+	if node := in.Workload.NodeOf(m.MachineRef); node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == autoscalerTaint }) {
 		return "an autoscaler is removing its node"
 	}
 	return ""

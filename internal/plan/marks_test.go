@@ -20,30 +20,30 @@ func TestWhyMarkStays(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		more   objects
-		change func(*scene)
+		change func(*fixture)
 		says   string
 	}{
 		"an old mark in a quiet pool":    {},
-		"exactly as old as the limit":    {change: func(s *scene) { s.machine("w-1").Mark.Since = ago(DefaultStaleAfter) }},
+		"exactly as old as the limit":    {change: func(s *fixture) { s.machine("w-1").Mark.Since = ago(DefaultStaleAfter) }},
 		"another taint":                  {more: tainted("w-1", "DeletionCandidateOfClusterAutoscaler")},
 		"another node is picked":         {more: tainted("w-2", autoscalerTaint)},
-		"no node":                        {change: func(s *scene) { delete(s.World.Nodes, "w-1") }},
+		"no node":                        {change: func(s *fixture) { delete(s.Workload.Nodes, "w-1") }},
 		"a removal in another pool":      {change: inFlight(v1.ActionRemove, "x-1")},
 		"a replacement lowers no size":   {change: inFlight(v1.ActionReplace, "w-2")},
-		"a second too new":               {change: func(s *scene) { s.machine("w-1").Mark.Since = ago(DefaultStaleAfter - time.Second) }, says: "it was written within"},
-		"from a clock that is ahead":     {change: func(s *scene) { s.machine("w-1").Mark.Since = now.Add(time.Hour) }, says: "it was written within"},
-		"undated":                        {change: func(s *scene) { s.machine("w-1").Mark.Since = time.Time{} }, says: "nothing tells"},
-		"no pool":                        {change: func(s *scene) { s.machine("w-1").Pool = "" }, says: "no pool"},
-		"the size has just been written": {change: func(s *scene) { s.Cluster.Pool("w").Resized = ago(time.Minute) }, says: "size was written"},
-		"the size is on its way":         {change: func(s *scene) { s.Cluster.Pool("w").Resizing = true }, says: "changing"},
-		"a rollout":                      {change: func(s *scene) { s.Cluster.Pool("w").RollingOut = true }, says: "changing"},
-		"a commit":                       {change: func(s *scene) { s.Cluster.Pool("w").Turn.UID = "r" }, says: "changing"},
+		"a second too new":               {change: func(s *fixture) { s.machine("w-1").Mark.Since = ago(DefaultStaleAfter - time.Second) }, says: "it was written within"},
+		"from a clock that is ahead":     {change: func(s *fixture) { s.machine("w-1").Mark.Since = now.Add(time.Hour) }, says: "it was written within"},
+		"undated":                        {change: func(s *fixture) { s.machine("w-1").Mark.Since = time.Time{} }, says: "nothing tells"},
+		"no pool":                        {change: func(s *fixture) { s.machine("w-1").Pool = "" }, says: "no pool"},
+		"the size has just been written": {change: func(s *fixture) { s.Cluster.Pool("w").Resized = ago(time.Minute) }, says: "size was written"},
+		"the size is on its way":         {change: func(s *fixture) { s.Cluster.Pool("w").Resizing = true }, says: "changing"},
+		"a rollout":                      {change: func(s *fixture) { s.Cluster.Pool("w").RollingOut = true }, says: "changing"},
+		"a commit":                       {change: func(s *fixture) { s.Cluster.Pool("w").Turn.UID = "r" }, says: "changing"},
 		"a decrement in flight":          {change: inFlight(v1.ActionRemove, "w-2"), says: "changing"},
-		"an unreachable cluster":         {change: func(s *scene) { s.World = nil }, says: "could not be read"},
+		"an unreachable cluster":         {change: func(s *fixture) { s.Workload = nil }, says: "could not be read"},
 		"its node is picked":             {more: tainted("w-1", autoscalerTaint), says: "an autoscaler"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene("w-1 w-2 x-1", "", c.more, nil)
+			s := newFixture("w-1 w-2 x-1", "", c.more, nil)
 			m := s.machine("w-1")
 			m.Mark, s.Cluster.Pool("w").Resized = &fleet.Mark{Since: ago(time.Hour)}, ago(time.Hour)
 			if c.change != nil {

@@ -40,7 +40,7 @@ func (p *planner) outlooks(e *entry) []outlook {
 	if e.markedForGood() {
 		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", "take the mark off when the pod may go"})
 	}
-	if loss := e.Loss(p.World, p.leaving); loss != "" && !e.completes() && !e.Agent() {
+	if loss := e.Loss(p.Workload, p.leaving); loss != "" && !e.completes() && !e.Agent() {
 		all = append(all, outlook{v1.VerdictLost, loss, waitingHelps(e)})
 	}
 	if e.volume != "" && p.Spec.Action != v1.ActionDrain {
@@ -183,7 +183,7 @@ func (p *planner) roomOutlooks(e *entry) (all []outlook) {
 	case room.Fate == placement.Delayed && e.target.settings.Drain:
 		add(v1.VerdictWaits, "it may be Pending until the Node is deleted: "+room.Why, "")
 	}
-	earlier := p.World.Predecessors(e.Pod.Pod)
+	earlier := p.Workload.Predecessors(e.Pod.Pod)
 	if i := slices.IndexFunc(earlier, func(pod *corev1.Pod) bool { return !verdict.Ready(pod) }); i >= 0 {
 		add(v1.VerdictUnknown, "its StatefulSet does not create it again until "+earlier[i].Name+" is ready", "")
 	}

@@ -27,7 +27,7 @@ import (
 // row is a plan for w-1 and w-2, out of four nodes.
 type row struct {
 	objects objects
-	change  func(*scene)
+	change  func(*fixture)
 	// want has a ! after each verdict whose workload goes down.
 	want, says string
 	blocked    bool
@@ -35,7 +35,7 @@ type row struct {
 
 func (c row) plan(t *testing.T) *v1.Plan {
 	t.Helper()
-	p := Make(newScene("w-1 w-2 w-3 w-4", "w-1 w-2", c.objects, c.change).Input)
+	p := Make(newFixture("w-1 w-2 w-3 w-4", "w-1 w-2", c.objects, c.change).Input)
 	var rows []string
 	said, down := strings.Join(p.Warnings, "\n"), false
 	for _, w := range p.Workloads {
@@ -58,7 +58,7 @@ func web(n int, options ...func(*corev1.Pod)) *corev1.Pod {
 	return build.Pod(fmt.Sprint("web-", n), fmt.Sprint("w-", n), options...)
 }
 
-func draining(d v1.DrainSettings) func(*scene) { return func(s *scene) { s.Spec.Drain = d } }
+func draining(d v1.DrainSettings) func(*fixture) { return func(s *fixture) { s.Spec.Drain = d } }
 
 var surging = draining(v1.DrainSettings{Surge: new(true)})
 
@@ -68,8 +68,8 @@ func TestDowntime(t *testing.T) {
 	recreated := with()
 	recreated[0] = recreated[0].DeepCopyObject()
 	recreated[0].(*appsv1.Deployment).Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
-	inTurns := func(protect ...v1.Protection) func(*scene) {
-		return func(s *scene) {
+	inTurns := func(protect ...v1.Protection) func(*fixture) {
+		return func(s *fixture) {
 			s.Spec.Action, s.Policies = v1.ActionReplace, []v1.PoolPolicy{build.Policy("p", v1.PoolPolicySpec{MaxParallel: new(int32(1)), Protect: protect})}
 		}
 	}
@@ -81,7 +81,7 @@ func TestDowntime(t *testing.T) {
 		"that one is terminating":          {objects: with(web(3, build.Terminating)), want: "GoesDown! 2"},
 		"that one's node is dead":          {objects: with(web(3), build.Node("w-3", build.Unreachable)), want: "GoesDown! 2"},
 		"that one's node is being drained": {objects: with(web(3)), change: inFlight(v1.ActionDrain, "w-3"), want: "GoesDown! 2"},
-		"that one's node waits to be replaced": {objects: with(web(3)), want: "GoesDown! 2", change: func(s *scene) {
+		"that one's node waits to be replaced": {objects: with(web(3)), want: "GoesDown! 2", change: func(s *fixture) {
 			s.Removals = append(s.Removals, build.Running("other", v1.ActionReplace, v1.StateRemoving, "w-3"))
 		}},
 		"a replacement in turns":             {objects: two, change: inTurns(), want: "GoesDown! 2"},
@@ -121,8 +121,8 @@ func TestJobsAndMarks(t *testing.T) {
 	marked := func(value string) objects {
 		return objects{web(1, build.Annotated("karpenter.sh/do-not-disrupt", value), func(p *corev1.Pod) { p.Status.StartTime = new(metav1.Unix(0, 0)) }), web(3)}
 	}
-	waiting := func(after time.Duration) func(*scene) {
-		return func(s *scene) { s.Spec.Drain.WaitForDoNotDisrupt, s.Now = new(true), time.Unix(0, 0).Add(after) }
+	waiting := func(after time.Duration) func(*fixture) {
+		return func(s *fixture) { s.Spec.Drain.WaitForDoNotDisrupt, s.Now = new(true), time.Unix(0, 0).Add(after) }
 	}
 	check(t, map[string]row{
 		"retries for both":                {objects: job(func(*batchv1.Job) {}), want: "Moves 2"},
@@ -147,8 +147,8 @@ func TestJobsAndMarks(t *testing.T) {
 func TestOperators(t *testing.T) {
 	custom, closed := build.OperatorsOwn[*corev1.Pod], build.Budget("web", 1, 1, 1)
 	owned := build.Budget("web", 1, 1, 1, build.OperatorsOwn[*policyv1.PodDisruptionBudget])
-	answers := func(denial *verdict.Denial) func(*scene) {
-		return func(s *scene) {
+	answers := func(denial *verdict.Denial) func(*fixture) {
+		return func(s *fixture) {
 			s.Rehearsals = verdict.Rehearsals{workload.Owner{Kind: "Widget", NamespacedName: types.NamespacedName{Namespace: build.Namespace, Name: "web"}}: denial}
 		}
 	}
@@ -216,7 +216,7 @@ func TestData(t *testing.T) {
 			if losses := len(p.LostVolumes) + int(p.PodsLosingData); losses != map[bool]int{true: 1}[c.lost] {
 				t.Errorf("it loses %v, and the data of %d pods", p.LostVolumes, p.PodsLosingData)
 			}
-			s := newScene("w-1 w-2 w-3 w-4", "w-1 w-2", c.objects, c.change)
+			s := newFixture("w-1 w-2 w-3 w-4", "w-1 w-2", c.objects, c.change)
 			s.Policies = []v1.PoolPolicy{build.Policy("careful", v1.PoolPolicySpec{Protect: []v1.Protection{v1.ProtectLocalData}})}
 			expectRefusal(t, Make(s.Input), map[bool]v1.Guard{true: v1.GuardLocalData}[c.lost], "")
 			s.Spec.Allow = []v1.Guard{v1.GuardLocalData}
@@ -239,7 +239,7 @@ func TestWarnings(t *testing.T) {
 	}
 	for name, c := range map[string]struct {
 		objects objects
-		change  func(*scene)
+		change  func(*fixture)
 		warns   string
 	}{
 		"a Local Service loses its last node": {objects{service("Local"), web(1, daemon)}, nil, "Service shop/lb"},
@@ -251,14 +251,14 @@ func TestWarnings(t *testing.T) {
 		"a zone is emptied":                   {zones("a", "b", "b"), nil, "no machine in zone a"},
 		"every zone keeps one":                {zones("a", "a", "b"), nil, ""},
 		"a replacement empties none":          {zones("a", "b", "b"), acting(v1.ActionReplace), ""},
-		"the Node is gone":                    {nil, func(s *scene) { delete(s.World.Nodes, "w-1") }, "cannot see what still runs"},
-		"a list is forbidden": {nil, func(s *scene) {
-			s.World.Missing = map[string]error{"jobs": apierrors.NewForbidden(schema.GroupResource{}, "", os.ErrPermission)}
+		"the Node is gone":                    {nil, func(s *fixture) { delete(s.Workload.Nodes, "w-1") }, "cannot see what still runs"},
+		"a list is forbidden": {nil, func(s *fixture) {
+			s.Workload.Missing = map[string]error{"jobs": apierrors.NewForbidden(schema.GroupResource{}, "", os.ErrPermission)}
 		}, "may not list jobs"},
-		"a list hangs": {nil, func(s *scene) { s.World.Missing = map[string]error{"jobs": workload.ErrNoAnswer} }, "listing jobs failed, so the forecast does without them: no answer"},
+		"a list hangs": {nil, func(s *fixture) { s.Workload.Missing = map[string]error{"jobs": workload.ErrNoAnswer} }, "listing jobs failed, so the forecast does without them: no answer"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expectWarning(t, Make(newScene("w-1 w-2 w-3", "w-1", c.objects, c.change).Input), c.warns)
+			expectWarning(t, Make(newFixture("w-1 w-2 w-3", "w-1", c.objects, c.change).Input), c.warns)
 		})
 	}
 }

@@ -23,8 +23,8 @@ type Input struct {
 	Cluster *fleet.Cluster
 	Spec    *v1.NodeRemovalSpec
 	Targets []*fleet.Machine
-	// World is nil if the workload cluster could not be read.
-	World    *workload.Snapshot
+	// Workload is nil if the workload cluster could not be read.
+	Workload *workload.Snapshot
 	Policies []v1.PoolPolicy
 	// Removals are the others in the namespace, finished or not.
 	Removals []v1.NodeRemoval
@@ -76,7 +76,7 @@ func makePlan(in Input, quick bool) *v1.Plan {
 	p := newPlanner(in, quick)
 	p.addPools()
 	p.guard()
-	if in.World != nil {
+	if in.Workload != nil {
 		p.forecast()
 	}
 	p.guardSize()
@@ -88,12 +88,12 @@ func makePlan(in Input, quick bool) *v1.Plan {
 func newPlanner(in Input, quick bool) *planner {
 	p := &planner{
 		Input:          in,
-		plan:           &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace, Action: in.Spec.Action, PodsChecked: in.World != nil},
+		plan:           &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace, Action: in.Spec.Action, PodsChecked: in.Workload != nil},
 		claims:         Claims(in.Removals, in.Cluster.Key),
 		named:          sets.New(in.Targets...),
 		quick:          quick,
 		leaving:        sets.New[string](),
-		lowestPriority: sync.OnceValue(func() int32 { return lowestPriority(in.World) }),
+		lowestPriority: sync.OnceValue(func() int32 { return lowestPriority(in.Workload) }),
 	}
 	p.waiting = p.waitingTurns()
 	for _, m := range in.Targets {
@@ -101,11 +101,11 @@ func newPlanner(in Input, quick bool) *planner {
 	}
 	for _, m := range in.Cluster.Machines {
 		_, claimed := p.claims[m.UID]
-		if in.World == nil || p.isTarget(m) || (!m.Deleting && (!claimed || p.waiting.Has(m))) {
+		if in.Workload == nil || p.isTarget(m) || (!m.Deleting && (!claimed || p.waiting.Has(m))) {
 			continue
 		}
-		if node := in.World.NodeOf(m.MachineRef); node != nil {
-			p.others = append(p.others, target{Machine: m, node: node, pods: verdict.PodsOf(in.World, m, node)})
+		if node := in.Workload.NodeOf(m.MachineRef); node != nil {
+			p.others = append(p.others, target{Machine: m, node: node, pods: verdict.PodsOf(in.Workload, m, node)})
 			p.leaving.Insert(node.Name)
 		}
 	}
@@ -128,9 +128,9 @@ func Options(action v1.Action, s policy.Settings, now time.Time) verdict.Options
 func (p *planner) addTarget(m *fleet.Machine) {
 	t := target{Machine: m, settings: policy.Resolve(p.Spec.Action, p.Spec.Drain, p.policyOf(p.Cluster.Pool(m.Pool)), m.Drain)}
 	planned := v1.PlannedMachine{MachineRef: m.MachineRef, Roles: m.Roles, Settings: t.settings.Given}
-	if p.World != nil {
-		t.node = p.World.NodeOf(m.MachineRef)
-		planned.NodeMissing = t.node == nil && m.Joined() && p.World.Nodes[m.Node] == nil
+	if p.Workload != nil {
+		t.node = p.Workload.NodeOf(m.MachineRef)
+		planned.NodeMissing = t.node == nil && m.Joined() && p.Workload.Nodes[m.Node] == nil
 	}
 	if planned.NodeMissing {
 		p.warn("machine %s has joined as node %s, and that Node is gone: the plan cannot see what still runs on the VM, and no drain can move it", m.Name, m.Node)
@@ -138,7 +138,7 @@ func (p *planner) addTarget(m *fleet.Machine) {
 	if t.node != nil {
 		planned.Node = t.node.Name
 		node := verdict.Node{Node: t.node, Rules: m.DrainRules, Options: Options(p.Spec.Action, t.settings, p.Now)}
-		t.pods = node.Judge(p.World, p.World.PodsOn(t.node.Name))
+		t.pods = node.Judge(p.Workload, p.Workload.PodsOn(t.node.Name))
 		p.leaving.Insert(t.node.Name)
 	}
 	for _, pod := range t.pods {
@@ -214,14 +214,14 @@ func (p *planner) warn(format string, args ...any) {
 }
 
 // Healthy reports whether both the platform and, if it is known, the Node say that a machine is well.
-func Healthy(m *fleet.Machine, world *workload.Snapshot) bool {
+func Healthy(m *fleet.Machine, snapshot *workload.Snapshot) bool {
 	if !m.Healthy || m.Deleting {
 		return false
 	}
-	if world == nil {
+	if snapshot == nil {
 		return true
 	}
-	node := world.NodeOf(m.MachineRef)
+	node := snapshot.NodeOf(m.MachineRef)
 	return node != nil && workload.Readiness(node) == corev1.ConditionTrue
 }
 

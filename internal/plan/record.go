@@ -33,7 +33,7 @@ func (p *planner) guardSize() {
 	room := roomForMachines
 	for _, m := range p.Cluster.Machines {
 		if pools[m.Pool] && !p.isTarget(m) {
-			room -= perSibling + len(fleet.Label(m.MachineRef))
+			room -= perSibling + len(fleet.DisplayName(m.MachineRef))
 		}
 	}
 	if n := len(p.plan.Machines); size > room {

@@ -9,16 +9,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // Floor returns the lowest size that the guards accept for a pool, whatever others do to it meanwhile.
 func Floor(c *fleet.Cluster, pool *fleet.Pool, governing *v1.PoolPolicy, waived []v1.Guard) (floor int32) {
 	// The guards have counted the members one by one. A rollout has more machines than its size, so they are no measure then.
-	if fleet.Vital(pool.Roles) && !pool.RollingOut {
+	if fleet.IsControlPlaneOrEtcd(pool.Roles) && !pool.RollingOut {
 		return math.MaxInt32
 	}
 	if lowest, _ := policy.Bounds(governing, pool); lowest != nil && !slices.Contains(waived, v1.GuardPoolMinimum) {
@@ -26,7 +26,7 @@ func Floor(c *fleet.Cluster, pool *fleet.Pool, governing *v1.PoolPolicy, waived 
 	}
 	otherWorkers := slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Pool != pool.Name && m.Has(v1.RoleWorker) && !m.Deleting })
 	needsWorker := c.NeedsWorker || !slices.Contains(waived, v1.GuardLastWorker)
-	if fleet.Vital(pool.Roles) || (needsWorker && !otherWorkers) {
+	if fleet.IsControlPlaneOrEtcd(pool.Roles) || (needsWorker && !otherWorkers) {
 		floor = max(floor, 1)
 	}
 	return floor
@@ -58,7 +58,7 @@ func (r Resizes) Undecided() error {
 
 // A webhook may deny with any code.
 func refusesResize(err error) bool {
-	return again.Denied(err) || strings.Contains(err.Error(), "denied the request")
+	return retry.Denied(err) || strings.Contains(err.Error(), "denied the request")
 }
 
 // guardResize comes last, since a size that another guard refuses is often one that the platform refuses too.

@@ -49,7 +49,7 @@ func TestOnlyADenialOfTheNewSizeRefuses(t *testing.T) {
 		"the webhook is down":            {answer: apierrors.NewInternalError(errors.New("failed calling webhook")), warns: "no machine is deleted until one passes"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene("w-1 w-2 w-3", "w-1", nil, func(s *scene) { s.Resizes = Resizes{"w": c.answer}.WithoutRBAC() })
+			s := newFixture("w-1 w-2 w-3", "w-1", nil, func(s *fixture) { s.Resizes = Resizes{"w": c.answer}.WithoutRBAC() })
 			made, guard := Make(s.Input), map[bool]v1.Guard{true: v1.GuardResize}[c.refusal != ""]
 			expectRefusal(t, made, guard, c.refusal)
 			expectWarning(t, made, c.warns)
@@ -63,7 +63,7 @@ func TestOnlyADenialOfTheNewSizeRefuses(t *testing.T) {
 func TestAFaultThatOftenPassesIsGivenTheTimeTo(t *testing.T) {
 	since := time.Unix(1000, 0)
 	for after, guard := range map[time.Duration]v1.Guard{-time.Second: "", 0: v1.GuardResize} {
-		s := newScene("w-1 w-2 w-3", "w-1", nil, func(s *scene) {
+		s := newFixture("w-1 w-2 w-3", "w-1", nil, func(s *fixture) {
 			s.Now, s.machine("w-1").Objections = since.Add(after), []fleet.Objection{{Guard: v1.GuardResize, Message: "stuck", NotBefore: since}}
 		})
 		expectRefusal(t, Make(s.Input), guard, "stuck")
@@ -87,17 +87,17 @@ func TestAdoptedMembersGoOneAtATimeAndKeepQuorum(t *testing.T) {
 		"the last API server":                 {machines: "cp-1 cp-2! etcd-1", held: "cp-1", next: "cp-1", unsafe: "last healthy control-plane"},
 		"a rollout of one":                    {machines: "kubeadm-1 kubeadm-2", held: "kubeadm-1", next: "kubeadm-1"},
 	} {
-		s := newScene(c.machines, "", nil, nil)
+		s := newFixture(c.machines, "", nil, nil)
 		for i, node := range strings.Fields(c.held + " " + c.released) {
 			m := s.machine(node)
 			m.Deleting, m.Healthy, m.DeletingSince, m.Standing.Hook = true, false, time.Unix(int64(i), 0), node != c.released
 		}
-		delete(s.World.Nodes, c.dead)
-		next, unsafe := NextAdopted(s.Cluster, s.World), ""
-		if EtcdDoomed(s.Cluster, s.World, next) {
+		delete(s.Workload.Nodes, c.dead)
+		next, unsafe := NextAdopted(s.Cluster, s.Workload), ""
+		if EtcdDoomed(s.Cluster, s.Workload, next) {
 			unsafe = "doomed"
 		} else if next.Standing.Hook {
-			unsafe = UnsafeAdopted(s.Cluster, s.World, next)
+			unsafe = UnsafeAdopted(s.Cluster, s.Workload, next)
 		}
 		if next.Node != c.next || !strings.Contains(unsafe, c.unsafe) || (unsafe == "") != (c.unsafe == "") {
 			t.Errorf("%s: %s is next, with %q; want %s, with %q", name, next.Node, unsafe, c.next, c.unsafe)

@@ -11,19 +11,19 @@ import (
 )
 
 // Targets returns the machines that a spec names, each once.
-func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, world *workload.Snapshot) ([]*fleet.Machine, error) {
-	if cluster.Fixed != "" && len(cluster.Machines) == 0 {
-		return nil, fleet.BadInput("%s", cluster.Fixed)
+func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, snapshot *workload.Snapshot) ([]*fleet.Machine, error) {
+	if cluster.UnsupportedReason != "" && len(cluster.Machines) == 0 {
+		return nil, fleet.BadInput("%s", cluster.UnsupportedReason)
 	}
 	if spec.Pool != nil {
 		return poolTargets(cluster, spec.Pool, spec.PoolMachines)
 	}
 	index := fleet.NewIndex(cluster)
 	index.ProviderIDOf = func(_ *fleet.Cluster, node string) string {
-		if world == nil || world.Nodes[node] == nil {
+		if snapshot == nil || snapshot.Nodes[node] == nil {
 			return ""
 		}
-		return world.Nodes[node].Spec.ProviderID
+		return snapshot.Nodes[node].Spec.ProviderID
 	}
 	var machines []*fleet.Machine
 	for _, t := range spec.Targets {
@@ -60,7 +60,7 @@ func poolTargets(cluster *fleet.Cluster, named *v1.Target, known []types.UID) ([
 		return nil, fleet.BadInput("pool %s has %d machines, and one removal takes at most %d; scale it down first", pool.Name, len(machines), v1.MaxTargets)
 	}
 	if i := slices.IndexFunc(machines, func(m *fleet.Machine) bool { return !slices.Contains(known, m.UID) }); known != nil && i >= 0 {
-		return nil, fleet.BadInput("pool %s has gained %s since it was planned; plan again", pool.Name, fleet.Label(machines[i].MachineRef))
+		return nil, fleet.BadInput("pool %s has gained %s since it was planned; plan again", pool.Name, fleet.DisplayName(machines[i].MachineRef))
 	}
 	return machines, nil
 }

@@ -34,9 +34,9 @@ func (u *Usage) addPod(pod *corev1.Pod) {
 }
 
 // UsageOf returns how full one node is.
-func UsageOf(world *workload.Snapshot, node *corev1.Node) (u Usage) {
+func UsageOf(snapshot *workload.Snapshot, node *corev1.Node) (u Usage) {
 	u.addNode(node)
-	for _, pod := range world.Pods[node.Name] {
+	for _, pod := range snapshot.Pods[node.Name] {
 		u.addPod(pod)
 	}
 	return u
@@ -44,19 +44,19 @@ func UsageOf(world *workload.Snapshot, node *corev1.Node) (u Usage) {
 
 // Room returns how full a cluster's workers are now, and once the pods of some machines have moved to the rest.
 // It sums, for a picture; the guard on capacity places each pod.
-func Room(cluster *fleet.Cluster, world *workload.Snapshot, leaving []*fleet.Machine) (before, after Usage) {
+func Room(cluster *fleet.Cluster, snapshot *workload.Snapshot, leaving []*fleet.Machine) (before, after Usage) {
 	for _, m := range cluster.Machines {
-		node := world.NodeOf(m.MachineRef)
+		node := snapshot.NodeOf(m.MachineRef)
 		if node == nil || !m.Has(v1.RoleWorker) {
 			continue
 		}
 		stays := !slices.Contains(leaving, m)
-		if !node.Spec.Unschedulable && Healthy(m, world) {
+		if !node.Spec.Unschedulable && Healthy(m, snapshot) {
 			if before.addNode(node); stays {
 				after.addNode(node)
 			}
 		}
-		for _, pod := range verdict.PodsOf(world, m, node) {
+		for _, pod := range verdict.PodsOf(snapshot, m, node) {
 			if before.addPod(pod.Pod); stays || pod.Handling == verdict.Evict && pod.Replaced() {
 				after.addPod(pod.Pod)
 			}

@@ -88,9 +88,9 @@ func StandingIn(c *fleet.Cluster, p *v1.PoolPolicy) fleet.Standing {
 // Unscalable says why the autoscaler cannot have a pool, whatever its policy asks. It is empty if it can.
 func Unscalable(p *v1.PoolPolicy, pool *fleet.Pool) string {
 	switch _, highest := Bounds(p, pool); {
-	case pool.Fixed != "":
-		return pool.Fixed
-	case fleet.Vital(pool.Roles):
+	case pool.UnsupportedReason != "":
+		return pool.UnsupportedReason
+	case fleet.IsControlPlaneOrEtcd(pool.Roles):
 		return "pool " + pool.Name + " runs etcd or the control plane"
 	case highest == nil:
 		return "pool " + pool.Name + " has no maximum size"

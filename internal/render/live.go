@@ -79,7 +79,7 @@ func (l *Live) redraw(now time.Time) {
 		rows = append(rows, s.machineRow(&machines[i], now))
 		for _, b := range machines[i].Blockers {
 			if now.Sub(b.Since.Time) >= explainAfter {
-				details = append(append(details, "", s.paint(bold, fleet.Label(machines[i].MachineRef))), s.blocker(b, now)...)
+				details = append(append(details, "", s.paint(bold, fleet.DisplayName(machines[i].MachineRef))), s.blocker(b, now)...)
 			}
 		}
 	}
@@ -119,7 +119,7 @@ func (l *Live) log(now time.Time) {
 	}
 	for i := range l.removal.Status.Machines {
 		m := &l.removal.Status.Machines[i]
-		name := fleet.Label(m.MachineRef)
+		name := fleet.DisplayName(m.MachineRef)
 		for _, t := range m.History {
 			line := fmt.Sprintf("%s  %s  %s", t.Time.In(now.Location()).Format(time.TimeOnly), name, t.State)
 			if t.State == v1.StateDraining {

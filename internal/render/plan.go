@@ -93,7 +93,7 @@ func (s *Screen) machineRows(p *v1.Plan, why map[string]string) [][]string {
 	var rows [][]string
 	for _, m := range p.Machines {
 		notes := []string{"pool " + cmp.Or(m.Pool, "none")}
-		if fleet.Vital(m.Roles) {
+		if fleet.IsControlPlaneOrEtcd(m.Roles) {
 			notes = append(notes, "runs "+Roles(m.Roles))
 		}
 		if reason := why[m.Name]; reason != "" {
@@ -117,7 +117,7 @@ func (s *Screen) settingRows(p *v1.Plan) [][]string {
 		if machines[words] == nil {
 			order = append(order, words)
 		}
-		machines[words] = append(machines[words], fleet.Label(m.MachineRef))
+		machines[words] = append(machines[words], fleet.DisplayName(m.MachineRef))
 	}
 	if len(order) == 1 {
 		return [][]string{{s.paint(plain, order[0])}}

@@ -58,7 +58,7 @@ func (s *Screen) machineRow(m *v1.MachineStatus, now time.Time) []string {
 	if m.State.InFlight() {
 		age = text.Age(m.Since(m.State), now)
 	}
-	return []string{s.paint(bold, fleet.Label(m.MachineRef)), s.paint(style, fmt.Sprintf("%-9s", m.State)), fmt.Sprintf("%4s", age), s.bar(style, m), s.paint(plain, note)}
+	return []string{s.paint(bold, fleet.DisplayName(m.MachineRef)), s.paint(style, fmt.Sprintf("%-9s", m.State)), fmt.Sprintf("%4s", age), s.bar(style, m), s.paint(plain, note)}
 }
 
 // bar shows the pods that are left.

@@ -43,7 +43,7 @@ func NameToType(p *v1.Plan) string {
 	switch {
 	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
 		return p.Pools[0].Name
-	case len(p.LostVolumes) > 0, p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.Vital(m.Roles) || m.NodeMissing }):
+	case len(p.LostVolumes) > 0, p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.IsControlPlaneOrEtcd(m.Roles) || m.NodeMissing }):
 		return p.Cluster
 	}
 	return ""
@@ -66,13 +66,13 @@ func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (
 	})
 	if withPods {
 		w := s.world(ctx, c)
-		f.World, f.unreachable = w.snapshot, w.err
+		f.Workload, f.unreachable = w.snapshot, w.err
 	}
 	return f, group.Wait()
 }
 
 func (s *Session) rehearse(ctx context.Context, f *facts, machines []*fleet.Machine) {
-	f.Rehearsals = drain.Rehearse(ctx, s.world(ctx, f.Cluster).api, f.World, machines)
+	f.Rehearsals = drain.Rehearse(ctx, s.world(ctx, f.Cluster).api, f.Workload, machines)
 }
 
 // Draft plans an action on some machines. The spec gives the action and its settings.
@@ -105,7 +105,7 @@ func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine
 			spec.PoolMachines[i] = m.UID
 		}
 	} else {
-		subject = fleet.Label(machines[0].MachineRef)
+		subject = fleet.DisplayName(machines[0].MachineRef)
 		for _, m := range machines {
 			spec.Targets = append(spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
 		}

@@ -22,7 +22,7 @@ type Selection struct {
 func (sel *Selection) add(found fleet.Found) error {
 	if sel.Cluster != nil && sel.Cluster != found.Cluster {
 		return fleet.BadInput("a request stays within one cluster, but %s is in %s and %s in %s",
-			fleet.Label(sel.Machines[0].MachineRef), sel.Cluster.Key, fleet.Label(found.Machine.MachineRef), found.Cluster.Key)
+			fleet.DisplayName(sel.Machines[0].MachineRef), sel.Cluster.Key, fleet.DisplayName(found.Machine.MachineRef), found.Cluster.Key)
 	}
 	if sel.Cluster = found.Cluster; !slices.Contains(sel.Machines, found.Machine) {
 		sel.Machines = append(sel.Machines, found.Machine)
@@ -56,8 +56,8 @@ func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error
 	sel := &Selection{}
 	for _, name := range names {
 		found, err := index.Find(name)
-		if err != nil && len(clusters) == 1 && len(clusters[0].Machines) == 0 && clusters[0].Fixed != "" {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardNoPool, Message: clusters[0].Fixed}}
+		if err != nil && len(clusters) == 1 && len(clusters[0].Machines) == 0 && clusters[0].UnsupportedReason != "" {
+			return nil, &Refused{v1.Refusal{Guard: v1.GuardNoPool, Message: clusters[0].UnsupportedReason}}
 		}
 		if err == nil {
 			err = sel.add(found)
@@ -175,14 +175,14 @@ func subjectsOf(r *v1.NodeRemoval) []string {
 		names = append(names, strings.ToLower(t.Name))
 	}
 	for _, m := range r.Status.Machines {
-		names = append(names, m.Name, fleet.Label(m.MachineRef))
+		names = append(names, m.Name, fleet.DisplayName(m.MachineRef))
 		if m.ProviderID != "" {
 			names = append(names, strings.ToLower(m.ProviderID))
 		}
 	}
 	if r.Status.Plan != nil {
 		for _, m := range r.Status.Plan.Machines {
-			names = append(names, fleet.Label(m.MachineRef))
+			names = append(names, fleet.DisplayName(m.MachineRef))
 		}
 	}
 	return names

@@ -12,15 +12,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/retry"
 )
 
 // SetPolicy changes one pool's standing settings, and no other pool's. If the
 // pool shares its policy, it gets its own, which starts as a copy.
 func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, change func(*v1.PoolPolicySpec) error) error {
-	return again.OnConflict(func() error {
+	return retry.OnConflict(func() error {
 		policies, err := s.Policies(ctx, c.Namespace)
 		if err != nil {
 			return err

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -53,7 +53,7 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 		return nil, err
 	}
 	w := s.world(ctx, c)
-	f.World, f.unreachable = w.snapshot, w.err
+	f.Workload, f.unreachable = w.snapshot, w.err
 	s.rehearse(ctx, f, c.MachinesOf(pool.Name))
 	if sc.Chosen = plan.Choose(f.Input, pool.Name, int(-sc.By)); len(sc.Chosen) < int(-sc.By) {
 		return nil, fmt.Errorf("pool %s has only %s to choose from while others come or go; try again when it has settled", pool.Name, text.Count(len(sc.Chosen), "machine"))
@@ -75,5 +75,5 @@ func committing(removals []v1.NodeRemoval, pool *fleet.Pool) bool {
 
 // Grow adds to a pool's size. It tries again when a controller's write gets in between, but not if the size has changed.
 func (s *Session) Grow(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, by int32) error {
-	return again.OnConflict(func() error { return c.Via.Resize(ctx, c.Key, pool, pool.Desired+by) })
+	return retry.OnConflict(func() error { return c.Via.Resize(ctx, c.Key, pool, pool.Desired+by) })
 }

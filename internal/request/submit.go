@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/again"
+	"github.com/nodeshed/nodeshed/internal/retry"
 )
 
 const (
@@ -76,7 +76,7 @@ func (s *Session) ProbeOperator(ctx context.Context, namespace string) (bool, er
 
 // withdraw deletes a removal unless an operator has just taken it up.
 func (s *Session) withdraw(ctx context.Context, removal *v1.NodeRemoval) (withdrawn bool, err error) {
-	err = again.OnConflict(func() error {
+	err = retry.OnConflict(func() error {
 		latest := &v1.NodeRemoval{}
 		if err := s.Get(ctx, client.ObjectKeyFromObject(removal), latest); err != nil || latest.Status.Phase != "" {
 			withdrawn = apierrors.IsNotFound(err)

@@ -7,21 +7,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/retry"
 )
 
 // NodesToUncordon returns the machines' nodes, unless a running removal or a deletion holds one of them.
 func NodesToUncordon(in plan.Input, machines []*fleet.Machine) (nodes []*corev1.Node, err error) {
 	claims := plan.Claims(in.Removals, in.Cluster.Key)
 	for _, m := range machines {
-		node := in.World.NodeOf(m.MachineRef)
+		node := in.Workload.NodeOf(m.MachineRef)
 		if claim, claimed := claims[m.UID]; claimed {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", fleet.Label(m.MachineRef), claim.Removal)}}
+			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", fleet.DisplayName(m.MachineRef), claim.Removal)}}
 		} else if m.Deleting {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fleet.Label(m.MachineRef) + " is being deleted"}}
+			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fleet.DisplayName(m.MachineRef) + " is being deleted"}}
 		} else if node == nil {
 			return nil, fmt.Errorf("machine %s has no node", m.Name)
 		}
@@ -41,7 +41,7 @@ func (s *Session) Uncordon(ctx context.Context, sel *Selection) error {
 	}
 	nodes, err := NodesToUncordon(f.Input, sel.Machines)
 	for i := 0; i < len(nodes) && err == nil; i++ {
-		err = again.OnConflict(func() error { return drain.Uncordon(ctx, s.world(ctx, sel.Cluster).api, nodes[i].Name) })
+		err = retry.OnConflict(func() error { return drain.Uncordon(ctx, s.world(ctx, sel.Cluster).api, nodes[i].Name) })
 	}
 	return err
 }

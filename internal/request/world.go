@@ -21,8 +21,8 @@ type world struct {
 	err      error
 }
 
-// World reads a workload cluster once, through the user's own connection or else its kubeconfig Secret.
-func (s *Session) World(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
+// Workload reads a workload cluster once, through the user's own connection or else its kubeconfig Secret.
+func (s *Session) Workload(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
 	w := s.world(ctx, c)
 	return w.api, w.snapshot, w.err
 }

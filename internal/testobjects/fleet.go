@@ -55,7 +55,7 @@ func Cluster(nodes string) *fleet.Cluster {
 		if c.Pool(m.Pool) == nil {
 			pool := &fleet.Pool{Name: m.Pool, Roles: m.Roles, Object: v1.ObjectRef{Kind: "MachineDeployment", Name: m.Pool, UID: UID(m.Pool)}}
 			if m.Pool == "kubeadm" {
-				pool.Object.Kind, pool.Together, pool.OddOnly = "KubeadmControlPlane", true, true
+				pool.Object.Kind, pool.AtomicBatch, pool.OddOnly = "KubeadmControlPlane", true, true
 			}
 			c.Pools = append(c.Pools, pool)
 		}

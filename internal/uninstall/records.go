@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/again"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/retry"
 )
 
 // cancelRemovals writes each cancel on the very version that it judged. The operator records a commit
@@ -25,7 +25,7 @@ func (u *Uninstaller) cancelRemovals(ctx context.Context) error {
 		return err
 	}
 	for _, seen := range records.Unfinished() {
-		if err := again.OnConflict(func() error { return u.cancel(ctx, client.ObjectKeyFromObject(&seen)) }); client.IgnoreNotFound(err) != nil {
+		if err := retry.OnConflict(func() error { return u.cancel(ctx, client.ObjectKeyFromObject(&seen)) }); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}

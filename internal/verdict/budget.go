@@ -45,7 +45,7 @@ type Ruling struct {
 // Tally counts each budget across the pods that are asked about, as the
 // server's dry run does not. Ask in EvictionOrder.
 type Tally struct {
-	world *workload.Snapshot
+	snapshot *workload.Snapshot
 	// spent counts the disruptions handed out, and lost those that no replacement gives back.
 	spent, lost map[types.UID]int32
 	// overstated are the budgets that count pods which are going down without an eviction.
@@ -53,8 +53,8 @@ type Tally struct {
 }
 
 // NewTally starts a count.
-func NewTally(world *workload.Snapshot) *Tally {
-	return &Tally{world: world, spent: map[types.UID]int32{}, lost: map[types.UID]int32{}, overstated: sets.New[types.UID]()}
+func NewTally(snapshot *workload.Snapshot) *Tally {
+	return &Tally{snapshot: snapshot, spent: map[types.UID]int32{}, lost: map[types.UID]int32{}, overstated: sets.New[types.UID]()}
 }
 
 // Spend counts pods that go without an eviction, and so without their budgets knowing.
@@ -123,7 +123,7 @@ func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string)
 		return Ruling{Answer: Never, Why: budget + " will never allow this: it has no controller's replicas to count", Fix: "give it a whole-number minAvailable"}
 	}
 	// A pod that is about to be recreated may be missing from the budget's count.
-	if d := t.world.DeploymentOf(p.Pod); d != nil && b.Spec.MinAvailable != nil && b.Spec.MinAvailable.StrVal == "" {
+	if d := t.snapshot.DeploymentOf(p.Pod); d != nil && b.Spec.MinAvailable != nil && b.Spec.MinAvailable.StrVal == "" {
 		expected = max(expected, ptr.Deref(d.Spec.Replicas, 1))
 	}
 	if status.DesiredHealthy >= expected {
@@ -154,16 +154,16 @@ func patchBudget(b *policyv1.PodDisruptionBudget, fields string) string {
 }
 
 func (t *Tally) unschedulable(b *policyv1.PodDisruptionBudget) string {
-	return Unschedulable(t.world, func(pod *corev1.Pod) bool {
-		return pod.Namespace == b.Namespace && slices.Contains(t.world.BudgetsOf(pod), b)
+	return Unschedulable(t.snapshot, func(pod *corev1.Pod) bool {
+		return pod.Namespace == b.Namespace && slices.Contains(t.snapshot.BudgetsOf(pod), b)
 	})
 }
 
 // Unschedulable names the first matching pod that the scheduler has found no node for, and quotes its reason.
-func Unschedulable(world *workload.Snapshot, matches func(*corev1.Pod) bool) string {
+func Unschedulable(snapshot *workload.Snapshot, matches func(*corev1.Pod) bool) string {
 	var first *corev1.Pod
 	var why string
-	for _, pod := range world.Pods[""] {
+	for _, pod := range snapshot.Pods[""] {
 		i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
 		})

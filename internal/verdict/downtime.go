@@ -20,7 +20,7 @@ func (p Pod) Serving() bool {
 
 // Availability judges whether workloads keep a ready replica while some nodes are emptied.
 type Availability struct {
-	world     *workload.Snapshot
+	snapshot  *workload.Snapshot
 	leaving   sets.Set[string]
 	elsewhere map[workload.Owner]bool
 	kept      map[keeper]bool
@@ -32,16 +32,16 @@ type keeper struct {
 }
 
 // NewAvailability returns one for a snapshot. It remembers its answers.
-func NewAvailability(world *workload.Snapshot, leaving sets.Set[string]) *Availability {
-	return &Availability{world: world, leaving: leaving, elsewhere: map[workload.Owner]bool{}, kept: map[keeper]bool{}}
+func NewAvailability(snapshot *workload.Snapshot, leaving sets.Set[string]) *Availability {
+	return &Availability{snapshot: snapshot, leaving: leaving, elsewhere: map[workload.Owner]bool{}, kept: map[keeper]bool{}}
 }
 
 // ReadyElsewhere reports whether a workload has a ready replica on a node that stays.
 func (a *Availability) ReadyElsewhere(owner workload.Owner) bool {
 	ready, known := a.elsewhere[owner]
 	if !known {
-		ready = slices.ContainsFunc(a.world.PodsOf(owner), func(pod *corev1.Pod) bool {
-			node := a.world.Nodes[pod.Spec.NodeName]
+		ready = slices.ContainsFunc(a.snapshot.PodsOf(owner), func(pod *corev1.Pod) bool {
+			node := a.snapshot.Nodes[pod.Spec.NodeName]
 			return node != nil && !a.leaving.Has(node.Name) && workload.Readiness(node) == corev1.ConditionTrue && Ready(pod) && workload.Live(pod)
 		})
 		a.elsewhere[owner] = ready
@@ -55,14 +55,14 @@ func (a *Availability) BudgetKeepsOne(p Pod) bool {
 		return len(p.Budgets) > 1 // no eviction passes two
 	}
 	b := p.Budgets[0]
-	key := keeper{a.world.OwnerOf(p.Pod), b.Name}
+	key := keeper{a.snapshot.OwnerOf(p.Pod), b.Name}
 	if kept, known := a.kept[key]; known {
 		return kept
 	}
 	selector, _ := metav1.LabelSelectorAsSelector(b.Spec.Selector) // it has matched the pod
 	var others int32
-	for _, pod := range a.world.PodsIn(p.Namespace) {
-		if workload.Live(pod) && selector.Matches(labels.Set(pod.Labels)) && a.world.OwnerOf(pod) != key.owner {
+	for _, pod := range a.snapshot.PodsIn(p.Namespace) {
+		if workload.Live(pod) && selector.Matches(labels.Set(pod.Labels)) && a.snapshot.OwnerOf(pod) != key.owner {
 			others++
 		}
 	}
@@ -72,5 +72,5 @@ func (a *Availability) BudgetKeepsOne(p Pod) bool {
 
 // Exposed reports whether evictions alone could leave a pod's workload with no ready replica.
 func (a *Availability) Exposed(p Pod) bool {
-	return p.Serving() && !a.ReadyElsewhere(a.world.OwnerOf(p.Pod)) && !a.BudgetKeepsOne(p)
+	return p.Serving() && !a.ReadyElsewhere(a.snapshot.OwnerOf(p.Pod)) && !a.BudgetKeepsOne(p)
 }

@@ -13,13 +13,13 @@ import (
 )
 
 // Loss says what does not come back when the pod leaves, if anything. leaving are all the nodes that are being emptied.
-func (p Pod) Loss(world *workload.Snapshot, leaving sets.Set[string]) string {
+func (p Pod) Loss(snapshot *workload.Snapshot, leaving sets.Set[string]) string {
 	switch {
 	case workload.Finished(p.Pod):
 		return ""
 	case !p.Replaced():
 		return "no controller will recreate it"
-	case p.FailsJob(world, leaving):
+	case p.FailsJob(snapshot, leaving):
 		return "its Job has no retries left, and fails"
 	case p.Scratch() != "":
 		return "restarts elsewhere without its " + p.Scratch() + " data"
@@ -69,8 +69,8 @@ func (p Pod) onlyReads(volume string) bool {
 }
 
 // FailsJob counts as the Job controller does: an evicted pod is a failed one, unless a policy says otherwise.
-func (p Pod) FailsJob(world *workload.Snapshot, leaving sets.Set[string]) bool {
-	job := world.JobOf(p.Pod)
+func (p Pod) FailsJob(snapshot *workload.Snapshot, leaving sets.Set[string]) bool {
+	job := snapshot.JobOf(p.Pod)
 	if job == nil || !workload.Live(p.Pod) {
 		return false
 	}
@@ -85,7 +85,7 @@ func (p Pod) FailsJob(world *workload.Snapshot, leaving sets.Set[string]) bool {
 		return failures >= int(*limit)
 	}
 	failed := job.Status.Failed
-	for _, pod := range world.PodsOf(world.OwnerOf(p.Pod)) {
+	for _, pod := range snapshot.PodsOf(snapshot.OwnerOf(p.Pod)) {
 		if leaving.Has(pod.Spec.NodeName) && workload.Live(pod) {
 			failed++
 		}

@@ -67,9 +67,9 @@ type Operator struct {
 
 // OperatorOf goes by admission's answer if that is known, and otherwise by the pod's webhooks, budget and labels.
 // stays reports whether a node goes on taking pods.
-func OperatorOf(world *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsals, stays func(*corev1.Node) bool) Operator {
-	o := evidence(world, p, ruling, answers, stays)
-	o.Downtime = o.Part == Moves && !vm(p) && !slices.ContainsFunc(world.PodsOf(world.OwnerOf(p.Pod)), func(other *corev1.Pod) bool {
+func OperatorOf(snapshot *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsals, stays func(*corev1.Node) bool) Operator {
+	o := evidence(snapshot, p, ruling, answers, stays)
+	o.Downtime = o.Part == Moves && !vm(p) && !slices.ContainsFunc(snapshot.PodsOf(snapshot.OwnerOf(p.Pod)), func(other *corev1.Pod) bool {
 		return other.UID != p.UID && workload.Live(other)
 	})
 	return o
@@ -77,18 +77,18 @@ func OperatorOf(world *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsa
 
 func vm(p Pod) bool { return p.Labels["kubevirt.io"] == "virt-launcher" }
 
-func evidence(world *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsals, stays func(*corev1.Node) bool) Operator {
-	denial, answered := answers[world.OwnerOf(p.Pod)]
+func evidence(snapshot *workload.Snapshot, p Pod, ruling Ruling, answers Rehearsals, stays func(*corev1.Node) bool) Operator {
+	denial, answered := answers[snapshot.OwnerOf(p.Pod)]
 	if denial != nil {
 		return denial.operator()
 	}
 	closed := ruling.Answer == Never && len(p.Budgets) == 1
 	if closed {
-		if known, ok := byLabels(world, p, stays); ok {
+		if known, ok := byLabels(snapshot, p, stays); ok {
 			return known
 		}
 	}
-	if hook := moverOf(world, p, closed); hook != "" && (closed || !answered) {
+	if hook := moverOf(snapshot, p, closed); hook != "" && (closed || !answered) {
 		return Operator{Part: Moves, Why: "webhook " + hook + " hears of each attempt to evict it, and its operator is expected to move it then"}
 	}
 	if closed {
@@ -112,10 +112,10 @@ func (d *Denial) operator() Operator {
 }
 
 // moverOf names a webhook that is there for pods like this one. Most are asked about every pod of the cluster, so being asked proves little.
-func moverOf(world *workload.Snapshot, p Pod, closed bool) string {
+func moverOf(snapshot *workload.Snapshot, p Pod, closed bool) string {
 	custom := workload.CustomOwner(p.Pod) != nil
 	known := vm(p) || p.Labels["strimzi.io/kind"] == "Kafka"
-	for _, w := range world.WebhooksOf(p.Pod) {
+	for _, w := range snapshot.WebhooksOf(p.Pod) {
 		if w.Dedicated && (known || (w.Narrow && custom) || (closed && (w.Narrow || custom))) {
 			return w.Name
 		}
@@ -124,30 +124,30 @@ func moverOf(world *workload.Snapshot, p Pod, closed bool) string {
 }
 
 // byLabels knows the operators that act on the cordon.
-func byLabels(world *workload.Snapshot, p Pod, stays func(*corev1.Node) bool) (Operator, bool) {
+func byLabels(snapshot *workload.Snapshot, p Pod, stays func(*corev1.Node) bool) (Operator, bool) {
 	switch {
 	case p.Labels["longhorn.io/component"] == "instance-manager":
 		return Operator{Part: Moves, Why: "Longhorn deletes its budget once the node's volumes are detached, unless the node holds a volume's last healthy replica"}, true
 	case p.Labels["cnpg.io/cluster"] != "":
-		return switchover(world, p, "CloudNativePG", "cnpg.io/cluster", stays), true
+		return switchover(snapshot, p, "CloudNativePG", "cnpg.io/cluster", stays), true
 	case p.Labels["application"] == "spilo" && p.Labels["cluster-name"] != "":
-		return switchover(world, p, "the Postgres operator", "cluster-name", stays), true
+		return switchover(snapshot, p, "the Postgres operator", "cluster-name", stays), true
 	}
 	return Operator{}, false
 }
 
-func switchover(world *workload.Snapshot, p Pod, operator, clusterLabel string, stays func(*corev1.Node) bool) Operator {
+func switchover(snapshot *workload.Snapshot, p Pod, operator, clusterLabel string, stays func(*corev1.Node) bool) Operator {
 	replica := func(pod *corev1.Pod) bool {
 		// Connection poolers and the pods of Jobs carry the cluster's label too, and have other owners.
-		return pod.UID != p.UID && pod.Labels[clusterLabel] == p.Labels[clusterLabel] && world.OwnerOf(pod) == world.OwnerOf(p.Pod) && workload.Live(pod)
+		return pod.UID != p.UID && pod.Labels[clusterLabel] == p.Labels[clusterLabel] && snapshot.OwnerOf(pod) == snapshot.OwnerOf(p.Pod) && workload.Live(pod)
 	}
-	if slices.ContainsFunc(world.PodsIn(p.Namespace), func(pod *corev1.Pod) bool {
-		node := world.Nodes[pod.Spec.NodeName]
+	if slices.ContainsFunc(snapshot.PodsIn(p.Namespace), func(pod *corev1.Pod) bool {
+		node := snapshot.Nodes[pod.Spec.NodeName]
 		return replica(pod) && Ready(pod) && node != nil && stays(node)
 	}) {
 		return Operator{Part: Moves, Why: operator + " switches over to a replica after the cordon, which a cancel does not undo"}
 	}
-	if slices.ContainsFunc(world.PodsIn(p.Namespace), replica) {
+	if slices.ContainsFunc(snapshot.PodsIn(p.Namespace), replica) {
 		return Operator{Part: Moves, Why: operator + " switches over once a replica is ready on a node that stays; none is yet"}
 	}
 	return Operator{Part: Cannot, Why: "it is the only instance, so " + operator + " has no replica to switch over to", Fix: "add an instance to its cluster"}

@@ -96,11 +96,11 @@ type Options struct {
 }
 
 // Judge returns the drain's view of some pods of the node.
-func (n Node) Judge(world *workload.Snapshot, pods []*corev1.Pod) []Pod {
+func (n Node) Judge(snapshot *workload.Snapshot, pods []*corev1.Pod) []Pod {
 	judged := make([]Pod, len(pods))
 	for i, pod := range pods {
-		p := Pod{Pod: pod, Budgets: world.BudgetsOf(pod)}
-		rule := n.ruleFor(world, pod)
+		p := Pod{Pod: pod, Budgets: snapshot.BudgetsOf(pod)}
+		rule := n.ruleFor(snapshot, pod)
 		p.Handling, p.Why = n.handling(pod, rule)
 		p.Wave.Order = rule.Order
 		switch {
@@ -120,8 +120,8 @@ func (n Node) Judge(world *workload.Snapshot, pods []*corev1.Pod) []Pod {
 }
 
 // PodsOf judges all the pods of a machine's node, as they are before any cordon.
-func PodsOf(world *workload.Snapshot, m *fleet.Machine, node *corev1.Node) []Pod {
-	return Node{Node: node, Rules: m.DrainRules}.Judge(world, world.PodsOn(node.Name))
+func PodsOf(snapshot *workload.Snapshot, m *fleet.Machine, node *corev1.Node) []Pod {
+	return Node{Node: node, Rules: m.DrainRules}.Judge(snapshot, snapshot.PodsOn(node.Name))
 }
 
 func (n Node) handling(pod *corev1.Pod, rule fleet.DrainRule) (Handling, string) {
@@ -170,8 +170,8 @@ func (n Node) isNew(pod *corev1.Pod) bool {
 	return !n.CordonedAt.IsZero() && !pod.CreationTimestamp.Time.Before(n.CordonedAt.Truncate(time.Second))
 }
 
-func (n Node) ruleFor(world *workload.Snapshot, pod *corev1.Pod) fleet.DrainRule {
-	namespace := world.NamespaceLabels(pod.Namespace)
+func (n Node) ruleFor(snapshot *workload.Snapshot, pod *corev1.Pod) fleet.DrainRule {
+	namespace := snapshot.NamespaceLabels(pod.Namespace)
 	for _, rule := range n.Rules {
 		if rule.Matches(pod.Labels, namespace) {
 			return rule

@@ -30,9 +30,9 @@ type Surge struct {
 }
 
 // SurgeFor works out the surge for a pod whose Deployment would go down, or whose budget never lets it go.
-func SurgeFor(world *workload.Snapshot, p Pod) Surge {
-	d := world.DeploymentOf(p.Pod)
-	node := world.Nodes[p.Spec.NodeName]
+func SurgeFor(snapshot *workload.Snapshot, p Pod) Surge {
+	d := snapshot.DeploymentOf(p.Pod)
+	node := snapshot.Nodes[p.Spec.NodeName]
 	switch {
 	case d == nil:
 		return Surge{Declined: "only Deployments are surged"}
@@ -44,14 +44,14 @@ func SurgeFor(world *workload.Snapshot, p Pod) Surge {
 		return Surge{Declined: "the pod is not ready, and another like it would not be either"}
 	case d.DeletionTimestamp != nil:
 		return Surge{Declined: "the Deployment is being deleted"}
-	case world.Missing[workload.Autoscalers] != nil:
+	case snapshot.Missing[workload.Autoscalers] != nil:
 		return Surge{Declined: "HorizontalPodAutoscalers cannot be listed, and one could undo the surge"}
 	}
 	by := replicasToAdd(p)
 	if by == 0 {
 		return Surge{Declined: "the budget would allow nothing with more replicas either"}
 	}
-	if why := cmp.Or(singleton(world, d, p), unscalable(world.AutoscalersOf(d), ptr.Deref(d.Spec.Replicas, 1)+by)); why != "" {
+	if why := cmp.Or(singleton(snapshot, d, p), unscalable(snapshot.AutoscalersOf(d), ptr.Deref(d.Spec.Replicas, 1)+by)); why != "" {
 		return Surge{Declined: why}
 	}
 	return Surge{Deployment: d, By: by}
@@ -74,7 +74,7 @@ func replicasToAdd(p Pod) int32 {
 }
 
 // singleton says why a Deployment must not run a further copy, if it must not.
-func singleton(world *workload.Snapshot, d *appsv1.Deployment, p Pod) string {
+func singleton(snapshot *workload.Snapshot, d *appsv1.Deployment, p Pod) string {
 	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return "its strategy is Recreate, so it must not run a second copy"
 	}
@@ -87,7 +87,7 @@ func singleton(world *workload.Snapshot, d *appsv1.Deployment, p Pod) string {
 		return fmt.Sprintf("%s %s owns the Deployment, and with it the replica count", owner.Kind, owner.Name)
 	}
 	for _, v := range p.Spec.Volumes {
-		claim := world.ClaimOf(p.Pod, v)
+		claim := snapshot.ClaimOf(p.Pod, v)
 		if claim != nil && v.Ephemeral == nil && !slices.ContainsFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
 			return mode == corev1.ReadWriteMany || mode == corev1.ReadOnlyMany
 		}) {

@@ -33,8 +33,8 @@ func forApp(app string, rule fleet.DrainRule) fleet.DrainRule {
 }
 
 func judge(all objects) (*workload.Snapshot, []Pod) {
-	world := workload.NewSnapshot(append(objects{build.Node("w-1")}, all...)...)
-	return world, Node{Node: world.Nodes["w-1"]}.Judge(world, world.PodsOn("w-1"))
+	snapshot := workload.NewSnapshot(append(objects{build.Node("w-1")}, all...)...)
+	return snapshot, Node{Node: snapshot.Nodes["w-1"]}.Judge(snapshot, snapshot.PodsOn("w-1"))
 }
 
 func TestHandling(t *testing.T) {
@@ -127,8 +127,8 @@ func TestTally(t *testing.T) {
 		})}, []Answer{Never}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			world, pods := judge(c.objects)
-			tally := NewTally(world)
+			snapshot, pods := judge(c.objects)
+			tally := NewTally(snapshot)
 			var got []Answer
 			for _, pod := range pods {
 				ruling := tally.Ask(pod)
@@ -194,8 +194,8 @@ func TestSurgeFor(t *testing.T) {
 		"a ReadWriteMany volume":   {claimed(corev1.ReadWriteMany), 1, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			world, pods := judge(append(build.Deployment("web", 1), c.objects...))
-			got := SurgeFor(world, pods[0])
+			snapshot, pods := judge(append(build.Deployment("web", 1), c.objects...))
+			got := SurgeFor(snapshot, pods[0])
 			if got.By != c.by || !strings.Contains(got.Declined, c.declined) || (got.Deployment != nil) != (got.Declined == "") {
 				t.Errorf("got %d, declined %q; want %d, declined %q", got.By, got.Declined, c.by, c.declined)
 			}

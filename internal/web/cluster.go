@@ -72,7 +72,7 @@ func (s *server) poolGroup(ctx context.Context, sc *scene, item *request.PoolIte
 	}
 	// Pods are left out: they decide only guards that can be waived, and this runs for every update.
 	in := sc.Input
-	in.World = nil
+	in.Workload = nil
 	policyVerb := "create"
 	if policy.Dedicated(policy.Governing(sc.Policies, sc.Cluster.Key, pool)) {
 		policyVerb = "patch"

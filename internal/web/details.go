@@ -27,8 +27,8 @@ func (s *server) details(ctx context.Context, r *http.Request) (answer, error) {
 		return answer{}, err
 	}
 	m := detailsModel{machine: sel.Machines[0]}
-	if sc.World != nil {
-		m.node = sc.World.NodeOf(m.machine.MachineRef)
+	if sc.Workload != nil {
+		m.node = sc.Workload.NodeOf(m.machine.MachineRef)
 	}
 	return answer{body: detailsDialog(m)}, nil
 }

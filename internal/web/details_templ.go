@@ -39,7 +39,7 @@ func detailsDialog(m detailsModel) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = sheetHeader(fleet.Label(m.machine.MachineRef), "Machine "+m.machine.Name).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = sheetHeader(fleet.DisplayName(m.machine.MachineRef), "Machine "+m.machine.Name).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -78,7 +78,7 @@ func (s *server) offers(ctx context.Context, r *http.Request) (answer, error) {
 }
 
 func cannotUncordon(sc *scene, sel *request.Selection) string {
-	if sc.World == nil {
+	if sc.Workload == nil {
 		return "the cluster's nodes are out of reach"
 	}
 	nodes, err := request.NodesToUncordon(sc.Input, sel.Machines)

@@ -171,7 +171,7 @@ func (m *planModel) nameToType() string {
 	switch {
 	case m.draft != nil:
 		return request.NameToType(m.plan)
-	case m.action == actionGrow && fleet.Vital(m.pool.Roles):
+	case m.action == actionGrow && fleet.IsControlPlaneOrEtcd(m.pool.Roles):
 		return m.Cluster.Name
 	}
 	return ""

@@ -591,7 +591,7 @@ func planMachines(m *planModel) templ.Component {
 					return templ_7745c5c3_Err
 				}
 				var templ_7745c5c3_Var26 string
-				templ_7745c5c3_Var26, templ_7745c5c3_Err = templ.JoinStringErrs(fleet.Label(machine.MachineRef))
+				templ_7745c5c3_Var26, templ_7745c5c3_Err = templ.JoinStringErrs(fleet.DisplayName(machine.MachineRef))
 				if templ_7745c5c3_Err != nil {
 					return templ.Error{Err: templ_7745c5c3_Err, FileName: `plan.templ`, Line: 117, Col: 47}
 				}

@@ -42,7 +42,7 @@ func (m *planModel) settingsInForce() string {
 func (m *planModel) names() string {
 	names := make([]string, len(m.machines))
 	for i, machine := range m.machines {
-		names[i] = fleet.Label(machine.MachineRef)
+		names[i] = fleet.DisplayName(machine.MachineRef)
 	}
 	return text.List(names)
 }
@@ -106,7 +106,7 @@ func (m *planModel) gauges(ctx context.Context) []gauge {
 	if m.draft == nil || !m.plan.PodsChecked {
 		return nil
 	}
-	_, world, err := m.session.World(ctx, m.Cluster)
+	_, world, err := m.session.Workload(ctx, m.Cluster)
 	if err != nil {
 		return nil // the operator has checked the pods for us
 	}

@@ -298,7 +298,7 @@ func machineProgress(m *removalModel, machine *v1.MachineStatus) templ.Component
 			return templ_7745c5c3_Err
 		}
 		var templ_7745c5c3_Var16 string
-		templ_7745c5c3_Var16, templ_7745c5c3_Err = templ.JoinStringErrs(fleet.Label(machine.MachineRef))
+		templ_7745c5c3_Var16, templ_7745c5c3_Err = templ.JoinStringErrs(fleet.DisplayName(machine.MachineRef))
 		if templ_7745c5c3_Err != nil {
 			return templ.Error{Err: templ_7745c5c3_Err, FileName: `removal.templ`, Line: 55, Col: 41}
 		}
@@ -778,7 +778,7 @@ func editDialog(m *editModel, problem error) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var40 string
-			templ_7745c5c3_Var40, templ_7745c5c3_Err = templ.JoinStringErrs(fleet.Label(machine.MachineRef))
+			templ_7745c5c3_Var40, templ_7745c5c3_Err = templ.JoinStringErrs(fleet.DisplayName(machine.MachineRef))
 			if templ_7745c5c3_Err != nil {
 				return templ.Error{Err: templ_7745c5c3_Err, FileName: `removal.templ`, Line: 130, Col: 47}
 			}

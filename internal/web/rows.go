@@ -48,7 +48,7 @@ func rowsOf(sc *scene, machines []request.MachineItem) []row {
 	rows, at := make([]row, len(machines)), make(map[types.UID]int, len(machines))
 	for i, m := range machines {
 		ref := v1.MachineRef{Name: m.Name, Node: m.Node, ProviderID: m.ProviderID}
-		r := row{uid: m.UID, label: fleet.Label(ref), machine: m.Name, pool: m.Pool, roles: render.Roles(m.Roles), addresses: strings.Join(m.Addresses, ", "),
+		r := row{uid: m.UID, label: fleet.DisplayName(ref), machine: m.Name, pool: m.Pool, roles: render.Roles(m.Roles), addresses: strings.Join(m.Addresses, ", "),
 			version: m.Version, age: coarseAge(m.Created), created: m.Created.Unix(), state: stateBadge(m.State), outdated: m.Outdated}
 		if m.State == v1.StateActive && !m.Ready {
 			r.state = badge{cmp.Or(strings.TrimPrefix(m.Phase, "Running"), "Unhealthy"), toneWarn}
@@ -56,10 +56,10 @@ func rowsOf(sc *scene, machines []request.MachineItem) []row {
 		switch {
 		case sc.unreachable != nil:
 			r.node = badge{"Unknown", toneQuiet}
-		case sc.World == nil:
+		case sc.Workload == nil:
 			r.node = badge{"Loading", toneQuiet}
 		default:
-			r.describeNode(sc.World, sc.World.NodeOf(ref))
+			r.describeNode(sc.Workload, sc.Workload.NodeOf(ref))
 		}
 		rows[i], at[m.UID] = r, i
 	}
@@ -73,7 +73,7 @@ func rowsOf(sc *scene, machines []request.MachineItem) []row {
 				continue
 			case !listed:
 				k, at[m.UID] = len(rows), len(rows)
-				rows = append(rows, row{uid: m.UID, label: fleet.Label(m.MachineRef), machine: m.Name, pool: m.Pool, node: badge{"Gone", toneQuiet}})
+				rows = append(rows, row{uid: m.UID, label: fleet.DisplayName(m.MachineRef), machine: m.Name, pool: m.Pool, node: badge{"Gone", toneQuiet}})
 			}
 			rows[k].state, rows[k].removal, rows[k].trail, rows[k].blocked = stateBadge(m.State), removalURL(removal.Namespace, removal.Name), trailOf(m), len(lasting(m)) > 0
 		}
@@ -120,7 +120,7 @@ func filtered(sc *scene, rows []row, filter string) []row {
 		all := strings.ToLower(strings.Join([]string{r.label, r.machine, r.pool, r.roles, r.addresses, r.version, r.state.text, r.node.text}, " "))
 		return slices.ContainsFunc(words, func(word string) bool {
 			if key, value, isLabel := strings.Cut(word, "="); isLabel {
-				return !r.hasNode || sc.World.Nodes[r.label] == nil || sc.World.Nodes[r.label].Labels[key] != value
+				return !r.hasNode || sc.Workload.Nodes[r.label] == nil || sc.Workload.Nodes[r.label].Labels[key] != value
 			}
 			return !strings.Contains(all, strings.ToLower(word))
 		})

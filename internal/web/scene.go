@@ -16,7 +16,7 @@ type scene struct {
 	inventory request.Inventory
 	plan.Input
 	url string
-	// unreachable says why World is nil. Both are nil while it is first connecting.
+	// unreachable says why Workload is nil. Both are nil while it is first connecting.
 	unreachable error
 }
 
@@ -33,7 +33,7 @@ func (s *server) readScene(ctx context.Context, r *http.Request, cached bool) (*
 	inventory.Clusters = inventory.Clusters[:1] // two platforms may each have one of this name
 	sc := &scene{session: session, inventory: inventory, url: clusterURL(key),
 		Input: plan.Input{Cluster: inventory.Clusters[0], Removals: inventory.Removals, Policies: inventory.Policies}}
-	sc.World, sc.unreachable = s.world(ctx, session, sc.Cluster)
+	sc.Workload, sc.unreachable = s.world(ctx, session, sc.Cluster)
 	return sc, nil
 }
 

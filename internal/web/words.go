@@ -75,7 +75,7 @@ func titleOf(r *v1.NodeRemoval) string {
 	var names []string
 	if r.Status.Plan != nil {
 		for _, m := range r.Status.Plan.Machines {
-			names = append(names, fleet.Label(m.MachineRef))
+			names = append(names, fleet.DisplayName(m.MachineRef))
 		}
 	}
 	if len(names) == 0 {

@@ -56,6 +56,6 @@ func (s *server) world(ctx context.Context, session *request.Session, c *fleet.C
 	if conn == nil {
 		return nil, err
 	}
-	_, world, err := session.World(ctx, c)
+	_, world, err := session.Workload(ctx, c)
 	return world, err
 }

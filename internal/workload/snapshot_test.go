@@ -10,7 +10,7 @@ import (
 )
 
 func TestNodeOf(t *testing.T) {
-	world := NewSnapshot(build.Node("w-1"), build.Node("w-2"), build.Node("bare", func(n *corev1.Node) { n.Spec.ProviderID = "" }))
+	snapshot := NewSnapshot(build.Node("w-1"), build.Node("w-2"), build.Node("bare", func(n *corev1.Node) { n.Spec.ProviderID = "" }))
 	for name, c := range map[string]struct{ node, providerID, want string }{
 		"both agree":                   {"w-1", "vm://w-1", "w-1"},
 		"the name is not known yet":    {"", "vm://w-2", "w-2"},
@@ -20,7 +20,7 @@ func TestNodeOf(t *testing.T) {
 		"a machine without one":        {"w-1", "", "w-1"},
 		"a machine with neither":       {"", "", ""},
 	} {
-		if got := world.NodeOf(v1.MachineRef{Node: c.node, ProviderID: c.providerID}); got != world.Nodes[c.want] {
+		if got := snapshot.NodeOf(v1.MachineRef{Node: c.node, ProviderID: c.providerID}); got != snapshot.Nodes[c.want] {
 			t.Errorf("%s: got %v, want node %q", name, got, c.want)
 		}
 	}

@@ -35,11 +35,11 @@ var barriers = []barrier{
 
 	// These are the same on every platform.
 	{platform: "ClusterAPI", name: "the voiding of late writes", ambush: markLandsAfterACancel,
-		without: []edit{{"crd/void.go", "if needed {", "if false {"}}},
+		without: []edit{{"crd/bump.go", "if needed {", "if false {"}}},
 	{platform: "ClusterAPI", name: "the wait for volumes", pool: withAVolume, ambush: justRemove,
-		without: []edit{{"../removal/drain.go", "len(volumes) == 0, !t.settings.WaitForVolumes", "true"}}},
+		without: []edit{{"../controller/removal/drain.go", "len(volumes) == 0, !t.settings.WaitForVolumes", "true"}}},
 	{platform: "ClusterAPI", name: "the wait for the drain", pool: withABlockedPod, ambush: removeOrGiveUp,
-		without: []edit{{"../removal/drain.go", "return !t.settings.Drain || t.node == nil || t.detached", "return true"}, {"../removal/permit.go", "if !abandoned &&", "if false && !abandoned &&"}}},
+		without: []edit{{"../controller/removal/drain.go", "return !t.settings.Drain || t.node == nil || t.detached", "return true"}, {"../controller/removal/permit.go", "if !abandoned &&", "if false && !abandoned &&"}}},
 	{platform: "Rancher", name: "the quorum guard", pool: etcdWithADeadMember, ambush: justRemove,
 		without: []edit{{"../plan/etcd.go", "return members/2 + 1", "return 0"}}},
 

@@ -40,7 +40,7 @@ func rolloutOf(d *MachineDeployment, sets []*MachineSet) rollout {
 
 // objections are the guards that need Cluster API's own objects.
 func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []fleet.Objection {
-	name := fleet.Label(machine.MachineRef)
+	name := fleet.DisplayName(machine.MachineRef)
 	var all []fleet.Objection
 	object := func(guard v1.Guard, onlyShrinking bool, format string, args ...any) {
 		all = append(all, fleet.Objection{Guard: guard, OnlyShrinking: onlyShrinking, Message: fmt.Sprintf(format, args...)})
@@ -50,16 +50,16 @@ func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []flee
 	case h == nil && owner != nil && owner.Kind != "Cluster" && owner.Kind != kindSet:
 		object(v1.GuardUnsupported, false, "%s belongs to %s %s, a kind that nodeshed does not support", name, owner.Kind, owner.Name)
 		return all
-	case h == nil && fleet.Vital(machine.Roles):
+	case h == nil && fleet.IsControlPlaneOrEtcd(machine.Roles):
 		object(v1.GuardNoPool, false, "%s is a control-plane machine that belongs to no pool, so nothing would take its etcd member out", name)
 		return all
 	case h == nil:
 		object(v1.GuardNoPool, false, "%s belongs to no pool, so there is no size to lower; `nodeshed drain` it, then delete Machine %s", name, m.Name)
 		return all
-	case h.pool.Fixed != "":
-		object(v1.GuardUnsupported, false, "%s", h.pool.Fixed)
+	case h.pool.UnsupportedReason != "":
+		object(v1.GuardUnsupported, false, "%s", h.pool.UnsupportedReason)
 		return all
-	case fleet.Vital(machine.Roles) && !fleet.Vital(h.pool.Roles):
+	case fleet.IsControlPlaneOrEtcd(machine.Roles) && !fleet.IsControlPlaneOrEtcd(h.pool.Roles):
 		object(v1.GuardUnsupported, false, "%s is a control-plane machine in a %s, and nothing would take its etcd member out", name, h.pool.Object.Kind)
 		all[0].UnlessMemberManaged = true
 	}
@@ -80,7 +80,7 @@ func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []flee
 		// A conflict fails a reconcile too, and is gone with the next.
 		all = append(all, fleet.Objection{Guard: v1.GuardResize, OnlyShrinking: true, Message: stuck + "; mend that first", NotBefore: since.Add(30 * time.Second)})
 	}
-	if h.pool.Together && slices.ContainsFunc([]string{"RollingOut", "ScalingUp"}, h.object.Status.is) && !machine.Deleting {
+	if h.pool.AtomicBatch && slices.ContainsFunc([]string{"RollingOut", "ScalingUp"}, h.object.Status.is) && !machine.Deleting {
 		object(v1.GuardRollout, true, "control plane %s is rolling out or growing; wait until it has settled", h.pool.Name)
 	}
 	if h.rollout.active && h.object.Spec.Paused {

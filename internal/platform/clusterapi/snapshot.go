@@ -101,14 +101,14 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 	pool.Revision = crd.RevisionOf(o) + uint64(b.object.Generation)
 	switch kind {
 	case kindControlPlane:
-		pool.Roles, pool.Together = []v1.Role{v1.RoleControlPlane}, true
+		pool.Roles, pool.AtomicBatch = []v1.Role{v1.RoleControlPlane}, true
 		if o.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.CAFile == "" {
 			pool.Roles, pool.OddOnly = []v1.Role{v1.RoleEtcd, v1.RoleControlPlane}, true
 		}
 	case kindMachinePool:
-		pool.Fixed = "pool " + o.Name + " is a MachinePool, whose provider picks the machine that goes; use the provider's own tools"
+		pool.UnsupportedReason = "pool " + o.Name + " is a MachinePool, whose provider picks the machine that goes; use the provider's own tools"
 	}
-	b.Strays = append(b.Strays, crd.StrayVoid(kind, o)...)
+	b.Strays = append(b.Strays, crd.StrayBump(kind, o)...)
 	if strayTurn(o) {
 		b.Strays = append(b.Strays, fleet.Stray{Object: pool.Object, Key: turnAnnotation, Holds: o.Annotations[pausedAnnotation] == byCommit})
 	}
@@ -128,7 +128,7 @@ func (b *builder) addDeployment(d *MachineDeployment, sets []*MachineSet) {
 		pool.Revision += crd.RevisionOf(set)
 		pool.Resized = crd.Later(pool.Resized, crd.WrittenAt(set, "spec", "replicas"))
 		addHolders(pool, set)
-		b.Strays = append(b.Strays, crd.StrayVoid(kindSet, set)...)
+		b.Strays = append(b.Strays, crd.StrayBump(kindSet, set)...)
 		b.homes[set.UID] = &home{pool: pool, object: &d.PoolObject, set: set, rollout: r}
 	}
 }
@@ -162,14 +162,14 @@ func (b *builder) addMachine(m *Machine) {
 			machine.Outdated = h.set != h.rollout.newest
 		}
 	}
-	if _, ok := m.Labels[controlPlaneLabel]; ok && !fleet.Vital(machine.Roles) {
+	if _, ok := m.Labels[controlPlaneLabel]; ok && !fleet.IsControlPlaneOrEtcd(machine.Roles) {
 		// Nothing says where etcd runs, so assume the worst.
 		machine.Roles = []v1.Role{v1.RoleEtcd, v1.RoleControlPlane}
 	}
 	machine.Objections = b.objections(m, machine, h)
 	b.AddUnreadable(m.Spec.NodeDrainTimeout.Problem("nodeDrainTimeout", "Machine "+m.Name), machine)
 	b.AddUnreadable(m.Spec.NodeVolumeDetachTimeout.Problem("nodeVolumeDetachTimeout", "Machine "+m.Name), machine)
-	b.Strays = append(b.Strays, crd.StrayVoid(kindMachine, m)...)
+	b.Strays = append(b.Strays, crd.StrayBump(kindMachine, m)...)
 	b.Machines = append(b.Machines, machine)
 }
 

@@ -144,15 +144,15 @@ func (c *commit) withdraw(ctx context.Context) (fleet.Wait, error) {
 	return proceed, crd.Each(ctx, crd.Filter(c.targets, func(m *Machine) bool { return c.marked(m) && !c.ours(m) }), c.letGo)
 }
 
-// voidLateWrites ends every commit. An operator that stalled may have a mark on its
+// fenceLateWrites ends every commit. An operator that stalled may have a mark on its
 // way to a target that stays, and would go on to delete it; or a pause to the pool.
-func (c *commit) voidLateWrites(ctx context.Context) (fleet.Wait, error) {
+func (c *commit) fenceLateWrites(ctx context.Context) (fleet.Wait, error) {
 	if err := crd.Each(ctx, c.targets, func(ctx context.Context, m *Machine) error {
-		return crd.Void(ctx, c.core, m, m.DeletionTimestamp == nil)
+		return crd.BumpResourceVersion(ctx, c.core, m, m.DeletionTimestamp == nil)
 	}); err != nil || c.going() {
 		return proceed, err
 	}
-	return proceed, crd.Void(ctx, c.own.Client, c.own.Object, c.Shrink && c.object().Annotations[turnAnnotation] == "")
+	return proceed, crd.BumpResourceVersion(ctx, c.own.Client, c.own.Object, c.Shrink && c.object().Annotations[turnAnnotation] == "")
 }
 
 func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {

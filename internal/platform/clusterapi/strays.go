@@ -43,7 +43,7 @@ func (p *Platform) ClearStray(ctx context.Context, cluster fleet.Key, stray flee
 	case !found:
 		return err
 	case stray.Key != turnAnnotation:
-		return crd.Void(ctx, api, obj, false)
+		return crd.BumpResourceVersion(ctx, api, obj, false)
 	case strayTurn(obj):
 		return client.IgnoreNotFound(crd.Patch(ctx, api, obj, crd.Annotate(obj, dropTurn)...))
 	}

@@ -59,7 +59,7 @@ func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progr
 		return fleet.Progress{}, err
 	}
 	var wait fleet.Wait
-	for _, step := range append(c.steps(), c.voidLateWrites) {
+	for _, step := range append(c.steps(), c.fenceLateWrites) {
 		if wait, err = step(ctx); err != nil || wait.Waiting() {
 			break
 		}

@@ -56,5 +56,5 @@ func (p *Platform) ClearStray(ctx context.Context, cluster fleet.Key, stray flee
 	if found, err := crd.Get(ctx, api, cluster.Namespace, stray.Object.Name, stray.Object.UID, obj); !found {
 		return err
 	}
-	return crd.Void(ctx, api, obj, false)
+	return crd.BumpResourceVersion(ctx, api, obj, false)
 }

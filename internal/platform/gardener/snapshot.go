@@ -72,7 +72,7 @@ func (o *objects) snapshot() []*fleet.Cluster {
 		} else {
 			machine := builderOf(m).addMachine(m)
 			machine.Objections = append(machine.Objections, fleet.Objection{Guard: v1.GuardNoPool, Message: fmt.Sprintf(
-				"%s belongs to no MachineDeployment, so there is no size to lower; `nodeshed drain` it, then delete Machine %s", fleet.Label(machine.MachineRef), m.Name)})
+				"%s belongs to no MachineDeployment, so there is no size to lower; `nodeshed drain` it, then delete Machine %s", fleet.DisplayName(machine.MachineRef), m.Name)})
 		}
 	}
 	for i := range o.deployments.Items {
@@ -112,9 +112,9 @@ func (b *builder) addPool(p *members) {
 		pool.Delay = "has a deletion pending from Gardener's autoscaler (" + text.List(triggered) + ")"
 	}
 	pool.Hold(pool.Turn)
-	b.Strays = append(b.Strays, crd.StrayVoid(kindDeployment, d)...)
+	b.Strays = append(b.Strays, crd.StrayBump(kindDeployment, d)...)
 	for _, set := range p.sets {
-		b.Strays = append(b.Strays, crd.StrayVoid(kindSet, set)...)
+		b.Strays = append(b.Strays, crd.StrayBump(kindSet, set)...)
 		pool.Revision += crd.RevisionOf(set)
 		pool.Resized = crd.Later(pool.Resized, crd.WrittenAt(set, "spec", "replicas"))
 		pool.Hold(fenceOn(set).owner())
@@ -142,7 +142,7 @@ func (b *builder) addWorker(w *Worker) {
 	for _, bounds := range w.Status.MachineDeployments {
 		if pool := b.Pool(bounds.Name); pool != nil {
 			pool.Min, pool.Max = &bounds.Minimum, &bounds.Maximum
-			pool.Permanent = fmt.Sprintf("Worker %s lists pool %s, so Gardener would create it again; take the worker pool out of the Shoot", w.Name, pool.Name)
+			pool.UndeletableReason = fmt.Sprintf("Worker %s lists pool %s, so Gardener would create it again; take the worker pool out of the Shoot", w.Name, pool.Name)
 		}
 	}
 }
@@ -163,7 +163,7 @@ func (b *builder) addMachine(m *Machine) *fleet.Machine {
 		machine.Failure = &fleet.Failure{Code: cmp.Or(last.ErrorCode, "Failed"), Message: last.Description, OutOfResources: last.ErrorCode == "ResourceExhausted"}
 	}
 	b.AddUnreadable(m.Spec.DrainTimeout.Problem("drainTimeout", "Machine "+m.Name), machine)
-	b.Strays = append(b.Strays, crd.StrayVoid(kindMachine, m)...)
+	b.Strays = append(b.Strays, crd.StrayBump(kindMachine, m)...)
 	b.Machines = append(b.Machines, machine)
 	return machine
 }
@@ -184,7 +184,7 @@ func (b *builder) objections(p *members, pool *fleet.Pool, m *fleet.Machine) (al
 	}
 	if pool.RollingOut && !m.Outdated && !m.Healthy && !m.Deleting {
 		object(v1.GuardRollout, true, "%s is an unavailable new machine of pool %s's rolling update, and at a lower size the rollout would delete a healthy old one; "+
-			"use `nodeshed replace %s`, or roll the pool back", fleet.Label(m.MachineRef), pool.Name, m.Name)
+			"use `nodeshed replace %s`, or roll the pool back", fleet.DisplayName(m.MachineRef), pool.Name, m.Name)
 	}
 	return all
 }

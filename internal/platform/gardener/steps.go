@@ -172,20 +172,20 @@ func (c *commit) withdraw(ctx context.Context) (fleet.Wait, error) {
 	return proceed, crd.Each(ctx, crd.Filter(c.targets, func(m *Machine) bool { return c.marked(m) && !c.ours(m) }), c.letGo)
 }
 
-// voidLateWrites ends every commit. An operator that stalled may have a mark on its way
+// fenceLateWrites ends every commit. An operator that stalled may have a mark on its way
 // to a target that stays, and would go on to delete it; or a pause or a fence to the pool.
-func (c *commit) voidLateWrites(ctx context.Context) (fleet.Wait, error) {
+func (c *commit) fenceLateWrites(ctx context.Context) (fleet.Wait, error) {
 	if err := crd.Each(ctx, c.targets, func(ctx context.Context, m *Machine) error {
-		return crd.Void(ctx, c.api, m, m.DeletionTimestamp == nil)
+		return crd.BumpResourceVersion(ctx, c.api, m, m.DeletionTimestamp == nil)
 	}); err != nil || c.going() {
 		return proceed, err
 	}
 	for _, set := range c.sets {
-		if err := crd.Void(ctx, c.api, set, c.set == nil && set.Spec.Replicas > 0 && c.turn().UID == c.Removal.UID); err != nil {
+		if err := crd.BumpResourceVersion(ctx, c.api, set, c.set == nil && set.Spec.Replicas > 0 && c.turn().UID == c.Removal.UID); err != nil {
 			return proceed, err
 		}
 	}
-	return proceed, crd.Void(ctx, c.api, c.deployment, c.Shrink && c.turn().UID == "")
+	return proceed, crd.BumpResourceVersion(ctx, c.api, c.deployment, c.Shrink && c.turn().UID == "")
 }
 
 func (c *commit) recordDeleted(ctx context.Context) (fleet.Wait, error) {

@@ -47,14 +47,14 @@ func (c *Cluster) describe(cluster *fleet.Cluster, plans nodePlans) {
 	case c.Unreadable != "":
 		cluster.AddUnreadable(c.Unreadable)
 	case c.Spec.RKEConfig == nil:
-		cluster.Fixed = "cluster " + c.Name + " is imported: Rancher does not manage its machines, so scale it where it was made"
+		cluster.UnsupportedReason = "cluster " + c.Name + " is imported: Rancher does not manage its machines, so scale it where it was made"
 	case len(c.pools()) == 0 && len(cluster.Pools) == 0:
-		cluster.Fixed = "cluster " + c.Name + " is a custom cluster: its hosts belong to no pool, so `nodeshed drain` the node and then delete it in Rancher"
+		cluster.UnsupportedReason = "cluster " + c.Name + " is a custom cluster: its hosts belong to no pool, so `nodeshed drain` the node and then delete it in Rancher"
 	}
 	for _, pool := range cluster.Pools {
 		if name := pool.Labels[poolLabel]; name != "" {
 			cluster.NamePool(pool, name)
-			pool.Fixed = cmp.Or(c.Unreadable, "pool "+name+" is no longer in Rancher's list, and is being deleted")
+			pool.UnsupportedReason = cmp.Or(c.Unreadable, "pool "+name+" is no longer in Rancher's list, and is being deleted")
 		}
 	}
 	for _, spec := range c.pools() {
@@ -67,7 +67,7 @@ func (c *Cluster) describe(cluster *fleet.Cluster, plans nodePlans) {
 		if stuck != "" {
 			m.Objections = append(m.Objections, fleet.Objection{Guard: v1.GuardResize, OnlyShrinking: true, Message: stuck})
 		}
-		if fleet.Vital(m.Roles) {
+		if fleet.IsControlPlaneOrEtcd(m.Roles) {
 			c.describeJoins(cluster, m, plans)
 		}
 	}
@@ -84,7 +84,7 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 	}
 	pool := cluster.Pools[at]
 	c.size(spec.Name).Describe(pool)
-	pool.Fixed, pool.Shape = "", fleet.Shape{Labels: spec.Labels, Taints: spec.Taints}
+	pool.UnsupportedReason, pool.Shape = "", fleet.Shape{Labels: spec.Labels, Taints: spec.Taints}
 	pool.Revision += uint64(c.Generation) + uint64(len(c.stuck()))
 	pool.Roles = roles(spec.EtcdRole, spec.ControlPlaneRole, spec.WorkerRole)
 	if own := spec.AutoscalingMinSize; own != nil && (pool.Min == nil || *own > *pool.Min) {
@@ -119,7 +119,7 @@ func (c *Cluster) describeMachine(m *fleet.Machine, initNode bool) {
 	}
 	if pin := c.Labels[pinLabel]; pin != "" && (m.Labels[machineIDLabel] == pin || initNode) {
 		m.Objections = append(m.Objections, fleet.Objection{Guard: v1.GuardInitNode, Message: fmt.Sprintf(
-			"%s is pinned as the init node, so Rancher would elect no successor; remove the label %s from Cluster %s first", fleet.Label(m.MachineRef), pinLabel, c.Name)})
+			"%s is pinned as the init node, so Rancher would elect no successor; remove the label %s from Cluster %s first", fleet.DisplayName(m.MachineRef), pinLabel, c.Name)})
 	}
 }
 

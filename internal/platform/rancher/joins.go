@@ -71,7 +71,7 @@ func (p nodePlans) joinedTo(c *fleet.Cluster, server *fleet.Machine) []string {
 func namesOf(c *fleet.Cluster, matches func(*fleet.Machine) bool) (names []string) {
 	for _, m := range c.Machines {
 		if matches(m) {
-			names = append(names, fleet.Label(m.MachineRef))
+			names = append(names, fleet.DisplayName(m.MachineRef))
 		}
 	}
 	return names

@@ -61,7 +61,7 @@ func (p *pass) handBack(ctx context.Context) error {
 
 // awaitAdoptedTurn lets the etcd and control-plane machines that others delete go one at a time, and none that the cluster needs.
 func (p *pass) awaitAdoptedTurn(t *target) fleet.Wait {
-	if !fleet.Vital(t.roles) || p.dissolving() || t.machine == nil {
+	if !fleet.IsControlPlaneOrEtcd(t.roles) || p.dissolving() || t.machine == nil {
 		return fleet.Wait{}
 	}
 	hold := func(why string) fleet.Wait {
@@ -72,7 +72,7 @@ func (p *pass) awaitAdoptedTurn(t *target) fleet.Wait {
 		return hold("quorum is at stake: every etcd member is unhealthy or being deleted, and cluster " + p.Spec.Cluster + " is lost with the last")
 	}
 	if next := plan.NextAdopted(p.cluster, p.world); next != nil && next != t.machine {
-		return oneAtATime(fleet.Label(next.MachineRef))
+		return oneAtATime(fleet.DisplayName(next.MachineRef))
 	}
 	if unsafe := plan.UnsafeAdopted(p.cluster, p.world, t.machine); unsafe != "" {
 		return hold(unsafe)

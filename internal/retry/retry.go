@@ -1,5 +1,5 @@
-// Package again knows which failed writes are worth repeating, and repeats those that another write got in front of.
-package again
+// Package retry knows which failed writes are worth repeating, and repeats those that another write got in front of.
+package retry
 
 import (
 	"time"

@@ -101,8 +101,8 @@ func (r *Reconciler) Removals(ctx context.Context, namespace string) ([]v1.NodeR
 	return all, err
 }
 
-// World returns a workload cluster as its watches have it, and keeps those running from now on.
-func (r *Reconciler) World(cluster *fleet.Cluster) (*workload.Snapshot, error) {
+// Workload returns a workload cluster as its watches have it, and keeps those running from now on.
+func (r *Reconciler) Workload(cluster *fleet.Cluster) (*workload.Snapshot, error) {
 	conn, err := r.connections.Pin(cluster)
 	if conn == nil {
 		return nil, cmp.Or(err, errConnecting)

@@ -42,7 +42,7 @@ func TestOnlyARecentRenewalAllowsWrites(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			clock := clocktesting.NewFakeClock(time.Now())
 			server := standIn{update: func() error { clock.Step(c.slow); return c.answer }}
-			held := &tenure{Interface: server, clock: clock}
+			held := &fencedLeaseLock{Interface: server, clock: clock}
 			release := func() error { return held.Update(t.Context(), resourcelock.LeaderElectionRecord{}) }
 			send := func(method string) error {
 				resp, err := held.guard(server).RoundTrip(httptest.NewRequest(method, "/", nil))

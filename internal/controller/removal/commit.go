@@ -81,7 +81,7 @@ func (p *pass) batch(pool *v1.PoolStatus, ready []*target, peers []v1.NodeRemova
 	if wait := p.awaitVitalTurn(p.firstInLine(ready), peers); wait.Waiting() {
 		return hold(wait)
 	}
-	if first := p.firstInLine(ready); fleet.Vital(first.roles) && len(p.groupOf(first)) == 1 {
+	if first := p.firstInLine(ready); fleet.IsControlPlaneOrEtcd(first.roles) && len(p.groupOf(first)) == 1 {
 		return []*target{first}
 	}
 	return ready
@@ -171,7 +171,7 @@ type commitWait struct {
 // and the cache shows no change there. Every change in the cluster causes a pass.
 func (p *pass) tryCommit(ctx context.Context, pool *v1.PoolStatus, order *fleet.Commit) (fleet.Progress, error) {
 	seen := p.cluster.Pool(pool.Name)
-	if seen == nil || fleet.Vital(seen.Roles) {
+	if seen == nil || fleet.IsControlPlaneOrEtcd(seen.Roles) {
 		return p.cluster.Via.Commit(ctx, order)
 	}
 	last, known := p.memory.waits[pool.Name]
@@ -218,7 +218,7 @@ func (p *pass) siblings(pool string) map[string]string {
 	ours := uids(p.targets)
 	for _, m := range p.cluster.MachinesOf(pool) {
 		if !m.Deleting && !slices.Contains(ours, m.UID) {
-			siblings[siblingKey(m.UID)] = fleet.Label(m.MachineRef)
+			siblings[siblingKey(m.UID)] = fleet.DisplayName(m.MachineRef)
 		}
 	}
 	return siblings

@@ -11,11 +11,11 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// TakeBack works out how to lower a pool's size by n and lose no node: by the
+// DecreaseTargetSize works out how to lower a pool's size by n and lose no node: by the
 // machines that were never created, and then by removing those that have not joined.
-func TakeBack(in Input, pool *fleet.Pool, n int32) (missing int32, nodeless []*fleet.Machine, err error) {
+func DecreaseTargetSize(in Input, pool *fleet.Pool, n int32) (missing int32, nodeless []*fleet.Machine, err error) {
 	machines, claims := in.Cluster.MachinesOf(pool.Name), Claims(in.Removals, in.Cluster.Key)
-	joined := func(m *fleet.Machine) bool { return !m.Provisioning || in.World.NodeOf(m.MachineRef) != nil }
+	joined := func(m *fleet.Machine) bool { return !m.Provisioning || in.Workload.NodeOf(m.MachineRef) != nil }
 	nodeless = slices.DeleteFunc(slices.Clone(machines), func(m *fleet.Machine) bool { return joined(m) || claims[m.UID].Removal != "" })
 	slices.SortStableFunc(nodeless, func(a, b *fleet.Machine) int { return a.Created.Compare(b.Created) })
 	missing = min(max(pool.Desired-int32(len(machines)), 0), n)
@@ -34,7 +34,7 @@ func TakeBack(in Input, pool *fleet.Pool, n int32) (missing int32, nodeless []*f
 	}
 	// A missing machine may be created just as the size drops. The platform then picks one to delete, and it has to be that one.
 	if i := slices.IndexFunc(machines, func(m *fleet.Machine) bool { return m.Mark != nil || joined(m) && (m.Preferred || !m.Healthy) }); i >= 0 && missing > 0 {
-		return 0, nil, fmt.Errorf("%s is marked for deletion, of low priority or unhealthy, and could go in place of a machine that is just being created", fleet.Label(machines[i].MachineRef))
+		return 0, nil, fmt.Errorf("%s is marked for deletion, of low priority or unhealthy, and could go in place of a machine that is just being created", fleet.DisplayName(machines[i].MachineRef))
 	}
 	return missing, nodeless[:n-missing], nil
 }

@@ -1,4 +1,4 @@
-package again
+package retry
 
 import apierrors "k8s.io/apimachinery/pkg/api/errors"
 

@@ -73,7 +73,7 @@ func (p *pass) accept(ctx context.Context) error {
 		}
 	}
 
-	made := plan.Make(plan.Input{Cluster: p.cluster, Spec: &p.Spec, Targets: machines, World: p.world, Policies: p.policies, Removals: peers,
+	made := plan.Make(plan.Input{Cluster: p.cluster, Spec: &p.Spec, Targets: machines, Workload: p.world, Policies: p.policies, Removals: peers,
 		Rehearsals: rehearsals, Resizes: resizes, Now: p.now})
 	if p.world == nil && !adopt && len(made.Refusals) == 0 {
 		made.Refusals = []v1.Refusal{{Guard: v1.GuardUnreachable, Message: p.outOfReach()}}
@@ -113,14 +113,14 @@ func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMac
 	vital := false
 	for _, m := range made.Machines {
 		p.Status.Machines = append(p.Status.Machines, v1.MachineStatus{MachineRef: m.MachineRef, State: v1.StateRemoving, PodsLeft: m.Pods, PodsTotal: m.Pods})
-		vital = vital || fleet.Vital(m.Roles)
+		vital = vital || fleet.IsControlPlaneOrEtcd(m.Roles)
 		claims[m.UID] = plan.Claim{}
 	}
 	for _, pool := range made.Pools {
 		p.Status.Pools = append(p.Status.Pools, v1.PoolStatus{Name: pool.Name, Object: p.cluster.Pool(pool.Name).Object})
 	}
 	for _, m := range p.cluster.Machines {
-		if _, going := claims[m.UID]; vital && !going && fleet.Vital(m.Roles) && plan.Healthy(m, p.world) {
+		if _, going := claims[m.UID]; vital && !going && fleet.IsControlPlaneOrEtcd(m.Roles) && plan.Healthy(m, p.world) {
 			p.Status.HealthyPeers = append(p.Status.HealthyPeers, m.UID)
 		}
 	}

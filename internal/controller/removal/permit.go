@@ -76,7 +76,7 @@ func (p *pass) permit(ctx context.Context, machines []types.UID) (bool, error) {
 func (p *pass) recheck(targets []*target, peers []v1.NodeRemoval, resizes plan.Resizes) *v1.Refusal {
 	spec := p.Spec
 	spec.Allow = slices.Concat(spec.Allow, p.waivedSince(targets[0], peers))
-	in := plan.Input{Cluster: p.cluster, Spec: &spec, World: p.world, Policies: p.policies, Targets: machinesOf(targets), Resizes: resizes, Now: p.now}
+	in := plan.Input{Cluster: p.cluster, Spec: &spec, Workload: p.world, Policies: p.policies, Targets: machinesOf(targets), Resizes: resizes, Now: p.now}
 	rest, asked := *p.NodeRemoval, uids(targets)
 	rest.Status.Machines = slices.DeleteFunc(slices.Clone(rest.Status.Machines), func(m v1.MachineStatus) bool { return slices.Contains(asked, m.UID) })
 	in.Removals = append(slices.Clone(peers), rest)

@@ -128,16 +128,16 @@ func (p *pass) awaitSlot(t *target, peers []v1.NodeRemoval) fleet.Wait {
 func (p *pass) slotHolder(t *target, r *v1.NodeRemoval, m *v1.MachineStatus) string {
 	// A drained machine may be waiting for its group, or for an adopted one to be gone.
 	adopted := p.Spec.Action == v1.ActionAdopt
-	if m.State == v1.StateDetaching && ((adopted && fleet.Vital(t.roles)) || slices.Contains(p.groupOf(t), m.UID)) {
+	if m.State == v1.StateDetaching && ((adopted && fleet.IsControlPlaneOrEtcd(t.roles)) || slices.Contains(p.groupOf(t), m.UID)) {
 		return ""
 	}
 	if m.State.Reversible() {
-		return fleet.Label(m.MachineRef)
+		return fleet.DisplayName(m.MachineRef)
 	}
 	// The target may itself be the replacement that has failed to come up.
 	mayBeTheCause := r.UID != p.UID && (adopted || workload.Readiness(t.node) != corev1.ConditionTrue)
 	if awaitsReplacement(r, m) && !mayBeTheCause {
-		return "the replacement of " + fleet.Label(m.MachineRef)
+		return "the replacement of " + fleet.DisplayName(m.MachineRef)
 	}
 	return ""
 }
@@ -161,7 +161,7 @@ func (p *pass) running(peers []v1.NodeRemoval) []*v1.NodeRemoval {
 func (p *pass) groupOf(t *target) []types.UID { return p.groupIn(p.NodeRemoval, t.MachineStatus) }
 
 func (p *pass) groupIn(r *v1.NodeRemoval, m *v1.MachineStatus) []types.UID {
-	if pool := p.cluster.Pool(m.Pool); pool == nil || !pool.Together || !r.Spec.Action.Shrinks() {
+	if pool := p.cluster.Pool(m.Pool); pool == nil || !pool.AtomicBatch || !r.Spec.Action.Shrinks() {
 		return []types.UID{m.UID}
 	}
 	var group []types.UID

@@ -1,6 +1,6 @@
-// Package standing keeps PoolPolicies in force: it puts their hooks and
+// Package poolpolicy keeps PoolPolicies in force: it puts their hooks and
 // annotations on machines, takes them back, and adopts deletions that others start.
-package standing
+package poolpolicy
 
 import (
 	"context"
@@ -187,7 +187,7 @@ func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v
 // adopt creates the removal that drains a deleting machine. Its name comes from the machine, so there is only ever one.
 func (r *Reconciler) adopt(ctx context.Context, c *fleet.Cluster, m *fleet.Machine) error {
 	removal := &v1.NodeRemoval{
-		ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: fleet.Slug("adopt", fleet.Label(m.MachineRef)) + "-" + string(m.UID[:min(len(m.UID), 8)])},
+		ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: fleet.Slug("adopt", fleet.DisplayName(m.MachineRef)) + "-" + string(m.UID[:min(len(m.UID), 8)])},
 		Spec: v1.NodeRemovalSpec{
 			Cluster: c.Name, Action: v1.ActionAdopt, Targets: []v1.Target{{Name: m.Name, UID: m.UID}},
 			Reason: "someone else is deleting the machine", ExpireAfter: &metav1.Duration{Duration: adoptedExpiry},

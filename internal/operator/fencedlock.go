@@ -25,37 +25,37 @@ const (
 
 var errLapsed = errors.New("not sent: this operator has not renewed its lease in time")
 
-// tenure is the leader election's lock. It stops the writes of an operator whose lease may
+// fencedLeaseLock is the leader election's lock. It stops the writes of an operator whose lease may
 // be another's, since one that wakes from a stall runs on for seconds before it is ended.
-type tenure struct {
+type fencedLeaseLock struct {
 	resourcelock.Interface
 	clock   clock.PassiveClock
 	renewed atomic.Pointer[time.Time]
 }
 
-// newTenure publishes the provider's address, if there is one, as part of the lease's holder.
-func newTenure(cfg *rest.Config, lease types.NamespacedName, provider string) (*tenure, error) {
+// newFencedLeaseLock publishes the provider's address, if there is one, as part of the lease's holder.
+func newFencedLeaseLock(cfg *rest.Config, lease types.NamespacedName, provider string) (*fencedLeaseLock, error) {
 	host, err := os.Hostname()
 	if err != nil {
 		return nil, err
 	}
 	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, lease.Namespace, lease.Name,
 		resourcelock.ResourceLockConfig{Identity: strings.TrimSuffix(host+"_"+string(uuid.NewUUID())+addressMark+provider, addressMark)}, cfg, renewDeadline)
-	return &tenure{Interface: lock, clock: clock.RealClock{}}, err
+	return &fencedLeaseLock{Interface: lock, clock: clock.RealClock{}}, err
 }
 
-func (t *tenure) holds() bool {
+func (t *fencedLeaseLock) holds() bool {
 	renewed := t.renewed.Load()
 	return renewed != nil && t.clock.Since(*renewed) <= writeWindow
 }
 
 // Create implements resourcelock.Interface.
-func (t *tenure) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (t *fencedLeaseLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	return t.renew(func() error { return t.Interface.Create(ctx, record) })
 }
 
 // Update implements resourcelock.Interface.
-func (t *tenure) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+func (t *fencedLeaseLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	if record.HolderIdentity != "" {
 		return t.renew(func() error { return t.Interface.Update(ctx, record) })
 	}
@@ -68,7 +68,7 @@ func (t *tenure) Update(ctx context.Context, record resourcelock.LeaderElectionR
 }
 
 // renew counts from the request, since a stall may come before its answer is read.
-func (t *tenure) renew(write func() error) error {
+func (t *fencedLeaseLock) renew(write func() error) error {
 	sent := t.clock.Now()
 	err := write()
 	if err == nil {
@@ -78,17 +78,17 @@ func (t *tenure) renew(write func() error) error {
 }
 
 // guard wraps the transport to any API server.
-func (t *tenure) guard(next http.RoundTripper) http.RoundTripper { return guarded{t, next} }
+func (t *fencedLeaseLock) guard(next http.RoundTripper) http.RoundTripper { return guarded{t, next} }
 
 type guarded struct {
-	tenure *tenure
-	next   http.RoundTripper
+	fencedLeaseLock *fencedLeaseLock
+	next            http.RoundTripper
 }
 
 func (g guarded) WrappedRoundTripper() http.RoundTripper { return g.next }
 
 func (g guarded) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Method == http.MethodGet || g.tenure.holds() {
+	if req.Method == http.MethodGet || g.fencedLeaseLock.holds() {
 		return g.next.RoundTrip(req)
 	}
 	if req.Body != nil {

@@ -256,4 +256,4 @@ func (p *pass) judge(t *target, node *corev1.Node) verdict.Node {
 	return verdict.Node{Node: node, Rules: t.machine.DrainRules, CordonedAt: t.Since(v1.StateCordoned), Options: plan.Options(p.Spec.Action, t.settings, p.now)}
 }
 
-func (t *target) label() string { return fleet.Label(t.MachineRef) }
+func (t *target) label() string { return fleet.DisplayName(t.MachineRef) }

@@ -54,7 +54,7 @@ func (s *simulation) accept(spec v1.NodeRemovalSpec, machines []*fleet.Machine) 
 	r := new(build.Running(fmt.Sprint("r", len(s.removals)), spec.Action, ""))
 	r.Spec = spec
 	p, peers := s.pass(r)
-	made := plan.Make(plan.Input{Cluster: s.cluster, Spec: &r.Spec, Targets: machines, World: s.world, Removals: peers})
+	made := plan.Make(plan.Input{Cluster: s.cluster, Spec: &r.Spec, Targets: machines, Workload: s.world, Removals: peers})
 	if len(made.Refusals) > 0 {
 		return made.Refusals
 	}
@@ -178,7 +178,7 @@ func (s *simulation) advance(p *pass, pool *v1.PoolStatus, peers []v1.NodeRemova
 		return true
 	}
 	for i, t := range batch {
-		if i == 0 || !s.cluster.Pool(pool.Name).Together {
+		if i == 0 || !s.cluster.Pool(pool.Name).AtomicBatch {
 			s.delete(t.machine)
 		}
 		if p.Spec.Action.Shrinks() {

@@ -22,17 +22,38 @@ import (
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
+// Options are what a Reconciler works with.
+type Options struct {
+	// Live reads past every cache, and writes.
+	Live client.Client
+	// Cached reads NodeRemovals and PoolPolicies from a cache, which may lag.
+	Cached client.Reader
+	Fleet  fleet.Fleet
+	Share  Share
+	Clock  clock.PassiveClock
+	// Configure says how to reach each workload cluster.
+	Configure workload.Configure
+}
+
+// New returns a reconciler whose background work ends with life. It has a removal reconciled again by adding it to the queue.
+func New(life context.Context, opts Options, q queue) *Reconciler {
+	r := &Reconciler{life: life, live: opts.Live, cached: opts.Cached, fleet: opts.Fleet, share: opts.Share, clock: opts.Clock, tracker: newTracker()}
+	r.connections = workload.NewConnections(life, opts.Configure, r.wake)
+	if q != nil {
+		r.queue.Store(&q)
+	}
+	return r
+}
+
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-// configure says how to reach each workload cluster.
 func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share Share, configure workload.Configure) (*Reconciler, error) {
-	r := &Reconciler{life: life, live: live, cached: mgr.GetCache(), fleet: platforms, share: share, clock: clock.RealClock{}, tracker: newTracker()}
-	r.connections = workload.NewConnections(life, configure, r.wake)
+	r := New(life, Options{Live: live, Cached: mgr.GetCache(), Fleet: platforms, Share: share, Clock: clock.RealClock{}, Configure: configure}, nil)
 	return r, ctrl.NewControllerManagedBy(mgr).Named("removal").
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
 			r.queue.Store(&q)
 			return nil
 		})).
-		WatchesRawSource(source.Kind(mgr.GetCache(), &v1.NodeRemoval{}, r.onRemoval())).
+		WatchesRawSource(source.Kind(mgr.GetCache(), &v1.NodeRemoval{}, r.OnRemoval())).
 		Watches(&v1.PoolPolicy{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, p client.Object) []ctrl.Request {
 			r.WakeCluster(fleet.Key{Namespace: p.GetNamespace()})
 			return nil
@@ -48,8 +69,8 @@ func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms f
 // Reachable reports whether each workload cluster in use answers.
 func (r *Reconciler) Reachable() map[fleet.Key]bool { return r.connections.Reachable() }
 
-// onRemoval wakes a removal for its own edits, and its whole cluster when it frees or takes something.
-func (r *Reconciler) onRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Request] {
+// OnRemoval wakes a removal for its own edits, and its whole cluster when it frees or takes something.
+func (r *Reconciler) OnRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Request] {
 	own := func(removal *v1.NodeRemoval, q queue) {
 		q.Add(ctrl.Request{NamespacedName: client.ObjectKeyFromObject(removal)})
 	}

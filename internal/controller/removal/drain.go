@@ -80,7 +80,7 @@ func (p *pass) drain(ctx context.Context) error {
 }
 
 func (p *pass) newRound(peers []v1.NodeRemoval) *drain.Pass {
-	return &drain.Pass{API: p.conn.Client, World: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Leaving: p.leaving(peers),
+	return &drain.Pass{API: p.conn.Client, Workload: p.world, Evictor: p.memory.evictor, Removal: p.owner(), Leaving: p.leaving(peers),
 		PlannedDown: plan.ShownDown(p.Status.Plan), Doomed: p.doomed, Now: p.now, Edit: p.edit,
 		// That setting holds for every machine, so it is offered only when there is one left to drain.
 		MayAbandon: p.Spec.Action != v1.ActionDrain && len(p.in(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)) <= 1}

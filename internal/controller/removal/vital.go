@@ -17,7 +17,7 @@ func (p *pass) awaitVitalTurn(t *target, peers []v1.NodeRemoval) fleet.Wait {
 	if p.Spec.Action == v1.ActionAdopt {
 		return p.awaitAdoptedTurn(t)
 	}
-	if !fleet.Vital(t.roles) || !p.Spec.Action.Deletes() {
+	if !fleet.IsControlPlaneOrEtcd(t.roles) || !p.Spec.Action.Deletes() {
 		return fleet.Wait{}
 	}
 	if ahead := p.vitalAhead(t, peers); ahead != "" {
@@ -39,7 +39,7 @@ func (p *pass) awaitVitalTurn(t *target, peers []v1.NodeRemoval) fleet.Wait {
 			other := &r.Status.Machines[i]
 			if r.Spec.Action.Deletes() && other.State.Reversible() && slices.Contains(rolesOf(&r.Status, i), v1.RoleEtcd) &&
 				plan.UnsafeNext(p.cluster, p.world, p.groupIn(r, other)...) == "" {
-				return fleet.Wait{For: "waiting for " + fleet.Label(other.MachineRef) + " to go first, which keeps quorum"}
+				return fleet.Wait{For: "waiting for " + fleet.DisplayName(other.MachineRef) + " to go first, which keeps quorum"}
 			}
 		}
 	}
@@ -59,16 +59,16 @@ func busy(r *v1.NodeRemoval, m *v1.MachineStatus) bool {
 func (p *pass) vitalAhead(t *target, peers []v1.NodeRemoval) string {
 	group := p.groupOf(t)
 	for _, m := range p.cluster.Machines {
-		if m.Deleting && fleet.Vital(m.Roles) && !slices.Contains(group, m.UID) {
-			return fleet.Label(m.MachineRef)
+		if m.Deleting && fleet.IsControlPlaneOrEtcd(m.Roles) && !slices.Contains(group, m.UID) {
+			return fleet.DisplayName(m.MachineRef)
 		}
 	}
 	for _, r := range p.running(peers) {
 		for i, m := range r.Status.Machines {
 			// The target may itself be the replacement that has failed to come up.
 			mayBeTheCause := r.UID != p.UID && m.State == v1.StateDeleted && m.Pool == t.Pool && t.machine != nil && !plan.Healthy(t.machine, p.world)
-			if busy(r, &m) && !mayBeTheCause && r.Spec.Action.Deletes() && fleet.Vital(rolesOf(&r.Status, i)) && !slices.Contains(group, m.UID) {
-				return fleet.Label(m.MachineRef)
+			if busy(r, &m) && !mayBeTheCause && r.Spec.Action.Deletes() && fleet.IsControlPlaneOrEtcd(rolesOf(&r.Status, i)) && !slices.Contains(group, m.UID) {
+				return fleet.DisplayName(m.MachineRef)
 			}
 		}
 	}
@@ -82,7 +82,7 @@ func (p *pass) awaitHealthyPeers(peers []v1.NodeRemoval) fleet.Wait {
 	var ailment string
 	for _, uid := range p.Status.HealthyPeers {
 		if m := p.cluster.Machine(uid); m != nil && !plan.Healthy(m, p.world) && !claims[uid].Action.Deletes() {
-			unwell, ailment = append(unwell, fleet.Label(m.MachineRef)), cmp.Or(ailment, m.Ailment)
+			unwell, ailment = append(unwell, fleet.DisplayName(m.MachineRef)), cmp.Or(ailment, m.Ailment)
 		}
 	}
 	if len(unwell) == 0 {

@@ -15,17 +15,17 @@ import (
 
 type objects = []runtime.Object
 
-// scene is an Input that a test case can change.
-type scene struct{ Input }
+// fixture is an Input that a test case can change.
+type fixture struct{ Input }
 
-// newScene asks to remove some nodes of a build.Cluster. A Node among the objects replaces the plain one.
-func newScene(machines, targets string, more objects, change func(*scene)) *scene {
-	s := &scene{Input{Cluster: build.Cluster(machines), Spec: &v1.NodeRemovalSpec{Action: v1.ActionRemove}}}
+// newFixture asks to remove some nodes of a build.Cluster. A Node among the objects replaces the plain one.
+func newFixture(machines, targets string, more objects, change func(*fixture)) *fixture {
+	s := &fixture{Input{Cluster: build.Cluster(machines), Spec: &v1.NodeRemovalSpec{Action: v1.ActionRemove}}}
 	var all objects
 	for _, m := range s.Cluster.Machines {
 		all = append(all, build.Node(m.Node))
 	}
-	s.World = workload.NewSnapshot(append(all, more...)...)
+	s.Workload = workload.NewSnapshot(append(all, more...)...)
 	for node := range strings.FieldsSeq(targets) {
 		s.Targets = append(s.Targets, s.machine(node))
 	}
@@ -35,17 +35,17 @@ func newScene(machines, targets string, more objects, change func(*scene)) *scen
 	return s
 }
 
-func (s *scene) machine(node string) *fleet.Machine { return s.Cluster.Machine(build.UID(node)) }
+func (s *fixture) machine(node string) *fleet.Machine { return s.Cluster.Machine(build.UID(node)) }
 
-func inFlight(action v1.Action, nodes ...string) func(*scene) {
-	return func(s *scene) {
+func inFlight(action v1.Action, nodes ...string) func(*fixture) {
+	return func(s *fixture) {
 		s.Removals = append(s.Removals, build.Running("other", action, v1.StateDraining, nodes...))
 	}
 }
 
-func acting(action v1.Action) func(*scene) { return func(s *scene) { s.Spec.Action = action } }
+func acting(action v1.Action) func(*fixture) { return func(s *fixture) { s.Spec.Action = action } }
 
-func both(a, b func(*scene)) func(*scene) { return func(s *scene) { a(s); b(s) } }
+func both(a, b func(*fixture)) func(*fixture) { return func(s *fixture) { a(s); b(s) } }
 
 func optedOut(n *corev1.Node) {
 	n.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
