@@ -1,4 +1,4 @@
-# The fleet of `make demo`. docs/sandbox.md lists every field.
+# The fleet of `make demo`. docs/internals/sandbox.md lists every field.
 clusters:
 - name: prod
   pools:

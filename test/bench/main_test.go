@@ -1,5 +1,5 @@
 // Package bench times nodeshed against its peers, on the same work in the same
-// run. Each benchmark fails if a ratio misses its target. docs/performance.md has the method.
+// run. Each benchmark fails if a ratio misses its target. docs/internals/performance.md has the method.
 package bench
 
 import (

@@ -106,7 +106,7 @@ func (all *figures) judge(t *testing.T) {
 	}
 }
 
-// String is Markdown, for docs/reliability.md.
+// String is Markdown, for docs/internals/reliability.md.
 func (all *figures) String() string {
 	var b strings.Builder
 	row := func(what string, figure, limit any) { fmt.Fprintf(&b, "| %s | %v | %v |\n", what, figure, limit) }

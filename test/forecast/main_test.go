@@ -1,5 +1,5 @@
 // Package forecast plans and drains random clusters, and holds each plan to what the real
-// scheduler and API server then do. It shares no logic with the planner. docs/reliability.md has the method.
+// scheduler and API server then do. It shares no logic with the planner. docs/internals/reliability.md has the method.
 package forecast
 
 import (

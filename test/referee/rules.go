@@ -11,7 +11,7 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-// Rule is a rule's number in docs/reliability.md.
+// Rule is a rule's number in docs/internals/reliability.md.
 type Rule int
 
 // The rules.

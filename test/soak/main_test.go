@@ -1,5 +1,5 @@
 // Package soak makes things go wrong around the operator, and has the referee
-// judge what comes of it. docs/reliability.md describes its three parts.
+// judge what comes of it. docs/internals/reliability.md describes its three parts.
 package soak
 
 import (

@@ -14,7 +14,7 @@ import (
 // step is safe to repeat. It does its write if that is still to do, and says what it waits for.
 type step func(context.Context) (fleet.Wait, error)
 
-// steps is the protocol; docs/architecture.md says why each step is there. A
+// steps is the protocol; docs/internals/architecture.md says why each step is there. A
 // deleting Machine still counts toward its set and is the set's first choice to
 // delete, so while our hook holds it, the set does nothing at either size.
 func (c *commit) steps() []step {

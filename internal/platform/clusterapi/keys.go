@@ -27,7 +27,7 @@ const (
 	machineFinalizer = "machine.cluster.x-k8s.io"
 )
 
-// What nodeshed writes. docs/architecture.md lists these as a stored format.
+// What nodeshed writes. docs/reference/stored-keys.md lists these as a stored format.
 const (
 	// turnAnnotation, on a pool, names the one removal that may commit in it.
 	turnAnnotation = "nodeshed.io/turn"

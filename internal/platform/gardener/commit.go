@@ -13,7 +13,7 @@ import (
 // step is safe to repeat. It does its write if that is still to do, and says what it waits for.
 type step func(context.Context) (fleet.Wait, error)
 
-// steps is the protocol; docs/architecture.md says why each step is there. MCM has no
+// steps is the protocol; docs/internals/architecture.md says why each step is there. MCM has no
 // hooks, and picks a victim whenever its cache shows a surplus, so it is never shown one.
 func (c *commit) steps() []step {
 	switch {

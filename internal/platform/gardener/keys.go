@@ -16,7 +16,7 @@ const (
 	defaultPriority = "3"
 )
 
-// What nodeshed writes. docs/architecture.md lists these as a stored format. On a
+// What nodeshed writes. docs/reference/stored-keys.md lists these as a stored format. On a
 // deployment they are labels, because MCM copies its annotations to its sets for good.
 const (
 	// turnLabel has the UID of the one removal that may commit in the pool.

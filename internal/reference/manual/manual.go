@@ -28,7 +28,7 @@ type Page struct {
 // Read returns every page under the repository's root.
 func Read(root fs.FS) ([]*Page, error) {
 	var pages []*Page
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
 		paths, _ := fs.Glob(root, pattern)
 		for _, path := range paths {
 			source, err := fs.ReadFile(root, path)
