@@ -67,6 +67,12 @@ type Refusal struct {
 	Guard Guard `json:"guard"`
 	// What is wrong, and what to do instead.
 	Message string `json:"message"`
+	// What is wrong, without the remedies. It is set only together with them.
+	// +optional
+	Problem string `json:"problem,omitempty"`
+	// What to do instead, as data, where a drain setting gets past the guard.
+	// +optional
+	Remedies Remedies `json:"remedies,omitempty"`
 	// Whether naming the guard in spec.allow gets past it.
 	// +optional
 	Waivable bool `json:"waivable,omitempty"`

@@ -8,6 +8,10 @@ import (
 // MaxTargets is the most machines that one removal may take.
 const MaxTargets = 1000
 
+// LabelFinished is set to "true" on a NodeRemoval once it has finished, so that a list can leave it out.
+// One that an older operator finished may lack it.
+const LabelFinished = "nodeshed.io/finished"
+
 // NodeRemoval is one request to take particular machines out of a cluster, and
 // the record of how it went. It lives in the namespace of the machines. Deleting
 // it cancels it, and waits for any machine that is past its point of no return.

@@ -53,6 +53,10 @@ type Plan struct {
 	// +listType=atomic
 	// +optional
 	Warnings []string `json:"warnings,omitempty"`
+	// The same as data, in the same order. An older operator, or a record near the size limit, leaves it out.
+	// +listType=atomic
+	// +optional
+	WarningDetails []Warning `json:"warningDetails,omitempty"`
 	// The guards that would refuse it, had they not been waived.
 	// +listType=atomic
 	// +optional
@@ -165,6 +169,9 @@ type PlannedWorkload struct {
 	// What gets past a block.
 	// +optional
 	Remedy string `json:"remedy,omitempty"`
+	// The same as data, the safest first. An older operator, or a record near the size limit, leaves it out.
+	// +optional
+	Remedies Remedies `json:"remedies,omitempty"`
 }
 
 // Verdict is what a removal means for a pod.

@@ -16,6 +16,9 @@ type NodeRemovalStatus struct {
 	// What is happening, or how it ended.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// Whether the message is about a permission that the operator lacks.
+	// +optional
+	Forbidden bool `json:"forbidden,omitempty"`
 	// Machines done, out of all.
 	// +optional
 	Progress string `json:"progress,omitempty"`
@@ -198,9 +201,15 @@ type Blocker struct {
 	Pods []string `json:"pods,omitempty"`
 	// What is wrong.
 	Message string `json:"message"`
+	// Whether the message is about a permission that the operator lacks.
+	// +optional
+	Forbidden bool `json:"forbidden,omitempty"`
 	// What gets past it.
 	// +optional
 	Remedy string `json:"remedy,omitempty"`
+	// The same as data, the safest first. An older operator, or a record near the size limit, leaves it out.
+	// +optional
+	Remedies Remedies `json:"remedies,omitempty"`
 	// When it was first seen.
 	Since metav1.Time `json:"since"`
 }

@@ -23,7 +23,7 @@ func (e *exam) stuckMachines() {
 			if m.Held || m.Standing.Hook {
 				why = "nodeshed holds it"
 			}
-			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Remedy: m.Waiting.Remedy,
+			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Remedy: m.Waiting.Remedies.String(),
 				Message: fmt.Sprintf("has been deleting for %s: %s", duration.HumanDuration(age), why)})
 		}
 	}
@@ -76,7 +76,7 @@ func (e *exam) budgets(ctx context.Context) {
 			object = pod.Owner.String()
 		}
 		if _, known := found[object]; !known {
-			found[object] = Finding{Check: CheckBudget, Object: object, Remedy: pod.Fix, Message: fmt.Sprintf("pod %s on %s cannot be evicted: %s", pod.ID, pod.Node, pod.Why)}
+			found[object] = Finding{Check: CheckBudget, Object: object, Remedy: pod.Remedies.String(), Message: fmt.Sprintf("pod %s on %s cannot be evicted: %s", pod.ID, pod.Node, pod.Why)}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(found)) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 )
@@ -34,29 +35,15 @@ func (t *Target) note(rank int, progress string) {
 	}
 }
 
-// block files a pod under a blocker, one for each cause and object.
-func (t *Target) block(pod verdict.Pod, b v1.Blocker) {
+// block files a pod under a blocker, one for each cause and object. The safest remedy comes first.
+func (t *Target) block(pod verdict.Pod, b v1.Blocker, remedies ...v1.Remedy) {
 	i := slices.IndexFunc(t.Blockers, func(have v1.Blocker) bool { return have.Cause == b.Cause && have.Object == b.Object })
 	if i < 0 {
-		i, t.Blockers = len(t.Blockers), append(t.Blockers, b)
+		i, t.Blockers = len(t.Blockers), append(t.Blockers, b.WithRemedies(remedies...))
 	}
 	if have := &t.Blockers[i]; len(have.Pods) < podsPerBlocker {
 		have.Pods = append(have.Pods, pod.ID())
 	}
-}
-
-// ways joins the ways out that there are, the safest first.
-func ways(all ...string) string {
-	return strings.Join(slices.DeleteFunc(all, func(way string) bool { return way == "" }), "; or ")
-}
-
-func (p *Pass) override() string { return p.Edit("--disable-eviction") }
-
-func (p *Pass) abandon() string {
-	if !p.MayAbandon {
-		return ""
-	}
-	return p.Edit("--drain-timeout 1s --on-timeout proceed")
 }
 
 func (p *Pass) stays(node *corev1.Node) bool {
@@ -81,7 +68,7 @@ func (p *Pass) explain(t *Target, pod verdict.Pod, ruling verdict.Ruling, a atte
 	case operator.Part == verdict.Moves:
 		p.operated(t, pod, operator)
 	case verdict.DenialOf(a.refusal) != nil:
-		p.refused(t, pod, "the API server refused: "+operator.Why, operator.Fix)
+		p.refused(t, pod, v1.Blocker{Message: "the API server refused: " + operator.Why}, fleet.Manually(operator.Fix))
 	case operator.Part == verdict.Cannot:
 		p.budgeted(t, pod, verdict.Ruling{Why: ruling.Why + "; " + operator.Why, Fix: operator.Fix})
 	case ruling.Answer > verdict.Charged:
@@ -95,34 +82,37 @@ func (p *Pass) explainAttempt(t *Target, pod verdict.Pod, a attempt) {
 	switch deadline := a.sentAt.Add(unansweredAfter); {
 	case a.refusal != nil && a.forced:
 		t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.Workload.OwnerOf(pod.Pod).String(),
-			Message: "the API server refused to delete it: " + text.Clip(a.refusal.Error(), 300), Remedy: ways("mend what the message names", p.abandon())})
+			Message: "the API server refused to delete it: " + text.Clip(a.refusal.Error(), 300), Forbidden: fleet.LacksPermission(a.refusal)},
+			fleet.Manually("mend what the message names"), p.byProceeding())
 	case a.refusal != nil:
-		p.refused(t, pod, "the API server refused: "+text.Clip(a.refusal.Error(), 300), "it is asked again")
+		p.refused(t, pod, v1.Blocker{Message: "the API server refused: " + text.Clip(a.refusal.Error(), 300), Forbidden: fleet.LacksPermission(a.refusal)},
+			fleet.ByWaiting("it is asked again"))
 	case a.ignored:
-		p.refused(t, pod, "its eviction was accepted, and the pod is still there", "look for a webhook or a proxy that swallows evictions")
+		p.refused(t, pod, v1.Blocker{Message: "its eviction was accepted, and the pod is still there"}, fleet.Manually("look for a webhook or a proxy that swallows evictions"))
 	case a.busy && p.Now.After(deadline):
-		p.refused(t, pod, "the API server has not answered its eviction", "look for a webhook that hangs")
+		p.refused(t, pod, v1.Blocker{Message: "the API server has not answered its eviction"}, fleet.Manually("look for a webhook that hangs"))
 	case a.busy:
 		p.wakeAt(deadline.Add(time.Millisecond))
 	}
 }
 
 func (p *Pass) budgeted(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
-	fix := ruling.Fix
+	fix := fleet.Manually(ruling.Fix)
 	switch surge := verdict.SurgeFor(p.Workload, pod); {
 	case ruling.Answer == verdict.Later:
-		fix = "wait for the pod before it to be replaced"
+		fix = fleet.ByWaiting("wait for the pod before it to be replaced")
 	case ruling.Answer != verdict.Never:
 	case surge.Declined == "":
-		fix = "to move it with no downtime, " + p.Edit("--surge")
+		fix = p.byEditing(v1.RemedySurge, "to move it with no downtime, ", "--surge")
 	case t.Settings.Surge:
 		ruling.Why += "; no surge: " + surge.Declined
 	}
-	t.block(pod, v1.Blocker{Cause: v1.CauseBudget, Object: strings.Join(pod.BudgetNames(), ","), Message: ruling.Why, Remedy: ways(fix, p.override())})
+	t.block(pod, v1.Blocker{Cause: v1.CauseBudget, Object: strings.Join(pod.BudgetNames(), ","), Message: ruling.Why}, fix, p.byDisablingEviction(""))
 }
 
-func (p *Pass) refused(t *Target, pod verdict.Pod, message, fix string) {
-	t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: message, Remedy: ways(fix, p.override())})
+func (p *Pass) refused(t *Target, pod verdict.Pod, b v1.Blocker, fix v1.Remedy) {
+	b.Cause, b.Object = v1.CauseEvictionRefused, p.Workload.OwnerOf(pod.Pod).String()
+	t.block(pod, b, fix, p.byDisablingEviction(""))
 }
 
 // operated shows an operator's work as progress, until it has lasted.
@@ -132,18 +122,19 @@ func (p *Pass) operated(t *Target, pod verdict.Pod, operator verdict.Operator) {
 		t.note(rankOperator, "its operator is moving pod "+pod.ID()+": "+operator.Why)
 		return
 	}
-	t.block(pod, v1.Blocker{Cause: v1.CauseOperator, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: "its operator has yet to move it: " + operator.Why,
-		Remedy: ways("wait, or look at that operator's status and log", "to kill the pod in the middle of whatever its operator is doing, "+p.override())})
+	t.block(pod, v1.Blocker{Cause: v1.CauseOperator, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: "its operator has yet to move it: " + operator.Why},
+		fleet.ByWaiting("wait, or look at that operator's status and log"), p.byDisablingEviction("to kill the pod in the middle of whatever its operator is doing, "))
 }
 
 func (p *Pass) awaited(t *Target, pod verdict.Pod) {
 	b := v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why}
+	wait := fleet.ByWaiting("wait for it")
 	if pod.Setting == "" {
-		b.Remedy = ways("wait for it", "to delete every pod that is left, past its budget, "+p.Edit("--drain-timeout 1s --on-timeout delete-pods"))
-	} else {
-		b.Object, b.Remedy = p.Workload.OwnerOf(pod.Pod).String(), ways("wait for it", "to evict it, "+p.Edit(pod.Setting+"=false"))
-		// A mark may expire, which no watch reports.
-		p.wakeAt(p.Now.Add(slowRetry))
+		t.block(pod, b, wait, p.byEditing(v1.RemedyDeletePods, "to delete every pod that is left, past its budget, ", "--drain-timeout 1s --on-timeout delete-pods"))
+		return
 	}
-	t.block(pod, b)
+	b.Object = p.Workload.OwnerOf(pod.Pod).String()
+	t.block(pod, b, wait, p.byNotAwaiting(pod))
+	// A mark may expire, which no watch reports.
+	p.wakeAt(p.Now.Add(slowRetry))
 }

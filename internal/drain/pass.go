@@ -245,12 +245,12 @@ func (p *Pass) holdForUptime(t *Target, pod verdict.Pod, ruling verdict.Ruling, 
 		}
 	}
 	owner := p.Workload.OwnerOf(pod.Pod).String()
-	remedy := "have a replica ready on another node"
+	var surge v1.Remedy
 	if verdict.SurgeFor(p.Workload, pod).Declined == "" {
-		remedy += "; or " + p.Edit("--surge")
+		surge = p.byEditing(v1.RemedySurge, "", "--surge")
 	}
-	t.block(pod, v1.Blocker{Cause: v1.CauseDowntime, Object: owner, Message: owner + " has no ready replica on a node that stays, and downtime is refused",
-		Remedy: remedy + "; or to accept the downtime, " + p.Edit("--allow downtime")})
+	t.block(pod, v1.Blocker{Cause: v1.CauseDowntime, Object: owner, Message: owner + " has no ready replica on a node that stays, and downtime is refused"},
+		fleet.Manually("have a replica ready on another node"), surge, p.byEditing(v1.RemedyAllowDowntime, "to accept the downtime, ", "--allow downtime"))
 	// No watch covers the other replicas.
 	p.wakeAt(p.Now.Add(slowRetry))
 	return true

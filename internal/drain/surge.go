@@ -39,14 +39,15 @@ func (p *Pass) holdForSurge(t *Target, pod verdict.Pod, ruling verdict.Ruling) b
 	if wait == "" {
 		return false
 	}
-	b := v1.Blocker{Cause: v1.CauseDowntime, Object: deployment(d).String(), Message: deployment(d).String() + " " + wait,
-		Remedy: ways("see why the new pod is not ready", "to accept the downtime, "+p.Edit("--surge=false"))}
+	b := v1.Blocker{Cause: v1.CauseDowntime, Object: deployment(d).String(), Message: deployment(d).String() + " " + wait}
+	safe, drastic := fleet.Manually("see why the new pod is not ready"), p.byEditing(v1.RemedyNoSurge, "to accept the downtime, ", "--surge=false")
 	if pod.Guarded() && ruling.Answer > verdict.Charged {
-		b.Cause, b.Object, b.Remedy = v1.CauseBudget, pod.BudgetNames()[0], ways("see why the new pod is not ready", p.override())
+		b.Cause, b.Object = v1.CauseBudget, pod.BudgetNames()[0]
+		drastic = p.byDisablingEviction("")
 	} else if by := d.Labels[surgedByLabel]; by != "" && by != string(p.Removal.UID) {
-		b.Remedy = ways("wait for that removal, or run nodeshed doctor if there is none", p.override())
+		safe, drastic = fleet.ByWaiting("wait for that removal, or run nodeshed doctor if there is none"), p.byDisablingEviction("")
 	}
-	t.block(pod, b)
+	t.block(pod, b, safe, drastic)
 	// No watch covers the new pod, and its Deployment's status may have reached the cache first.
 	p.wakeAt(p.Now.Add(slowRetry))
 	return true

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 )
@@ -39,14 +40,15 @@ func (p *Pass) terminating(t *Target, pod verdict.Pod, a attempt) {
 	case len(pod.Finalizers) > 0 && (stopped || p.Now.After(overdue)):
 		finalizer := pod.Finalizers[0]
 		patch := fmt.Sprintf(`in the workload cluster, kubectl patch pod %s -n %s --type=json -p '[{"op":"remove","path":"/metadata/finalizers/0"}]'`, pod.Name, pod.Namespace)
-		t.block(pod, v1.Blocker{Cause: v1.CauseFinalizer, Object: finalizer, Message: "held by finalizer " + finalizer, Remedy: ways("mend its controller", patch, p.abandon())})
+		t.block(pod, v1.Blocker{Cause: v1.CauseFinalizer, Object: finalizer, Message: "held by finalizer " + finalizer},
+			fleet.Manually("mend its controller"), fleet.Manually(patch), p.byProceeding())
 	case p.Now.After(overdue):
-		t.block(pod, v1.Blocker{Cause: v1.CausePodStuck, Object: t.Name, Message: "still terminating after its grace period",
-			Remedy: ways("look at the kubelet of "+t.Name, p.abandon())})
+		t.block(pod, v1.Blocker{Cause: v1.CausePodStuck, Object: t.Name, Message: "still terminating after its grace period"},
+			fleet.Manually("look at the kubelet of "+t.Name), p.byProceeding())
 	case pod.Grace() > longGrace && p.Now.After(slow):
 		p.wakeAt(overdue)
-		t.block(pod, v1.Blocker{Cause: v1.CausePodStopping, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: "is stopping, and " + until,
-			Remedy: ways("wait for it", "to cut that short, "+p.Edit("--grace-period 30s"))})
+		t.block(pod, v1.Blocker{Cause: v1.CausePodStopping, Object: p.Workload.OwnerOf(pod.Pod).String(), Message: "is stopping, and " + until},
+			fleet.ByWaiting("wait for it"), p.byEditing(v1.RemedyGracePeriod, "to cut that short, ", "--grace-period 30s"))
 	case p.Now.After(slow):
 		p.wakeAt(overdue)
 		t.note(rankStopping, "pod "+pod.ID()+" "+until)

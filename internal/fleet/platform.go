@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -111,21 +110,3 @@ type Progress struct {
 	// Wait is empty once the commit is settled.
 	Wait Wait
 }
-
-// Wait says why something cannot go on yet. With a Cause it is a blocker; without, routine.
-type Wait struct {
-	For    string
-	Cause  v1.Cause
-	Object string
-	Remedy string
-	// Patience is how long a routine wait may last before it is a blocker. Zero means the default.
-	Patience time.Duration
-	// Partial is set if only a read past the cache tells the whole reason.
-	Partial bool
-}
-
-// ControllerPatience is the Patience of a wait for a controller to notice a write.
-const ControllerPatience = 2 * time.Minute
-
-// Waiting reports whether there is anything to wait for.
-func (w Wait) Waiting() bool { return w.For != "" }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -23,7 +24,7 @@ func (p *planner) addAdvice(entries []*entry) {
 	p.warnOfMissingLists()
 	for _, t := range p.targets {
 		if t.node != nil && workload.Readiness(t.node) == corev1.ConditionUnknown {
-			p.warn("node %s is unreachable: budgets still hold, but nothing waits for its pods to stop", t.node.Name)
+			p.warn(v1.WarningNode, "node %s is unreachable: budgets still hold, but nothing waits for its pods to stop", t.node.Name)
 		}
 	}
 	p.warnOfLocalTraffic(entries)
@@ -44,29 +45,30 @@ func (p *planner) warnOfMissingLists() {
 		if err := p.Workload.Missing[resource]; apierrors.IsForbidden(err) {
 			forbidden = append(forbidden, resource)
 		} else {
-			p.warn("listing %s failed, so the forecast does without them: %s", resource, text.Clip(err.Error(), 200))
+			p.warn(v1.WarningIncomplete, "listing %s failed, so the forecast does without them: %s", resource, text.Clip(err.Error(), 200))
 		}
 	}
 	if len(forbidden) > 0 {
-		p.warn("the connection may not list %s, so the forecast does without them", text.Join(forbidden))
+		p.warn(v1.WarningIncomplete, "the connection may not list %s, so the forecast does without them", text.Join(forbidden))
 	}
 }
 
 func (p *planner) warnOfPod(e *entry) {
 	if e.Handling == verdict.Returns {
-		p.warn("%s is %s: it is not evicted, and cannot start anywhere else", e.owner, e.Why)
+		p.warn(v1.WarningPod, "%s is %s: it is not evicted, and cannot start anywhere else", e.owner, e.Why)
 	}
 	if e.Handling != verdict.Evict || !workload.Live(e.Pod.Pod) {
 		return
 	}
 	if mark := verdict.DoNotDisrupt(e.Pod.Pod, p.Now); mark != "" {
-		p.warn("%s is marked %s, and is evicted all the same; --wait-for-do-not-disrupt waits for it", e.owner, mark)
+		p.warnWithRemedy(v1.WarningPod, fmt.Sprintf("%s is marked %s, and is evicted all the same", e.owner, mark),
+			v1.Remedy{Kind: v1.RemedyWaitForDoNotDisrupt, Text: "--wait-for-do-not-disrupt waits for it"})
 	}
 	if e.Replaced() && !e.Agent() && verdict.ToleratesCordon(e.Pod.Pod) {
-		p.warn("%s tolerates the cordon: if it is scheduled back, it is left to go down with the node", e.owner)
+		p.warn(v1.WarningPod, "%s tolerates the cordon: if it is scheduled back, it is left to go down with the node", e.owner)
 	}
 	if paths := e.HostPaths(); len(paths) > 0 && !e.Agent() {
-		p.warn("%s writes to hostPath %s, and starts elsewhere without what is there", e.owner, text.List(paths))
+		p.warn(v1.WarningPod, "%s writes to hostPath %s, and starts elsewhere without what is there", e.owner, text.List(paths))
 	}
 }
 
@@ -86,7 +88,7 @@ func (p *planner) warnOfLocalTraffic(entries []*entry) {
 			continue
 		}
 		if !slices.ContainsFunc(p.Workload.PodsIn(s.Namespace), func(pod *corev1.Pod) bool { return serves(pod) && p.staysInLoadBalancers(pod.Spec.NodeName) }) {
-			p.warn("Service %s has externalTrafficPolicy Local, and no ready pod on a node that stays: it loses its last node, and takes no outside traffic until it has one again",
+			p.warn(v1.WarningTraffic, "Service %s has externalTrafficPolicy Local, and no ready pod on a node that stays: it loses its last node, and takes no outside traffic until it has one again",
 				workload.Key(s))
 		}
 	}
@@ -124,7 +126,7 @@ func (p *planner) warnOfEmptyZones(pool v1.PlannedPool) {
 		}
 	}
 	if emptied := losing.Difference(keeping); len(emptied) > 0 && len(keeping) > 1 {
-		p.warn("pool %s is left with no machine in zone %s", pool.Name, text.List(sets.List(emptied)))
+		p.warn(v1.WarningRedundancy, "pool %s is left with no machine in zone %s", pool.Name, text.List(sets.List(emptied)))
 	}
 }
 
@@ -141,7 +143,7 @@ func (p *planner) warnOfNoSpare(pool v1.PlannedPool, entries []*entry) {
 	all := without.entries()
 	without.place(all)
 	if i := slices.IndexFunc(all, func(e *entry) bool { return e.room.Fate == placement.NoRoom && e.volume == "" }); i >= 0 {
-		p.warn("pool %s is left with no node to spare: if %s then fails, %s has nowhere to go", pool.Name, fleet.DisplayName(spare.MachineRef), all[i].owner)
+		p.warn(v1.WarningRedundancy, "pool %s is left with no node to spare: if %s then fails, %s has nowhere to go", pool.Name, fleet.DisplayName(spare.MachineRef), all[i].owner)
 	}
 }
 

@@ -248,7 +248,7 @@ func (p *planner) guardCapacity(entries []*entry) {
 		}
 	}
 	for _, owner := range slices.Sorted(maps.Keys(short)) {
-		p.refuse(v1.GuardCapacity, "no node that stays can take %s of %s (%s); add room first", text.Count(short[owner].pods, "pod"), owner, short[owner].why)
+		p.refuse(v1.GuardCapacity, "no node that stays can take %s of %s (%s); add room first", text.Count(short[owner].pods, "pod"), owner, volatile(short[owner].why))
 	}
 }
 

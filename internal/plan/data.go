@@ -39,7 +39,7 @@ func (p *planner) findLostVolumes() {
 		}
 		for _, v := range t.stranded {
 			if !v.Local && p.Spec.Action.Shrinks() {
-				p.warn("no node that stays can reach volume %s of claim %s; its data is kept, but no pod can use it until its zone has a node again",
+				p.warn(v1.WarningVolume, "no node that stays can reach volume %s of claim %s; its data is kept, but no pod can use it until its zone has a node again",
 					v.Name, workload.ClaimName(v.PersistentVolume))
 			}
 		}

@@ -119,7 +119,8 @@ func (p *planner) guardProtections(entries []*entry) {
 		}
 	}
 	if len(down) > 0 {
-		p.refuse(v1.GuardDowntime, "%s would have no ready replica; have one ready on another node, or give --surge for a Deployment", text.List(sets.List(down)))
+		p.refuseWithRemedies(v1.GuardDowntime, text.List(sets.List(down))+" would have no ready replica", "have one ready on another node, or give --surge for a Deployment",
+			fleet.Manually("have one ready on another node"), v1.Remedy{Kind: v1.RemedySurge, Text: "give --surge for a Deployment"})
 	}
 	if len(losing) > 0 {
 		p.refuse(v1.GuardLocalData, "this loses %s; move the data first", text.List(sets.List(losing)))

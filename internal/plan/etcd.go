@@ -64,7 +64,7 @@ func (p *planner) guardEtcd() {
 	p.plan.Etcd = &e
 	for _, m := range p.Cluster.Machines {
 		if isEtcd(m) && m.Ailment != "" && !m.Deleting {
-			p.warn("etcd member %s is unhealthy: %s", fleet.DisplayName(m.MachineRef), m.Ailment)
+			p.warn(v1.WarningEtcd, "etcd member %s is unhealthy: %s", fleet.DisplayName(m.MachineRef), m.Ailment)
 		}
 	}
 	switch {
@@ -79,7 +79,7 @@ func (p *planner) guardEtcd() {
 	case e.MembersAfter == 1 && e.Members > 1:
 		p.refuse(v1.GuardSingleEtcd, "etcd goes from %d members to 1%s, and then one failure loses the cluster; take a snapshot first", e.Members, p.counting(isEtcd))
 	case e.MembersAfter%2 == 0 && p.Spec.Action.Shrinks():
-		p.warn("etcd is left with %d members: an even count survives no more failures than %d would", e.MembersAfter, e.MembersAfter-1)
+		p.warn(v1.WarningEtcd, "etcd is left with %d members: an even count survives no more failures than %d would", e.MembersAfter, e.MembersAfter-1)
 	}
 }
 

@@ -120,7 +120,7 @@ func (p *planner) addWorkloads(entries []*entry) {
 		if _, ok := index[g]; !ok {
 			index[g] = len(p.plan.Workloads)
 			p.plan.Workloads = append(p.plan.Workloads, v1.PlannedWorkload{Namespace: g.Namespace, Kind: g.Kind, Name: g.Name,
-				Verdict: g.verdict, Down: e.down, Reason: g.reason, Remedy: g.remedy, Budgets: e.BudgetNames()})
+				Verdict: g.verdict, Down: e.down, Reason: g.reason, Remedy: g.remedy.Text, Remedies: g.remedies(), Budgets: e.BudgetNames()})
 		}
 		w := &p.plan.Workloads[index[g]]
 		w.Count, w.Pods = w.Count+1, append(w.Pods, e.Name)
@@ -130,7 +130,7 @@ func (p *planner) addWorkloads(entries []*entry) {
 			p.plan.PodsLosingData++
 		}
 		if e.forced() && e.Guarded() {
-			p.warn("these drain settings override budget %s", text.List(e.BudgetNames()))
+			p.warn(v1.WarningBudgetOverridden, "these drain settings override budget %s", text.List(e.BudgetNames()))
 		}
 	}
 	slices.SortStableFunc(p.plan.Workloads, func(a, b v1.PlannedWorkload) int {
@@ -147,7 +147,9 @@ func merge(outlooks []outlook) outlook {
 		if o.reason != "" {
 			reasons = append(reasons, o.reason)
 		}
-		merged.remedy = cmp.Or(merged.remedy, o.remedy)
+		if merged.remedy.Text == "" && o.remedy.Text != "" {
+			merged.remedy = o.remedy
+		}
 	}
 	merged.reason = strings.Join(reasons, "; ")
 	return merged

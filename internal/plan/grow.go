@@ -22,6 +22,8 @@ func Grow(in Input, pool *fleet.Pool, by int32) *v1.Plan {
 	}
 	p.guardCountOwner(pool, after)
 	// No refusal: a pool must be able to grow when it is in trouble.
-	p.plan.Warnings = append(p.plan.Warnings, p.bystanders(pool.Name)...)
+	for _, risk := range p.bystanders(pool.Name) {
+		p.warn(v1.WarningPlatform, "%s", risk)
+	}
 	return p.plan
 }

@@ -39,22 +39,6 @@ func (p *planner) guard() {
 	}
 }
 
-// refuse records an objection, as a warning if the removal waives its guard.
-func (p *planner) refuse(guard v1.Guard, format string, args ...any) {
-	r := v1.Refusal{Guard: guard, Message: fmt.Sprintf(format, args...), Waivable: slices.Contains(v1.WaivableGuards(), guard)}
-	if guard == v1.GuardLastWorker && p.Cluster.NeedsWorker {
-		r.Waivable = false
-	}
-	if r.Waivable && slices.Contains(p.Spec.Allow, guard) {
-		p.warn("%s is waived: %s", guard, r.Message)
-		if !slices.Contains(p.plan.Waived, guard) {
-			p.plan.Waived = append(p.plan.Waived, guard)
-		}
-	} else if !slices.Contains(p.plan.Refusals, r) {
-		p.plan.Refusals = append(p.plan.Refusals, r)
-	}
-}
-
 // guardAdoption keeps Adopt, which has no other guard, to deletions that are already under way.
 func (p *planner) guardAdoption() {
 	for _, t := range p.targets {
@@ -115,10 +99,10 @@ func (p *planner) guardPlatform() {
 			}
 		}
 		if t.Caution != "" {
-			p.warn("%s %s", fleet.DisplayName(t.MachineRef), t.Caution)
+			p.warn(v1.WarningPlatform, "%s %s", fleet.DisplayName(t.MachineRef), t.Caution)
 		}
 		for _, warning := range t.Warnings {
-			p.warn("%s %s", fleet.DisplayName(t.MachineRef), warning)
+			p.warn(v1.WarningPlatform, "%s %s", fleet.DisplayName(t.MachineRef), warning)
 		}
 	}
 }
@@ -145,7 +129,7 @@ func (p *planner) guardLast(role v1.Role, guard v1.Guard) {
 }
 
 // counting names the machines that are going apart from this removal, to explain a sum.
-func (p *planner) counting(matters func(*fleet.Machine) bool) string {
+func (p *planner) counting(matters func(*fleet.Machine) bool) volatile {
 	var names []string
 	for _, m := range p.Cluster.Machines {
 		if matters(m) && p.going(m) && !p.isTarget(m) {
@@ -155,7 +139,7 @@ func (p *planner) counting(matters func(*fleet.Machine) bool) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return " (already going: " + text.List(names) + ")"
+	return volatile(" (already going: " + text.List(names) + ")")
 }
 
 func (p *planner) guardPools() {
@@ -182,7 +166,7 @@ func (p *planner) guardCountOwner(pool *fleet.Pool, after int32) {
 	if c := pool.Count; c.Restores {
 		p.refuse(v1.GuardCountOwner, "%s owns %s and would restore it; in Git, leave that field out, or suspend the sync and set it to %d there afterwards", c.Manager, c.Field, after)
 	} else if c.Manager != "" {
-		p.warn("%s wrote %s; set it to %d there too, or its next run undoes this", c.Manager, c.Field, after)
+		p.warn(v1.WarningCountOwner, "%s wrote %s; set it to %d there too, or its next run undoes this", c.Manager, c.Field, after)
 	}
 }
 
@@ -209,12 +193,12 @@ func (p *planner) guardUndrained() {
 		}
 		slices.Sort(budgets)
 		if inherited := t.settings.Inherited(); inherited != "" && len(budgets) > 0 {
-			choose := "--drain-timeout (0s for none)"
+			remedy := v1.Remedy{Kind: v1.RemedySetTimeout, Text: "choose with --drain-timeout (0s for none)"}
 			if !t.settings.Drain {
-				choose = "--drain=true or --drain=false"
+				remedy = v1.Remedy{Kind: v1.RemedySetDrain, Text: "choose with --drain=true or --drain=false"}
 			}
-			p.refuse(v1.GuardUndrained, "%s %s for %s, which would pass over budget %s; choose with %s",
-				p.Cluster.Platform, inherited, t.node.Name, text.List(slices.Compact(budgets)), choose)
+			problem := fmt.Sprintf("%s %s for %s, which would pass over budget %s", p.Cluster.Platform, inherited, t.node.Name, text.List(slices.Compact(budgets)))
+			p.refuseWithRemedies(v1.GuardUndrained, problem, remedy.Text, remedy)
 		}
 	}
 }

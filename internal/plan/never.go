@@ -2,6 +2,7 @@ package plan
 
 import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -11,7 +12,8 @@ type Immovable struct {
 	ID, Node string
 	Owner    workload.Owner
 	Budgets  []string
-	Why, Fix string
+	Why      string
+	Remedies v1.Remedies
 }
 
 // NeverEvicted plans the drain of each of a cluster's machines on its own, and returns the pods
@@ -21,14 +23,14 @@ func NeverEvicted(in Input) (pods []Immovable) {
 	base := newPlanner(in, true)
 	for _, m := range in.Cluster.Machines {
 		for _, e := range base.only(m).entries() {
-			pod := Immovable{ID: e.ID(), Node: e.Spec.NodeName, Owner: e.owner, Budgets: e.BudgetNames(), Why: e.ruling.Why, Fix: e.ruling.Fix}
+			pod := Immovable{ID: e.ID(), Node: e.Spec.NodeName, Owner: e.owner, Budgets: e.BudgetNames(), Why: e.ruling.Why, Remedies: v1.Remedies{fleet.Manually(e.ruling.Fix)}}
 			switch {
 			case e.operator.Part == verdict.Cannot:
-				pod.Why, pod.Fix = e.operator.Why, e.operator.Fix
+				pod.Why, pod.Remedies = e.operator.Why, v1.Remedies{fleet.Manually(e.operator.Fix)}
 			case e.Handling != verdict.Evict || e.operator.Part != verdict.NoPart || e.ruling.Answer != verdict.Never || !e.ruling.Closed:
 				continue
 			case e.surge.Declined == "":
-				pod.Fix += "; or drain with --surge"
+				pod.Remedies = append(pod.Remedies, v1.Remedy{Kind: v1.RemedySurge, Text: "drain with --surge"})
 			}
 			pods = append(pods, pod)
 		}

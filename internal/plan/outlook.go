@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -20,8 +21,16 @@ const longGrace = 5 * time.Minute
 
 // outlook is one thing that happens to a pod.
 type outlook struct {
-	verdict        v1.Verdict
-	reason, remedy string
+	verdict v1.Verdict
+	reason  string
+	remedy  v1.Remedy
+}
+
+func (o outlook) remedies() v1.Remedies {
+	if o.remedy.Text == "" {
+		return nil
+	}
+	return v1.Remedies{o.remedy}
 }
 
 // outlooks words all that the forecast has found about a pod. There is at least one.
@@ -38,7 +47,7 @@ func (p *planner) outlooks(e *entry) []outlook {
 		all = append(all, eviction(e))
 	}
 	if e.markedForGood() {
-		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", "take the mark off when the pod may go"})
+		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", fleet.Manually("take the mark off when the pod may go")})
 	}
 	if loss := e.Loss(p.Workload, p.leaving); loss != "" && !e.completes() && !e.Agent() {
 		all = append(all, outlook{v1.VerdictLost, loss, waitingHelps(e)})
@@ -52,7 +61,8 @@ func (p *planner) outlooks(e *entry) []outlook {
 		add(v1.VerdictMoves, "what it wrote to hostPath "+text.List(paths)+" stays behind")
 	}
 	if s := e.target.settings; s.Drain && s.GracePeriod == nil && e.Grace() > longGrace {
-		all = append(all, outlook{v1.VerdictWaits, "it may take its grace period of " + text.Duration(e.Grace()) + " to stop", "--grace-period shortens that"})
+		all = append(all, outlook{v1.VerdictWaits, "it may take its grace period of " + text.Duration(e.Grace()) + " to stop",
+			v1.Remedy{Kind: v1.RemedyGracePeriod, Text: "--grace-period shortens that"}})
 	}
 	return all
 }
@@ -77,11 +87,11 @@ func (e *entry) markedForGood() bool {
 	return e.awaitsUnmarking() && verdict.DoNotDisrupt(e.Pod.Pod, endOfTime) != ""
 }
 
-func waitingHelps(e *entry) string {
+func waitingHelps(e *entry) v1.Remedy {
 	if e.owner.Kind == "Job" {
-		return "--wait-for-jobs lets it finish"
+		return v1.Remedy{Kind: v1.RemedyWaitForJobs, Text: "--wait-for-jobs lets it finish"}
 	}
-	return ""
+	return v1.Remedy{}
 }
 
 // departure is how the pod leaves its node, if it does.
@@ -113,9 +123,9 @@ func eviction(e *entry) outlook {
 	s, ruling := e.target.settings, e.ruling
 	switch {
 	case e.operator.Part == verdict.Cannot:
-		return outlook{v1.VerdictNever, e.operator.Why + afterTimeout(s), e.operator.Fix}
+		return outlook{v1.VerdictNever, e.operator.Why + afterTimeout(s), fleet.Manually(e.operator.Fix)}
 	case e.operator.Part == verdict.Refuses:
-		return outlook{v1.VerdictBlocked, e.operator.Why + afterTimeout(s), e.operator.Fix}
+		return outlook{v1.VerdictBlocked, e.operator.Why + afterTimeout(s), fleet.Manually(e.operator.Fix)}
 	case e.surged() && ruling.Answer == verdict.Never:
 		return outlook{verdict: v1.VerdictMoves, reason: fmt.Sprintf("after a surge of %s for budget %s", text.Count(e.surge.By, "replica"), e.BudgetNames()[0])}
 	case e.surged() && e.room.SurgeFails:
@@ -125,10 +135,10 @@ func eviction(e *entry) outlook {
 	case e.operator.Part == verdict.Moves:
 		return outlook{verdict: v1.VerdictOperatorMoves, reason: e.operator.Why}
 	case ruling.Answer == verdict.Never:
-		why, fix := withSurge(e, ruling.Why, ruling.Fix)
+		why, fix := withSurge(e, ruling.Why, fleet.Manually(ruling.Fix))
 		return outlook{v1.VerdictNever, why + afterTimeout(s), fix}
 	case ruling.Answer == verdict.Short:
-		return outlook{v1.VerdictBlocked, ruling.Why + afterTimeout(s), ruling.Fix}
+		return outlook{v1.VerdictBlocked, ruling.Why + afterTimeout(s), fleet.Manually(ruling.Fix)}
 	case e.Handling == verdict.Returns:
 		return outlook{verdict: v1.VerdictStays, reason: e.Why}
 	case e.Agent():
@@ -140,13 +150,13 @@ func eviction(e *entry) outlook {
 }
 
 // withSurge offers a surge that was not asked for, or says why one that was is declined.
-func withSurge(e *entry, why, fix string) (string, string) {
+func withSurge(e *entry, why string, fix v1.Remedy) (string, v1.Remedy) {
 	switch asked := e.target.settings.Surge; {
 	case e.surge == nil:
 	case asked && e.surge.Declined != "":
 		why += "; no surge: " + e.surge.Declined
 	case !asked && e.surge.Declined == "":
-		fix = "--surge moves it with no downtime"
+		fix = v1.Remedy{Kind: v1.RemedySurge, Text: "--surge moves it with no downtime"}
 	}
 	return why, fix
 }
@@ -158,37 +168,38 @@ func (p *planner) downtime(e *entry) outlook {
 	case e.operator.Part == verdict.Moves:
 		return outlook{verdict: v1.VerdictOperatorMoves, reason: "no other replica is ready meanwhile"}
 	}
-	why, fix := withSurge(e, "no replica is ready on a node that stays", "")
+	why, fix := withSurge(e, "no replica is ready on a node that stays", v1.Remedy{})
 	return outlook{v1.VerdictGoesDown, why, fix}
 }
 
 // roomOutlooks say whether the pod's successor finds a node.
 func (p *planner) roomOutlooks(e *entry) (all []outlook) {
-	add := func(v v1.Verdict, reason, remedy string) { all = append(all, outlook{v, reason, remedy}) }
+	add := func(v v1.Verdict, reason string) { all = append(all, outlook{verdict: v, reason: reason}) }
 	switch room := e.room; {
 	case p.waitsForItsNode(e):
-		add(v1.VerdictUnschedulable, "it can run only on the drained nodes, and is down until the node is back", "")
+		add(v1.VerdictUnschedulable, "it can run only on the drained nodes, and is down until the node is back")
 	case room.Fate == placement.NoRoom && room.Stalls && e.surged():
-		add(v1.VerdictUnschedulable, "no node can take the pod that a surge adds: "+room.Why, "")
+		add(v1.VerdictUnschedulable, "no node can take the pod that a surge adds: "+room.Why)
 	case room.Fate == placement.NoRoom:
-		add(v1.VerdictUnschedulable, room.Why+p.preemption(e), "")
+		add(v1.VerdictUnschedulable, room.Why+p.preemption(e))
 	case room.Fate == placement.Stuck:
-		add(v1.VerdictBlocked, "its budget stays closed, as the pod before it finds no node: "+room.Why+afterTimeout(e.target.settings), "make room, or relax that constraint")
+		all = append(all, outlook{v1.VerdictBlocked, "its budget stays closed, as the pod before it finds no node: " + room.Why + afterTimeout(e.target.settings),
+			fleet.Manually("make room, or relax that constraint")})
 	case room.Fate == placement.Unsure:
-		add(v1.VerdictUnknown, "it may find no node, depending on where the other pods and any new machine land: "+room.Why+p.preemption(e), "")
+		add(v1.VerdictUnknown, "it may find no node, depending on where the other pods and any new machine land: "+room.Why+p.preemption(e))
 	case room.Fate == placement.NeedsReplacement:
-		add(v1.VerdictWaits, "it is Pending until the replacement joins: "+room.Why, "")
+		add(v1.VerdictWaits, "it is Pending until the replacement joins: "+room.Why)
 	case room.Fate == placement.Delayed && p.Spec.Action == v1.ActionReplace:
-		add(v1.VerdictWaits, "it may be Pending until the Node is replaced: "+room.Why, "")
+		add(v1.VerdictWaits, "it may be Pending until the Node is replaced: "+room.Why)
 	case room.Fate == placement.Delayed && e.target.settings.Drain:
-		add(v1.VerdictWaits, "it may be Pending until the Node is deleted: "+room.Why, "")
+		add(v1.VerdictWaits, "it may be Pending until the Node is deleted: "+room.Why)
 	}
 	earlier := p.Workload.Predecessors(e.Pod.Pod)
 	if i := slices.IndexFunc(earlier, func(pod *corev1.Pod) bool { return !verdict.Ready(pod) }); i >= 0 {
-		add(v1.VerdictUnknown, "its StatefulSet does not create it again until "+earlier[i].Name+" is ready", "")
+		add(v1.VerdictUnknown, "its StatefulSet does not create it again until "+earlier[i].Name+" is ready")
 	}
 	if why := unmodelled(e.Pod.Pod); why != "" {
-		add(v1.VerdictUnknown, why, "")
+		add(v1.VerdictUnknown, why)
 	}
 	return all
 }

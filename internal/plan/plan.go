@@ -3,8 +3,6 @@
 package plan
 
 import (
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -133,7 +131,7 @@ func (p *planner) addTarget(m *fleet.Machine) {
 		planned.NodeMissing = t.node == nil && m.Joined() && p.Workload.Nodes[m.Node] == nil
 	}
 	if planned.NodeMissing {
-		p.warn("machine %s has joined as node %s, and that Node is gone: the plan cannot see what still runs on the VM, and no drain can move it", m.Name, m.Node)
+		p.warn(v1.WarningNode, "machine %s has joined as node %s, and that Node is gone: the plan cannot see what still runs on the VM, and no drain can move it", m.Name, m.Node)
 	}
 	if t.node != nil {
 		planned.Node = t.node.Name
@@ -172,10 +170,10 @@ func (p *planner) addCaveats() {
 	}
 	for _, t := range p.targets {
 		if abandons := !t.settings.Drain || t.settings.Timeout > 0 && t.settings.OnTimeout == v1.OnTimeoutProceed; abandons && caveats.AlwaysDrains != "" {
-			p.warn("%s", caveats.AlwaysDrains)
+			p.warn(v1.WarningPlatform, "%s", caveats.AlwaysDrains)
 		}
 		if governing := p.policyOf(p.Cluster.Pool(t.Pool)); policy.Standing(governing) != policy.StandingIn(p.Cluster, governing) {
-			p.warn("policy %s: %s", governing.Name, caveats.NoHooks)
+			p.warn(v1.WarningPlatform, "policy %s: %s", governing.Name, caveats.NoHooks)
 		}
 	}
 	if !p.Spec.Action.Shrinks() {
@@ -183,11 +181,11 @@ func (p *planner) addCaveats() {
 	}
 	for _, planned := range p.plan.Pools {
 		if delay := p.Cluster.Pool(planned.Name).Delay; delay != "" {
-			p.warn("pool %s %s; the removal drains, and then waits for that to end", planned.Name, delay)
+			p.warn(v1.WarningPlatform, "pool %s %s; the removal drains, and then waits for that to end", planned.Name, delay)
 		}
 	}
 	if caveats.Shrinking != "" && len(p.targets) > 0 {
-		p.warn("%s", caveats.Shrinking)
+		p.warn(v1.WarningPlatform, "%s", caveats.Shrinking)
 	}
 }
 
@@ -205,12 +203,6 @@ func (p *planner) going(m *fleet.Machine) bool {
 // goingAnyway is going, without this removal.
 func (p *planner) goingAnyway(m *fleet.Machine) bool {
 	return m.Deleting || (p.claims[m.UID].Action.Deletes() && !p.waiting.Has(m))
-}
-
-func (p *planner) warn(format string, args ...any) {
-	if message := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Warnings, message) {
-		p.plan.Warnings = append(p.plan.Warnings, message)
-	}
 }
 
 // Healthy reports whether both the platform and, if it is known, the Node say that a machine is well.

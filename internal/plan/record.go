@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"encoding/json"
 	"fmt"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -59,8 +60,33 @@ func Bounded(p *v1.Plan) *v1.Plan {
 		p.LostVolumes, p.MoreLostVolumes = p.LostVolumes[:notes], int32(extra)
 	}
 	if len(p.Warnings) > notes {
-		p.Warnings = append(p.Warnings[:notes-1], fmt.Sprintf("and %d more warnings", len(p.Warnings)-notes+1))
+		more := v1.Warning{Kind: v1.WarningTruncated, Message: fmt.Sprintf("and %d more warnings", len(p.Warnings)-notes+1)}
+		p.Warnings, p.WarningDetails = p.Warnings[:notes-1], p.AllWarnings()[:notes-1]
+		p.AddWarning(more.Message, more)
 	}
 	p.Refusals = p.Refusals[:min(len(p.Refusals), notes)]
 	return p
+}
+
+// FitRecord drops the typed remedies and warnings from a record that nears the API server's size limit.
+// They repeat the sentences beside them, so guardSize keeps no room for them. Call it before each write of a status.
+func FitRecord(r *v1.NodeRemoval) {
+	encoded, err := json.Marshal(r)
+	if err != nil || len(encoded) <= roomForMachines {
+		return
+	}
+	if p := r.Status.Plan; p != nil {
+		p.WarningDetails = nil
+		for i := range p.Refusals {
+			p.Refusals[i].Problem, p.Refusals[i].Remedies = "", nil
+		}
+		for i := range p.Workloads {
+			p.Workloads[i].Remedies = nil
+		}
+	}
+	for _, m := range r.Status.Machines {
+		for i := range m.Blockers {
+			m.Blockers[i].Remedies = nil
+		}
+	}
 }

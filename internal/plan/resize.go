@@ -72,7 +72,7 @@ func (p *planner) guardResize() {
 		case refusesResize(err):
 			p.refuse(v1.GuardResize, "a dry run of the new size of pool %s was refused: %s", pool.Name, text.Clip(err.Error(), 500))
 		default:
-			p.warn("a dry run of the new size of pool %s failed, and no machine is deleted until one passes: %s", pool.Name, text.Clip(err.Error(), 300))
+			p.warn(v1.WarningIncomplete, "a dry run of the new size of pool %s failed, and no machine is deleted until one passes: %s", pool.Name, text.Clip(err.Error(), 300))
 		}
 	}
 }

@@ -26,6 +26,12 @@ const (
 	criticalPriority = 2_000_000_000
 )
 
+// The values of Pod.Setting.
+const (
+	SettingWaitForJobs         = "--wait-for-jobs"
+	SettingWaitForDoNotDisrupt = "--wait-for-do-not-disrupt"
+)
+
 // Handling is what the drain does with a pod.
 type Handling int
 
@@ -159,9 +165,9 @@ func (n Node) stopsLast(pod *corev1.Pod) bool {
 
 func (n Node) awaitIfAsked(p *Pod) {
 	if mark := DoNotDisrupt(p.Pod, n.Now); n.WaitForDoNotDisrupt && mark != "" {
-		p.Handling, p.Why, p.Setting = Await, "marked "+mark, "--wait-for-do-not-disrupt"
+		p.Handling, p.Why, p.Setting = Await, "marked "+mark, SettingWaitForDoNotDisrupt
 	} else if n.WaitForJobs && workload.ControlledBy(p.Pod, "Job") {
-		p.Handling, p.Why, p.Setting = Await, "left to complete, as a Job's pod", "--wait-for-jobs"
+		p.Handling, p.Why, p.Setting = Await, "left to complete, as a Job's pod", SettingWaitForJobs
 	}
 }
 

@@ -137,7 +137,7 @@ func (p *pass) start(ctx context.Context, made *v1.Plan, claims plan.ClaimsByMac
 }
 
 func (p *pass) pend(message string) error {
-	p.Status.Phase, p.Status.Message = v1.PhasePending, message
+	p.Status.Phase, p.Status.Message, p.Status.Forbidden = v1.PhasePending, message, false
 	return nil
 }
 

@@ -66,7 +66,8 @@ func (p *pass) awaitAdoptedTurn(t *target) fleet.Wait {
 	}
 	hold := func(why string) fleet.Wait {
 		return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster, For: why,
-			Remedy: "take an etcd snapshot, and wait for other members to be healthy; or to let it go all the same, " + t.machine.Unhook}
+			Remedies: v1.Remedies{fleet.Manually("take an etcd snapshot, and wait for other members to be healthy"),
+				fleet.Manually("to let it go all the same, " + t.machine.Unhook)}}
 	}
 	if plan.EtcdDoomed(p.cluster, p.world, t.machine) {
 		return hold("quorum is at stake: every etcd member is unhealthy or being deleted, and cluster " + p.Spec.Cluster + " is lost with the last")

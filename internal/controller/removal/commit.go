@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -176,7 +177,7 @@ func (p *pass) tryCommit(ctx context.Context, pool *v1.PoolStatus, order *fleet.
 	}
 	last, known := p.memory.waits[pool.Name]
 	now := commitWait{revision: seen.Revision, record: milestones(&p.Status), abandon: order.Abandon, wait: last.wait, period: p.now.Truncate(requeueEvery)}
-	if known && now == last {
+	if known && reflect.DeepEqual(now, last) {
 		return fleet.Progress{Wait: last.wait}, nil
 	}
 	delete(p.memory.waits, pool.Name)

@@ -196,7 +196,8 @@ func (p *pass) volumeWait(v drain.Volume) fleet.Wait {
 	if v.Problem != "" {
 		what += ": " + text.Clip(v.Problem, 200)
 	}
-	return fleet.Wait{Cause: v1.CauseVolume, Object: v.Name, For: what, Remedy: "look at its CSI driver; or " + p.edit("--volume-timeout 1s")}
+	return fleet.Wait{Cause: v1.CauseVolume, Object: v.Name, For: what,
+		Remedies: v1.Remedies{fleet.Manually("look at its CSI driver"), {Kind: v1.RemedyVolumeTimeout, Text: p.edit("--volume-timeout 1s")}}}
 }
 
 // ready reports whether nothing is left to do on a machine before its deletion.

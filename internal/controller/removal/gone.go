@@ -76,7 +76,7 @@ func (p *pass) deleteNode(ctx context.Context, t *target) error {
 	}
 	if len(node.Finalizers) > 0 {
 		t.wait(fleet.Wait{Cause: v1.CauseFinalizer, Object: node.Finalizers[0], For: "the VM is gone, and finalizer " + node.Finalizers[0] + " holds its Node",
-			Remedy: "mend that finalizer's controller, or remove the finalizer from Node " + node.Name})
+			Remedies: v1.Remedies{fleet.Manually("mend that finalizer's controller, or remove the finalizer from Node " + node.Name)}})
 	}
 	if node.DeletionTimestamp == nil {
 		if err := nodes.Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &node.UID}}); client.IgnoreNotFound(err) != nil {

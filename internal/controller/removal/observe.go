@@ -64,8 +64,8 @@ func (p *pass) observe(ctx context.Context) error {
 }
 
 func (p *pass) unreachableWait() fleet.Wait {
-	return fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(),
-		Remedy: "mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself"}
+	return fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(), Forbidden: fleet.LacksPermission(p.unreachable),
+		Remedies: v1.Remedies{fleet.Manually("mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself")}}
 }
 
 // taken leaves the machines of a commit to the platform, which can tell our deletion from another's.

@@ -248,7 +248,7 @@ func (t *target) wait(w fleet.Wait) {
 	if w.Cause == "" {
 		t.message, t.routine = w.For, w
 	} else {
-		t.blockers = append(t.blockers, v1.Blocker{Cause: w.Cause, Object: w.Object, Message: w.For, Remedy: w.Remedy})
+		t.blockers = append(t.blockers, w.Blocker())
 	}
 }
 

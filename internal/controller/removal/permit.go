@@ -121,7 +121,7 @@ func (p *pass) next(ctx context.Context, uid types.UID) (fleet.Wait, error) {
 		return wait, nil
 	}
 	if unsafe := plan.UnsafeNext(p.cluster, p.world, uid); unsafe != "" {
-		return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster, For: unsafe, Remedy: "mend the unhealthy members"}, nil
+		return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster, For: unsafe, Remedies: v1.Remedies{fleet.Manually("mend the unhealthy members")}}, nil
 	}
 	return fleet.Wait{}, nil
 }

@@ -96,23 +96,24 @@ func (p *pass) pair(t *target, peers []v1.NodeRemoval) {
 }
 
 func (p *pass) replacementWait(t *target, coming *fleet.Machine) fleet.Wait {
-	what, remedy := "the pool to create one", "look at the platform's controller for pool "+t.Pool
+	what, remedies := "the pool to create one", v1.Remedies{fleet.Manually("look at the platform's controller for pool " + t.Pool)}
 	if coming != nil {
-		what, remedy = fmt.Sprintf("%s (%s)", coming.Name, coming.Phase), "look at that machine, and at its provider's log; or to try a new one, nodeshed replace "+coming.Name
+		what = fmt.Sprintf("%s (%s)", coming.Name, coming.Phase)
+		remedies = v1.Remedies{fleet.Manually("look at that machine, and at its provider's log"), fleet.ByReplacing("to try a new one, ", coming.Name)}
 	}
 	if len(p.where(func(o *target) bool { return o.State.Reversible() })) > 0 {
-		remedy += fmt.Sprintf("; or to keep the machines that wait, nodeshed cancel %s -n %s", p.Name, p.Namespace)
+		remedies = append(remedies, v1.Remedy{Kind: v1.RemedyCancel, Text: fmt.Sprintf("to keep the machines that wait, nodeshed cancel %s -n %s", p.Name, p.Namespace)})
 	} else {
-		remedy += fmt.Sprintf("; or to stop waiting, kubectl delete noderemoval %s -n %s", p.Name, p.Namespace)
+		remedies = append(remedies, v1.Remedy{Kind: v1.RemedyDeleteRemoval, Text: fmt.Sprintf("to stop waiting, kubectl delete noderemoval %s -n %s", p.Name, p.Namespace)})
 	}
 	switch {
 	case coming != nil && coming.Failure != nil:
-		return fleet.Wait{Cause: v1.CauseReplacement, Object: coming.Name, Remedy: remedy,
+		return fleet.Wait{Cause: v1.CauseReplacement, Object: coming.Name, Remedies: remedies,
 			For: fmt.Sprintf("its replacement %s cannot be provisioned: %s", coming.Name, text.Clip(coming.Failure.Reason(), 500))}
 	case p.unreachable != nil:
 		return p.unreachableWait()
 	case p.due(t.Since(v1.StateDeleted).Add(replacementPatience)):
-		return fleet.Wait{Cause: v1.CauseReplacement, Object: t.Pool, Remedy: remedy,
+		return fleet.Wait{Cause: v1.CauseReplacement, Object: t.Pool, Remedies: remedies,
 			For: fmt.Sprintf("no replacement is healthy after %s; still waiting for %s", text.Duration(replacementPatience), what)}
 	}
 	return fleet.Wait{For: "waiting for its replacement: " + what}

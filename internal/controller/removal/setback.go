@@ -31,9 +31,10 @@ type setback struct {
 func (p *pass) failureWait(err error) fleet.Wait {
 	if errors.Is(err, workload.ErrNoAnswer) {
 		return fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: text.Clip(err.Error(), 500),
-			Remedy: "look at the cluster's API server and its webhooks; it goes on by itself"}
+			Remedies: v1.Remedies{fleet.Manually("look at the cluster's API server and its webhooks; it goes on by itself")}}
 	}
-	return fleet.Wait{Cause: v1.CauseError, For: text.Clip(err.Error(), 500), Remedy: "it is tried again"}
+	return fleet.Wait{Cause: v1.CauseError, For: text.Clip(err.Error(), 500), Forbidden: fleet.LacksPermission(err),
+		Remedies: v1.Remedies{fleet.ByWaiting("it is tried again")}}
 }
 
 // setBack has the pool's commit abandoned, and keeps the next from opening for a while.

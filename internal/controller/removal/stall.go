@@ -44,7 +44,9 @@ func (p *pass) escalate(t *target, what string) {
 		still.since = p.now.Add(-patience)
 	}
 	if p.memory.standstills[t.UID] = still; p.due(still.since.Add(patience)) {
-		t.blockers = append(t.blockers, v1.Blocker{Cause: v1.CauseStalled, Message: message,
-			Remedy: cmp.Or(wait.Remedy, "look at what it waits for; nodeshed doctor may tell why that is stuck")})
+		if len(wait.Remedies) == 0 {
+			wait.Remedies = v1.Remedies{fleet.Manually("look at what it waits for; nodeshed doctor may tell why that is stuck")}
+		}
+		t.blockers = append(t.blockers, v1.Blocker{Cause: v1.CauseStalled, Message: message}.WithRemedies(wait.Remedies...))
 	}
 }

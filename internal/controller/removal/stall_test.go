@@ -35,7 +35,7 @@ func stalledAt(r *v1.NodeRemoval, m *memory, until time.Duration, wait func(time
 func TestEveryWaitBecomesABlocker(t *testing.T) {
 	steady := func(w fleet.Wait) func(time.Duration) fleet.Wait { return func(time.Duration) fleet.Wait { return w } }
 	changing := func(at time.Duration) fleet.Wait { return fleet.Wait{For: fmt.Sprint("at ", at)} }
-	pause := fleet.Wait{For: "waiting for the pool to pause", Patience: fleet.ControllerPatience, Remedy: "start it"}
+	pause := fleet.Wait{For: "waiting for the pool to pause", Patience: fleet.ControllerPatience, Remedies: v1.Remedies{fleet.Manually("start it")}}
 	for name, c := range map[string]struct {
 		state v1.State
 		wait  func(time.Duration) fleet.Wait

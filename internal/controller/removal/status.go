@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -40,6 +42,8 @@ func (p *pass) save(ctx context.Context) error {
 	if len(p.targets) > 0 {
 		p.Status.Progress = fmt.Sprintf("%d/%d", len(p.in(v1.StateDeleted, v1.StateDrained)), len(p.targets))
 	}
+	p.Status.Forbidden = p.Status.Forbidden && !p.Status.Phase.Finished()
+	plan.FitRecord(p.NodeRemoval)
 	if !equality.Semantic.DeepEqual(&p.saved.Status, &p.Status) {
 		next := p.DeepCopy()
 		if err := p.live.Status().Update(ctx, next); err != nil {
@@ -70,6 +74,7 @@ func (p *pass) report(ctx context.Context, failure error) error {
 	if p.Status.Phase != v1.PhaseRunning {
 		if failure != nil {
 			_ = p.pend("retrying after an error: " + text.Clip(failure.Error(), 500))
+			p.Status.Forbidden = fleet.LacksPermission(failure)
 		}
 		return p.save(ctx)
 	}
@@ -92,6 +97,7 @@ func (p *pass) report(ctx context.Context, failure error) error {
 		}
 	}
 	p.Status.Message = p.summary(failure)
+	p.Status.Forbidden = first != nil && first.Blockers[0].Forbidden
 	if first != nil {
 		p.Status.Message = describe(first, first.Blockers[0])
 		p.setCondition(v1.ConditionBlocked, metav1.ConditionTrue, string(first.Blockers[0].Cause), p.Status.Message)
@@ -99,6 +105,7 @@ func (p *pass) report(ctx context.Context, failure error) error {
 		p.setCondition(v1.ConditionBlocked, metav1.ConditionFalse, "NotBlocked", "")
 	}
 
+	plan.FitRecord(p.NodeRemoval)
 	changed := !equality.Semantic.DeepEqual(&p.saved.Status, &p.Status)
 	// After a failure, the next pass may hang on the same request before it can say anything.
 	if changed && failure == nil && len(p.memory.setbacks) == 0 && milestones(&p.saved.Status) == milestones(&p.Status) && !p.due(p.memory.savedAt.Add(reportEvery)) {

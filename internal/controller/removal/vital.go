@@ -89,7 +89,8 @@ func (p *pass) awaitHealthyPeers(peers []v1.NodeRemoval) fleet.Wait {
 		return fleet.Wait{}
 	}
 	return fleet.Wait{Cause: v1.CauseControlPlane, Object: p.Spec.Cluster,
-		For: strings.TrimSuffix(text.List(unwell)+" must be healthy again before the next control-plane machine goes: "+ailment, ": "), Remedy: "wait for it, or mend it; or nodeshed replace " + unwell[0]}
+		For:      strings.TrimSuffix(text.List(unwell)+" must be healthy again before the next control-plane machine goes: "+ailment, ": "),
+		Remedies: v1.Remedies{fleet.ByWaiting("wait for it, or mend it"), fleet.ByReplacing("", unwell[0])}}
 }
 
 // rolesOf returns the roles that a removal's ith machine had on acceptance.

@@ -438,6 +438,10 @@ spec:
                 description: When it ended.
                 format: date-time
                 type: string
+              forbidden:
+                description: Whether the message is about a permission that the operator
+                  lacks.
+                type: boolean
               healthyPeers:
                 description: |-
                   The etcd and control-plane machines that were healthy on acceptance and are
@@ -469,6 +473,10 @@ spec:
                             description: The kind of thing, such as Budget, Finalizer
                               or Volume.
                             type: string
+                          forbidden:
+                            description: Whether the message is about a permission
+                              that the operator lacks.
+                            type: boolean
                           message:
                             description: What is wrong.
                             type: string
@@ -480,6 +488,34 @@ spec:
                             description: The first few pods that it holds, as namespace/name.
                             items:
                               type: string
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          remedies:
+                            description: The same as data, the safest first. An older
+                              operator, or a record near the size limit, leaves it
+                              out.
+                            items:
+                              description: Remedy is one way to get past a blocker,
+                                a verdict or a warning.
+                              properties:
+                                kind:
+                                  description: |-
+                                    What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
+                                    SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
+                                    WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                    Show the text of a kind that you do not know.
+                                  type: string
+                                object:
+                                  description: The machine to replace, for the kind
+                                    Replace.
+                                  type: string
+                                text:
+                                  description: The remedy in the command line's words.
+                                  type: string
+                              required:
+                              - kind
+                              - text
+                              type: object
                             type: array
                             x-kubernetes-list-type: atomic
                           remedy:
@@ -775,6 +811,37 @@ spec:
                         message:
                           description: What is wrong, and what to do instead.
                           type: string
+                        problem:
+                          description: What is wrong, without the remedies. It is
+                            set only together with them.
+                          type: string
+                        remedies:
+                          description: What to do instead, as data, where a drain
+                            setting gets past the guard.
+                          items:
+                            description: Remedy is one way to get past a blocker,
+                              a verdict or a warning.
+                            properties:
+                              kind:
+                                description: |-
+                                  What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
+                                  SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
+                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                  Show the text of a kind that you do not know.
+                                type: string
+                              object:
+                                description: The machine to replace, for the kind
+                                  Replace.
+                                type: string
+                              text:
+                                description: The remedy in the command line's words.
+                                type: string
+                            required:
+                            - kind
+                            - text
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
                         waivable:
                           description: Whether naming the guard in spec.allow gets
                             past it.
@@ -791,6 +858,62 @@ spec:
                     items:
                       description: Guard names a reason to refuse a removal.
                       type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  warningDetails:
+                    description: The same as data, in the same order. An older operator,
+                      or a record near the size limit, leaves it out.
+                    items:
+                      description: Warning is something to know about a plan that
+                        refuses nothing.
+                      properties:
+                        fingerprint:
+                          description: |-
+                            For the kind Waived, a hash of what the waiver covers. Unlike the message,
+                            it stays the same while unrelated nodes come and go.
+                          type: string
+                        guard:
+                          description: The guard, for the kind Waived.
+                          type: string
+                        kind:
+                          description: |-
+                            What it is about: Waived, BudgetOverridden, Incomplete, Node, Pod, Traffic,
+                            Volume, Redundancy, Etcd, CountOwner, Platform or Truncated.
+                          type: string
+                        message:
+                          description: What to know, without the remedies.
+                          type: string
+                        remedies:
+                          description: What would avoid it, where a drain setting
+                            does.
+                          items:
+                            description: Remedy is one way to get past a blocker,
+                              a verdict or a warning.
+                            properties:
+                              kind:
+                                description: |-
+                                  What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
+                                  SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
+                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                  Show the text of a kind that you do not know.
+                                type: string
+                              object:
+                                description: The machine to replace, for the kind
+                                  Replace.
+                                type: string
+                              text:
+                                description: The remedy in the command line's words.
+                                type: string
+                            required:
+                            - kind
+                            - text
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - kind
+                      - message
+                      type: object
                     type: array
                     x-kubernetes-list-type: atomic
                   warnings:
@@ -840,6 +963,33 @@ spec:
                         reason:
                           description: Why.
                           type: string
+                        remedies:
+                          description: The same as data, the safest first. An older
+                            operator, or a record near the size limit, leaves it out.
+                          items:
+                            description: Remedy is one way to get past a blocker,
+                              a verdict or a warning.
+                            properties:
+                              kind:
+                                description: |-
+                                  What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
+                                  SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
+                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                  Show the text of a kind that you do not know.
+                                type: string
+                              object:
+                                description: The machine to replace, for the kind
+                                  Replace.
+                                type: string
+                              text:
+                                description: The remedy in the command line's words.
+                                type: string
+                            required:
+                            - kind
+                            - text
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
                         remedy:
                           description: What gets past a block.
                           type: string

@@ -156,7 +156,7 @@ func (c *commit) floor() int32 {
 // waitFor is a routine wait on Cluster API, which becomes a blocker if the cluster is paused.
 func (c *commit) waitFor(what string) fleet.Wait {
 	if c.cluster.Spec.Paused {
-		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: "Cluster " + c.cluster.Name + " is paused", Remedy: "wait for that pause to end"}
+		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: "Cluster " + c.cluster.Name + " is paused", Remedies: v1.Remedies{fleet.ByWaiting("wait for that pause to end")}}
 	}
-	return fleet.Wait{For: "waiting for " + what, Patience: fleet.ControllerPatience, Remedy: "see that the platform's controllers run, and look at their logs"}
+	return fleet.Wait{For: "waiting for " + what, Patience: fleet.ControllerPatience, Remedies: v1.Remedies{fleet.Manually("see that the platform's controllers run, and look at their logs")}}
 }

@@ -220,16 +220,16 @@ func deletionWait(m *Machine) fleet.Wait {
 	for _, key := range slices.Sorted(maps.Keys(m.Annotations)) {
 		if prefix != "" && strings.HasPrefix(key, prefix) && !slices.Contains([]string{holdHook, adoptHook, controlPlaneHook}, key) {
 			return fleet.Wait{Cause: v1.CauseHook, Object: key, For: "hook " + key + " holds the machine",
-				Remedy: "ask its owner; or " + unhookCommand(m, key)}
+				Remedies: v1.Remedies{fleet.Manually("ask its owner"), fleet.Manually(unhookCommand(m, key))}}
 		}
 	}
 	switch {
 	case m.Status.is("Paused"):
-		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "Cluster API is paused for this machine: " + m.Status.condition("Paused").Message, Remedy: "lift that pause"}
+		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "Cluster API is paused for this machine: " + m.Status.condition("Paused").Message, Remedies: v1.Remedies{fleet.Manually("lift that pause")}}
 	case prefix == preTerminateHooks && m.Annotations[holdHook] == "" && metav1.HasAnnotation(m.ObjectMeta, controlPlaneHook):
-		return fleet.Wait{For: "waiting for it to leave the control plane", Remedy: "look at the KubeadmControlPlane's conditions, and at its controller's log"}
+		return fleet.Wait{For: "waiting for it to leave the control plane", Remedies: v1.Remedies{fleet.Manually("look at the KubeadmControlPlane's conditions, and at its controller's log")}}
 	case prefix != "", deleting.Status != metav1.ConditionTrue:
 		deleting.Message = ""
 	}
-	return fleet.Wait{For: cmp.Or(deleting.Message, "waiting for Cluster API to delete the VM"), Remedy: "look at Machine " + m.Name + ", and at its provider's log"}
+	return fleet.Wait{For: cmp.Or(deleting.Message, "waiting for Cluster API to delete the VM"), Remedies: v1.Remedies{fleet.Manually("look at Machine " + m.Name + ", and at its provider's log")}}
 }

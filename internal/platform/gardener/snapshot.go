@@ -219,11 +219,11 @@ func deletionWait(m *Machine) fleet.Wait {
 	switch others := crd.Filter(m.Finalizers, func(f string) bool { return f != holdFinalizer }); {
 	case !held && len(others) > 0:
 		return fleet.Wait{Cause: v1.CauseFinalizer, Object: others[0], For: "MCM is done, and finalizer " + others[0] + " holds the machine",
-			Remedy: "mend that finalizer's controller, or remove the finalizer from Machine " + m.Name}
+			Remedies: v1.Remedies{fleet.Manually("mend that finalizer's controller, or remove the finalizer from Machine " + m.Name)}}
 	case last.Type == "Delete" && last.State == "Failed":
-		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "MCM cannot delete it: " + text.Clip(last.Description, 300), Remedy: "mend that; MCM tries again by itself"}
+		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "MCM cannot delete it: " + text.Clip(last.Description, 300), Remedies: v1.Remedies{fleet.Manually("mend that; MCM tries again by itself")}}
 	case last.Type == "Delete":
-		return fleet.Wait{For: "waiting for MCM: " + last.Description, Remedy: lookAtMCM}
+		return fleet.Wait{For: "waiting for MCM: " + last.Description, Remedies: v1.Remedies{fleet.Manually(lookAtMCM)}}
 	}
 	return awaitMCM("waiting for MCM to take up the deletion")
 }

@@ -22,7 +22,7 @@ const lookAtMCM = "see that the machine-controller-manager runs, and look at its
 
 // awaitMCM is a wait that MCM ends as soon as it notices.
 func awaitMCM(what string) fleet.Wait {
-	return fleet.Wait{For: what, Patience: fleet.ControllerPatience, Remedy: lookAtMCM}
+	return fleet.Wait{For: what, Patience: fleet.ControllerPatience, Remedies: v1.Remedies{fleet.Manually(lookAtMCM)}}
 }
 
 func (c *commit) awaitTurn(context.Context) (fleet.Wait, error) {
@@ -55,13 +55,13 @@ func (c *commit) giveBack(ctx context.Context) error {
 
 func (c *commit) unsteady() fleet.Wait {
 	if c.rollingOut() {
-		return c.blocked("is rolling out, and at a lower size MCM would pick the machine that goes", "wait for the rollout, or roll it back")
+		return c.blocked("is rolling out, and at a lower size MCM would pick the machine that goes", fleet.ByWaiting("wait for the rollout, or roll it back"))
 	}
 	if wait := c.awaitTriggered(); wait.Waiting() {
 		return wait
 	}
 	if i := slices.IndexFunc(c.machines, func(m *Machine) bool { return m.DeletionTimestamp != nil }); i >= 0 {
-		return c.blocked("is still losing "+c.machines[i].Name+": "+deletionWait(c.machines[i]).For, "wait for that; `nodeshed doctor` tells if it is stuck")
+		return c.blocked("is still losing "+c.machines[i].Name+": "+deletionWait(c.machines[i]).For, fleet.ByWaiting("wait for that; `nodeshed doctor` tells if it is stuck"))
 	}
 	if active := c.active(); c.resizing() || len(active) != 1 || active[0].Status.Replicas != active[0].Spec.Replicas {
 		return awaitMCM(fmt.Sprintf("waiting for MCM to bring the pool to its size of %d", c.deployment.Spec.Replicas))
@@ -71,13 +71,13 @@ func (c *commit) unsteady() fleet.Wait {
 
 func (c *commit) awaitTriggered() fleet.Wait {
 	if names := c.triggered(); len(names) > 0 {
-		return c.blocked("has a deletion pending from Gardener's autoscaler ("+text.List(names)+")", "wait for MCM to carry it out")
+		return c.blocked("has a deletion pending from Gardener's autoscaler ("+text.List(names)+")", fleet.ByWaiting("wait for MCM to carry it out"))
 	}
 	return proceed
 }
 
-func (c *commit) blocked(why, remedy string) fleet.Wait {
-	return fleet.Wait{Cause: v1.CausePool, Object: c.Pool.Name, For: "pool " + c.Pool.Name + " " + why, Remedy: remedy}
+func (c *commit) blocked(why string, remedy v1.Remedy) fleet.Wait {
+	return fleet.Wait{Cause: v1.CausePool, Object: c.Pool.Name, For: "pool " + c.Pool.Name + " " + why, Remedies: v1.Remedies{remedy}}
 }
 
 // pause leaves a pause that is not ours as it is, for the guards to refuse. It puts back one that Gardener's reconcile has dropped.
@@ -226,7 +226,7 @@ func (c *commit) awaitGone(context.Context) (fleet.Wait, error) {
 		return proceed, nil
 	}
 	if going := crd.Filter(c.targets, c.ours); len(going) > 0 {
-		return fleet.Wait{For: "the pool can neither grow nor heal meanwhile; " + deletionWait(going[0]).For, Remedy: lookAtMCM}, nil
+		return fleet.Wait{For: "the pool can neither grow nor heal meanwhile; " + deletionWait(going[0]).For, Remedies: v1.Remedies{fleet.Manually(lookAtMCM)}}, nil
 	}
 	if due := c.due(); due > 0 && c.set.Status.Replicas > c.deployment.Spec.Replicas-due {
 		return awaitMCM("waiting for MCM to see that the machine is gone"), nil

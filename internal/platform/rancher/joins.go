@@ -101,13 +101,14 @@ func (c *Cluster) describeJoins(cluster *fleet.Cluster, m *fleet.Machine, plans 
 
 func (c *Cluster) memberWait(joined, unwell []string) fleet.Wait {
 	wait := fleet.Wait{For: "waiting for Rancher to take its member out of etcd", Patience: rejoinPatience, Partial: true,
-		Remedy: "look at the condition Updated of Rancher's Cluster " + c.Name + ", and at Rancher's log"}
+		Remedies: v1.Remedies{fleet.Manually("look at the condition Updated of Rancher's Cluster " + c.Name + ", and at Rancher's log")}}
 	if len(joined) == 0 {
 		return wait
 	}
 	wait.For = "Rancher keeps it while machines are joined to it: " + text.List(joined)
 	if len(unwell) > 0 {
-		wait.Cause, wait.Object, wait.Remedy = v1.CauseHook, memberHook, "mend "+text.List(unwell)+"; or nodeshed replace "+unwell[0]
+		wait.Cause, wait.Object = v1.CauseHook, memberHook
+		wait.Remedies = v1.Remedies{fleet.Manually("mend " + text.List(unwell)), fleet.ByReplacing("", unwell[0])}
 		if updated := c.condition("Updated"); updated.Status != metav1.ConditionTrue && updated.Message != "" {
 			wait.For += "; Rancher says: " + text.Clip(updated.Message, 300)
 		}
