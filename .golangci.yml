@@ -102,33 +102,39 @@ linters:
             &autoscaler github.com/nodeshed/nodeshed/internal/autoscaler,
             &metrics github.com/nodeshed/nodeshed/internal/metrics]
           deny: *layout
+        input:
+          list-mode: lax
+          files: ["**/internal/input/**", "!$test"]
+          allow: [*text, *retry, *version]
+          deny: *layout
         request:
           list-mode: lax
           files: ["**/internal/request/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
+            &input github.com/nodeshed/nodeshed/internal/input]
           deny: *layout
         doctor:
           list-mode: lax
           files: ["**/internal/doctor/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input,
             &request github.com/nodeshed/nodeshed/internal/request]
           deny: *layout
         render:
           list-mode: lax
           files: ["**/internal/render/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input, *request,
             &doctor github.com/nodeshed/nodeshed/internal/doctor]
           deny: *layout
         web-uninstall:
           list-mode: lax
           files: ["**/internal/{web,uninstall}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input, *request, *doctor,
             &render github.com/nodeshed/nodeshed/internal/render]
           deny: *layout
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
             &web github.com/nodeshed/nodeshed/internal/web,
             &uninstall github.com/nodeshed/nodeshed/internal/uninstall,
             &operator github.com/nodeshed/nodeshed/internal/operator]

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -31,20 +31,20 @@ func optional[T any](kind string, into **T, parse func(string) (T, error)) parse
 }
 
 func durationFlag(flags *pflag.FlagSet, into **metav1.Duration, name, help string) {
-	flags.Var(optional("duration", into, request.ParseDuration), name, help)
+	flags.Var(optional("duration", into, input.ParseDuration), name, help)
 }
 
 func boolFlag(flags *pflag.FlagSet, into **bool, name, help string) {
-	flags.VarPF(optional("bool", into, request.ParseBool), name, "", help).NoOptDefVal = "true"
+	flags.VarPF(optional("bool", into, input.ParseBool), name, "", help).NoOptDefVal = "true"
 }
 
 func countFlag(flags *pflag.FlagSet, into **int32, lowest int32, name, help string) {
-	flags.Var(optional("int", into, request.CountFrom(lowest)), name, help)
+	flags.Var(optional("int", into, input.CountFrom(lowest)), name, help)
 }
 
 func choiceFlag[T ~string](into *T, choices ...T) parsed {
 	return parsed{"string", func(s string) (err error) {
-		*into, err = request.ParseChoice(s, choices...)
+		*into, err = input.ParseChoice(s, choices...)
 		return err
 	}}
 }
@@ -53,7 +53,7 @@ func drainFlags(flags *pflag.FlagSet, d *v1.DrainSettings) {
 	boolFlag(flags, &d.Enabled, "drain", "Drain before deleting; --drain=false takes the pods down with the machine")
 	durationFlag(flags, &d.Timeout, "drain-timeout", "How long each machine may drain; 0s for no limit")
 	flags.Var(parsed{"string", func(s string) (err error) {
-		d.OnTimeout, err = request.ParseOnTimeout(s)
+		d.OnTimeout, err = input.ParseOnTimeout(s)
 		return err
 	}}, "on-timeout", "What follows the timeout: cancel (the default), delete-pods or proceed")
 	boolFlag(flags, &d.DisableEviction, "disable-eviction", "Delete pods past their budgets")
@@ -69,14 +69,14 @@ func drainFlags(flags *pflag.FlagSet, d *v1.DrainSettings) {
 
 func allowFlag(flags *pflag.FlagSet, into *[]v1.Guard) {
 	flags.Var(parsed{"guard", func(s string) (err error) {
-		*into, err = request.Waive(*into, strings.Split(s, ",")...)
+		*into, err = input.Waive(*into, strings.Split(s, ",")...)
 		return err
 	}}, "allow", "Waive a guard: "+text.Join(v1.WaivableGuards()))
 }
 
 func protectFlag(flags *pflag.FlagSet, into *[]v1.Protection) {
 	flags.Var(parsed{"guard", func(s string) (err error) {
-		*into, err = request.Protect(*into, strings.Split(s, ",")...)
+		*into, err = input.Protect(*into, strings.Split(s, ",")...)
 		return err
 	}}, "protect", "Refuse what would otherwise be a warning: downtime, local-data")
 }

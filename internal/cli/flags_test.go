@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/input"
 )
 
 func changePolicy(spec *v1.PoolPolicySpec, args ...string) error {
@@ -72,7 +72,7 @@ func FuzzFlags(f *testing.F) {
 		flags.SetOutput(io.Discard)
 		drainFlags(flags, &spec.Drain)
 		allowFlag(flags, &spec.Allow)
-		countFlag(flags, &by, -request.HighestCount, "by", "")
+		countFlag(flags, &by, -input.HighestCount, "by", "")
 		if flags.Parse(strings.Split(line, "|")) != nil {
 			return
 		}
@@ -92,7 +92,7 @@ func FuzzFlags(f *testing.F) {
 			t.Errorf("%q overrides budgets", line)
 		}
 		if by != nil {
-			if size := max(*by, -*by); size > request.HighestCount || !typed(strconv.Itoa(int(size))) {
+			if size := max(*by, -*by); size > input.HighestCount || !typed(strconv.Itoa(int(size))) {
 				t.Errorf("%q scales by %d", line, *by)
 			}
 		}

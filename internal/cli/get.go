@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
@@ -41,7 +42,7 @@ func (a *app) getCommand() *cobra.Command {
 			if g.session, err = a.session(); err != nil {
 				return err
 			}
-			g.names = request.SplitNames(strings.ToLower(strings.Join(args[1:], " ")))
+			g.names = input.SplitNames(strings.ToLower(strings.Join(args[1:], " ")))
 			return kind.get(cmd.Context(), g)
 		},
 	}

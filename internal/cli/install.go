@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/install"
-	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/version"
 )
 
@@ -66,7 +66,7 @@ func (a *app) installCommand() *cobra.Command {
 
 func (i *installing) complete(cmd *cobra.Command) error {
 	i.Image, i.AutoscalerCluster = strings.TrimSpace(i.Image), tidy(i.AutoscalerCluster)
-	i.WatchNamespaces, i.Selector = strings.Join(request.SplitNames(strings.ToLower(i.WatchNamespaces)), ","), strings.TrimSpace(i.Selector)
+	i.WatchNamespaces, i.Selector = strings.Join(input.SplitNames(strings.ToLower(i.WatchNamespaces)), ","), strings.TrimSpace(i.Selector)
 	i.given = cmd.Flags().Changed
 	switch imageGiven := i.given("image"); {
 	case i.output != "" && !i.dryRun:

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/operator"
-	"github.com/nodeshed/nodeshed/internal/request"
 )
 
 func (a *app) operatorCommand() *cobra.Command {
@@ -31,7 +31,7 @@ func (a *app) operatorCommand() *cobra.Command {
 			if a.cluster != "" || len(a.workloadContexts) > 0 {
 				return usage("the operator takes neither --cluster nor --workload-context; -n narrows it")
 			}
-			opts.Namespaces = request.SplitNames(strings.ToLower(*a.kube.Namespace))
+			opts.Namespaces = input.SplitNames(strings.ToLower(*a.kube.Namespace))
 			if err := provider.complete(cmd.Flags(), &opts); err != nil {
 				return err
 			}

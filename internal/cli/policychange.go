@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
@@ -52,7 +53,7 @@ func (c *policyChange) bind(flags *pflag.FlagSet) {
 	boolFlag(flags, &c.set.Autoscale, "autoscale", "Offer the pool to the cluster-autoscaler; it needs a maximum size")
 	flags.Var(parsed{"setting", func(s string) error {
 		for word := range strings.SplitSeq(s, ",") {
-			name, err := request.ParseChoice(word, slices.Sorted(maps.Keys(unsetters))...)
+			name, err := input.ParseChoice(word, slices.Sorted(maps.Keys(unsetters))...)
 			if err != nil {
 				return err
 			}

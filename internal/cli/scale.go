@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
@@ -53,7 +54,7 @@ func (a *app) scaleCommand() *cobra.Command {
 	}
 	run.bind(cmd)
 	countFlag(cmd.Flags(), &to, 0, "to", "The size that the pool is to have")
-	countFlag(cmd.Flags(), &by, -request.HighestCount, "by", "Machines to add, or with a minus sign to remove")
+	countFlag(cmd.Flags(), &by, -input.HighestCount, "by", "Machines to add, or with a minus sign to remove")
 	return cmd
 }
 

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -56,7 +57,7 @@ func (a *app) finder(t targetFlags, args []string) (func(context.Context, *reque
 		}, nil
 	}
 
-	names, err := request.ArgumentNames(args)
+	names, err := input.ArgumentNames(args)
 	if err != nil {
 		return nil, usage("the names: %v", err)
 	}
@@ -65,7 +66,7 @@ func (a *app) finder(t targetFlags, args []string) (func(context.Context, *reque
 		if err != nil {
 			return nil, usage("--from-file %q: %v", path, err)
 		}
-		names = request.SplitNames(append(names, listed...)...)
+		names = input.SplitNames(append(names, listed...)...)
 	}
 	if len(names) == 0 {
 		return nil, usage("name at least one node or machine; `nodeshed get machines` lists them")
@@ -75,14 +76,14 @@ func (a *app) finder(t targetFlags, args []string) (func(context.Context, *reque
 
 func (a *app) readNames(path string) ([]string, error) {
 	if path == "-" {
-		return request.ReadNames(a.in)
+		return input.ReadNames(a.in)
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return request.ReadNames(file)
+	return input.ReadNames(file)
 }
 
 func (a *app) findRemoval(ctx context.Context, name string) (*request.Session, *v1.NodeRemoval, error) {

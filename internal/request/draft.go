@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -140,4 +141,18 @@ func (s *Session) askOperator(ctx context.Context, d *Draft) {
 	default:
 		d.Unchecked = fmt.Errorf("%w; nor can the operator", d.Unchecked)
 	}
+}
+
+// CheckSpec refuses what the API server would, before anything is planned.
+func CheckSpec(spec *v1.NodeRemovalSpec) error {
+	const longestReason = 1024
+	switch draining := spec.Action == v1.ActionDrain; {
+	case draining && spec.Drain.Enabled != nil && !*spec.Drain.Enabled:
+		return fleet.BadInput("a drain with --drain=false would do nothing")
+	case draining && spec.Drain.OnTimeout == v1.OnTimeoutProceed:
+		return fleet.BadInput("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
+	case utf8.RuneCountInString(spec.Reason) > longestReason:
+		return fleet.BadInput("--reason is longer than %d characters", longestReason)
+	}
+	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -40,14 +40,14 @@ func field[T any](f *form, name, title string, parse func(string) (T, error)) *T
 	return &value
 }
 
-func (f *form) flag(name string) *bool { return field(f, name, name, request.ParseBool) }
+func (f *form) flag(name string) *bool { return field(f, name, name, input.ParseBool) }
 
 func (f *form) duration(name, title string) *metav1.Duration {
-	return field(f, name, title, request.ParseDuration)
+	return field(f, name, title, input.ParseDuration)
 }
 
 func (f *form) count(name, title string, lowest int32) *int32 {
-	return field(f, name, title, request.CountFrom(lowest))
+	return field(f, name, title, input.CountFrom(lowest))
 }
 
 func (f *form) drain() v1.DrainSettings {
@@ -55,12 +55,12 @@ func (f *form) drain() v1.DrainSettings {
 		Enabled: f.flag("drain"), Surge: f.flag("surge"), DisableEviction: f.flag("disable-eviction"),
 		WaitForJobs: f.flag("wait-for-jobs"), WaitForDoNotDisrupt: f.flag("wait-for-do-not-disrupt"),
 		Timeout: f.duration("drain-timeout", "Timeout"), GracePeriod: f.duration("grace-period", "Grace period"), VolumeTimeout: f.duration("volume-timeout", "Volume timeout"),
-		OnTimeout: ptr.Deref(field(f, "on-timeout", "After the timeout", request.ParseOnTimeout), ""),
+		OnTimeout: ptr.Deref(field(f, "on-timeout", "After the timeout", input.ParseOnTimeout), ""),
 	}
 }
 
 func (f *form) waivers() []v1.Guard {
-	guards, err := request.Waive(nil, f.Values["allow"]...)
+	guards, err := input.Waive(nil, f.Values["allow"]...)
 	if err != nil {
 		f.reject("%v", err)
 	}
@@ -68,7 +68,7 @@ func (f *form) waivers() []v1.Guard {
 }
 
 func (f *form) protections() []v1.Protection {
-	return ptr.Deref(field(f, "protect", "Refuse", func(s string) ([]v1.Protection, error) { return request.Protect(nil, strings.Split(s, ",")...) }), nil)
+	return ptr.Deref(field(f, "protect", "Refuse", func(s string) ([]v1.Protection, error) { return input.Protect(nil, strings.Split(s, ",")...) }), nil)
 }
 
 func protectChoices(unset string) []choice {

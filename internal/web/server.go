@@ -138,12 +138,12 @@ func fragment(ask asker) http.Handler {
 
 // statusOf is given the status for bad input, which for a page is its URL and for a dialog its form.
 func statusOf(err error, badInput int) int {
-	var input *fleet.InputError
+	var invalid *fleet.InputError
 	var refused *request.Refused
 	switch {
 	case err == nil:
 		return http.StatusOK
-	case errors.As(err, &input):
+	case errors.As(err, &invalid):
 		return badInput
 	case apierrors.IsInvalid(err):
 		return http.StatusBadRequest

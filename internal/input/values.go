@@ -1,4 +1,6 @@
-package request
+// Package input parses what people type or paste: lists of names, kubectl's tables,
+// and the values of the command line's flags and the dashboard's fields.
+package input
 
 import (
 	"errors"
@@ -6,16 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
-
-// The command line's flags and the dashboard's fields are both read by the functions of this file.
 
 // HighestCount bounds every size and change of size.
 const HighestCount = 100_000
@@ -92,18 +90,4 @@ func Protect(on []v1.Protection, names ...string) ([]v1.Protection, error) {
 		}
 	}
 	return on, nil
-}
-
-// CheckSpec refuses what the API server would, before anything is planned.
-func CheckSpec(spec *v1.NodeRemovalSpec) error {
-	const longestReason = 1024
-	switch draining := spec.Action == v1.ActionDrain; {
-	case draining && spec.Drain.Enabled != nil && !*spec.Drain.Enabled:
-		return fleet.BadInput("a drain with --drain=false would do nothing")
-	case draining && spec.Drain.OnTimeout == v1.OnTimeoutProceed:
-		return fleet.BadInput("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
-	case utf8.RuneCountInString(spec.Reason) > longestReason:
-		return fleet.BadInput("--reason is longer than %d characters", longestReason)
-	}
-	return nil
 }
