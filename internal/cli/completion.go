@@ -144,11 +144,14 @@ var (
 
 func removalNames(ended bool) names {
 	return func(ctx context.Context, s *request.Session) (found []cobra.Completion, err error) {
-		removals, err := s.Removals(ctx, s.Namespace)
+		list := s.UnfinishedRemovals
+		if ended {
+			list = s.Removals
+		}
+		removals, err := list(ctx, s.Namespace)
 		for i := range removals {
-			if r := &removals[i]; ended || !r.Status.Phase.Finished() {
-				found = append(found, offer(r.Name, string(cmp.Or(r.Status.Phase, v1.PhasePending))))
-			}
+			r := &removals[i]
+			found = append(found, offer(r.Name, string(cmp.Or(r.Status.Phase, v1.PhasePending))))
 		}
 		return found, err
 	}

@@ -160,9 +160,9 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 
 	// Read last, so that whatever wrote to the cluster before is among them.
 	s.Cluster = ""
-	e.Removals, err = s.Removals(ctx, "")
+	e.Removals, err = s.UnfinishedRemovals(ctx, "")
 	if e.everywhere = !apierrors.IsForbidden(err); !e.everywhere {
-		e.Removals, err = s.Removals(ctx, c.Namespace)
+		e.Removals, err = s.UnfinishedRemovals(ctx, c.Namespace)
 	}
 	if request.UnlessMissing(err) == nil {
 		e.Policies, err = s.Policies(ctx, c.Namespace)

@@ -13,7 +13,7 @@ import (
 // examineCRDs returns nothing if both are installed.
 func (d Doctor) examineCRDs(ctx context.Context) []Finding {
 	policies, policiesErr := d.Session.Policies(ctx, d.Session.Namespace)
-	_, removalsErr := d.Session.Removals(ctx, d.Session.Namespace)
+	_, removalsErr := d.Session.UnfinishedRemovals(ctx, d.Session.Namespace)
 	noPolicies, noRemovals := errors.Is(policiesErr, install.ErrMissing), errors.Is(removalsErr, install.ErrMissing)
 	switch {
 	case noPolicies && noRemovals:

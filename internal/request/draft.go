@@ -61,7 +61,7 @@ func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (
 	f := &facts{Input: plan.Input{Cluster: c, Now: time.Now()}}
 	var group errgroup.Group
 	group.Go(func() error {
-		records, err := s.ReadRecords(ctx, c.Namespace)
+		records, err := s.readRecords(ctx, c.Namespace, s.UnfinishedRemovals)
 		f.Removals, f.Policies, f.installed = records.Removals, records.Policies, records.Installed
 		return err
 	})

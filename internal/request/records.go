@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -22,12 +23,15 @@ type Records struct {
 	Installed bool
 }
 
-// ReadRecords lists those of a namespace. With nothing installed, there are none.
-func (s *Session) ReadRecords(ctx context.Context, namespace string) (Records, error) {
+// removalLister is Session.Removals or Session.UnfinishedRemovals.
+type removalLister func(ctx context.Context, namespace string) ([]v1.NodeRemoval, error)
+
+// readRecords lists those of a namespace. With nothing installed, there are none.
+func (s *Session) readRecords(ctx context.Context, namespace string, removals removalLister) (Records, error) {
 	var r Records
 	var removalsErr, policiesErr error
 	var reads sync.WaitGroup
-	reads.Go(func() { r.Removals, removalsErr = s.Removals(ctx, namespace) })
+	reads.Go(func() { r.Removals, removalsErr = removals(ctx, namespace) })
 	reads.Go(func() { r.Policies, policiesErr = s.Policies(ctx, namespace) })
 	reads.Wait()
 	r.Installed = !errors.Is(removalsErr, install.ErrMissing)
@@ -40,21 +44,45 @@ type Inventory struct {
 	Records
 }
 
-// Inventory reads the clusters in scope, and the records that go with them.
+// Inventory reads the clusters in scope, their policies and their unfinished removals.
 func (s *Session) Inventory(ctx context.Context) (Inventory, error) {
+	return s.inventory(ctx, s.UnfinishedRemovals)
+}
+
+// InventoryWithHistory is Inventory with the finished removals too.
+func (s *Session) InventoryWithHistory(ctx context.Context) (Inventory, error) {
+	return s.inventory(ctx, s.Removals)
+}
+
+func (s *Session) inventory(ctx context.Context, removals removalLister) (Inventory, error) {
 	var inv Inventory
 	var clustersErr, recordsErr error
 	var reads sync.WaitGroup
 	reads.Go(func() { inv.Clusters, clustersErr = s.Clusters(ctx) })
-	reads.Go(func() { inv.Records, recordsErr = s.ReadRecords(ctx, s.Namespace) })
+	reads.Go(func() { inv.Records, recordsErr = s.readRecords(ctx, s.Namespace, removals) })
 	reads.Wait()
 	return inv, cmp.Or(clustersErr, recordsErr)
 }
 
-// Removals lists those of a namespace, or install.ErrMissing.
+// Removals lists those of a namespace with its whole history, or install.ErrMissing.
 func (s *Session) Removals(ctx context.Context, namespace string) ([]v1.NodeRemoval, error) {
+	return s.listRemovals(ctx, namespace)
+}
+
+// UnfinishedRemovals is Removals without the history, which the API server then does not send.
+func (s *Session) UnfinishedRemovals(ctx context.Context, namespace string) ([]v1.NodeRemoval, error) {
+	unlabelled, err := labels.Parse("!" + v1.LabelFinished)
+	if err != nil {
+		return nil, err
+	}
+	removals, err := s.listRemovals(ctx, namespace, client.MatchingLabelsSelector{Selector: unlabelled})
+	// The label follows the last status, and an older operator never sets it.
+	return slices.DeleteFunc(removals, func(r v1.NodeRemoval) bool { return r.Status.Phase.Finished() }), err
+}
+
+func (s *Session) listRemovals(ctx context.Context, namespace string, opts ...client.ListOption) ([]v1.NodeRemoval, error) {
 	var list v1.NodeRemovalList
-	err := s.listRecords(ctx, namespace, &list)
+	err := s.listRecords(ctx, namespace, &list, opts...)
 	return slices.DeleteFunc(list.Items, func(r v1.NodeRemoval) bool { return s.Cluster != "" && r.Spec.Cluster != s.Cluster }), err
 }
 
@@ -65,15 +93,15 @@ func (s *Session) Policies(ctx context.Context, namespace string) ([]v1.PoolPoli
 	return list.Items, err
 }
 
-func (s *Session) listRecords(ctx context.Context, namespace string, list client.ObjectList) error {
+func (s *Session) listRecords(ctx context.Context, namespace string, list client.ObjectList, opts ...client.ListOption) error {
 	if !s.Cached {
-		return s.explain(install.Explain(s.List(ctx, list, client.InNamespace(namespace))))
+		return s.explain(install.Explain(s.List(ctx, list, append(opts, client.InNamespace(namespace))...)))
 	}
 	q := fleet.Query{Namespace: namespace, Cached: true}
 	if errors.Is(s.Records.Installed(ctx, q), fleet.ErrNotInstalled) {
 		return install.ErrMissing
 	}
-	return s.explain(s.Records.List(ctx, q, list))
+	return s.explain(s.Records.List(ctx, q, list, opts...))
 }
 
 // UnlessMissing drops install.ErrMissing, for what works with nothing installed.

@@ -50,7 +50,7 @@ func (s *server) fleetPage(ctx context.Context, _ *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	inventory, err := session.Inventory(ctx)
+	inventory, err := session.InventoryWithHistory(ctx)
 	m := fleetModel{clusters: inventory.Listing().Clusters, installed: inventory.Installed}
 	m.running, m.ended = byProgress(inventory.Removals)
 	return page{title: "Fleet", body: fleetView(m)}, err

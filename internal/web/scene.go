@@ -26,7 +26,12 @@ func (s *server) readScene(ctx context.Context, r *http.Request, cached bool) (*
 	if err != nil {
 		return nil, err
 	}
-	inventory, err := session.Inventory(ctx)
+	read := session.Inventory
+	if cached {
+		// A page keeps the rows of machines that were just deleted, and the cache has their records anyway.
+		read = session.InventoryWithHistory
+	}
+	inventory, err := read(ctx)
 	if err != nil {
 		return nil, err
 	}
