@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/term"
 
+	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -29,7 +29,7 @@ func (a *app) confirm(ctx context.Context, yes bool, question, name string) erro
 	}
 	accepted, prompt := []string{"y", "yes"}, question+" [y/N] "
 	if name != "" {
-		accepted, prompt = []string{strings.ToLower(name)}, fmt.Sprintf("This cannot be undone. Type %s to go ahead: ", name)
+		accepted, prompt = []string{name}, fmt.Sprintf("This cannot be undone. Type %s to go ahead: ", name)
 	}
 	fmt.Fprint(a.err, text.Plain(prompt))
 	answer := make(chan string, 1)
@@ -41,7 +41,7 @@ func (a *app) confirm(ctx context.Context, yes bool, question, name string) erro
 	case <-ctx.Done():
 		return exitWith(exitInterrupted, "Interrupted; nothing was changed.")
 	case line := <-answer:
-		if !slices.Contains(accepted, tidy(line)) {
+		if !slices.ContainsFunc(accepted, func(word string) bool { return request.NameMatches(line, word) }) {
 			return errNotConfirmed
 		}
 	}

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -54,19 +56,19 @@ func (a *app) showPlan(d *request.Draft, output format, why map[string]string) e
 	} else if err := encode(a, output, d.Plan); err != nil {
 		return err
 	}
-	if err := objection(d); err != nil || !d.Plan.Blocked {
-		return err
+	if err := d.CheckPlan(); err != nil || !d.Plan.Blocked {
+		return checkExit(err)
 	}
 	return exitWith(exitBlocked, "The drain would block.")
 }
 
-// objection is the reason that a draft cannot go ahead, if there is one.
-func objection(d *request.Draft) error {
-	switch {
-	case len(d.Plan.Refusals) > 0:
-		return exitWith(exitRefused, "Refused by %s; nothing was changed.", d.Plan.Refusals[0].Guard)
-	case d.Unchecked != nil:
-		return exitWith(exitFailed, "error: pods not checked: %v; mend that, or give --workload-context", d.Unchecked)
+// checkExit words a draft's failed check for the terminal. It returns any other error as it is.
+func checkExit(err error) error {
+	if refused, ok := errors.AsType[*request.Refused](err); ok {
+		return exitWith(exitRefused, "Refused by %s; nothing was changed.", refused.Guard)
 	}
-	return nil
+	if errors.As(err, new(*request.PodsUnchecked)) {
+		return exitWith(exitFailed, "error: %v; mend that, or give --workload-context", err)
+	}
+	return err
 }

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -54,33 +53,42 @@ func (r *runFlags) bind(cmd *cobra.Command) {
 	protectFlag(flags, &r.spec.Protect)
 }
 
-// run shows a draft's plan, asks, records the removal and follows it.
+// run takes a draft through its remaining steps, and follows the removal that results.
 func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, flags *runFlags, why map[string]string) error {
-	switch {
-	case flags.dryRun:
+	// A growth has no record, so its plan is the result even when it is refused.
+	if flags.dryRun || (d.Growth != nil && d.Check() != nil) {
 		return a.showPlan(d, flags.output, why)
-	case !d.Installed:
-		return install.ErrMissing
-	case d.Unchecked != nil && len(d.Plan.Refusals) == 0:
-		return objection(d)
 	}
+	confirmed, err := d.Confirm(func() error { return a.ask(ctx, d, flags, why) })
+	if errors.As(err, new(*request.Refused)) {
+		a.planScreen(flags).Plan(d.Plan, why)
+	}
+	switch {
+	case err != nil:
+		return checkExit(err)
+	case d.Growth != nil:
+		return a.grow(ctx, s, confirmed, d.Plan, flags)
+	}
+	return a.submit(ctx, s, confirmed, flags)
+}
+
+// ask shows a draft's plan and cost, and waits for the user's answer.
+func (a *app) ask(ctx context.Context, d *request.Draft, flags *runFlags, why map[string]string) error {
 	screen := a.planScreen(flags)
 	screen.Plan(d.Plan, why)
-	if err := objection(d); err != nil {
-		return err
-	}
 	screen.Say("")
 	if d.Plan.Blocked {
 		a.err.Say("The drain is expected to block; the plan gives the way out.")
 	}
 	screen.Cost(d.Plan)
-	if err := a.confirm(ctx, flags.yes, question(d.Plan), request.NameToType(d.Plan)); err != nil {
-		return err
-	}
+	return a.confirm(ctx, flags.yes, question(d), d.NameToType())
+}
 
+// submit records a removal and follows it.
+func (a *app) submit(ctx context.Context, s *request.Session, confirmed *request.Confirmed, flags *runFlags) error {
 	waiting, cancel := flags.within(ctx)
 	defer cancel()
-	removal, err := s.Submit(waiting, d.Removal, func(why string) { a.err.Say("Waiting: %s.", why) })
+	removal, err := s.Submit(waiting, confirmed, a.sayWaiting)
 	switch {
 	case removal == nil && errors.Is(err, context.DeadlineExceeded):
 		return errors.New("no operator took the request up before --wait-timeout, so it was withdrawn and nothing was changed")
@@ -95,6 +103,8 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 	return a.conclude(removal, flags.output)
 }
 
+func (a *app) sayWaiting(reason string) { a.err.Say("Waiting: %s.", reason) }
+
 // planScreen keeps the plan out of a structured result, and before the eyes of whoever is asked.
 func (a *app) planScreen(flags *runFlags) *render.Screen {
 	if flags.output != "" || !flags.yes && a.interactive() && !a.out.IsTerminal() {
@@ -103,8 +113,11 @@ func (a *app) planScreen(flags *runFlags) *render.Screen {
 	return a.out
 }
 
-func question(p *v1.Plan) string {
-	return fmt.Sprintf("%s %s?", p.Action, text.Count(len(p.Machines), "machine"))
+func question(d *request.Draft) string {
+	if d.Growth != nil {
+		return fmt.Sprintf("Add %s?", text.Count(d.Growth.By, "machine"))
+	}
+	return fmt.Sprintf("%s %s?", d.Plan.Action, text.Count(len(d.Plan.Machines), "machine"))
 }
 
 func (a *app) follow(ctx context.Context, s *request.Session, removal *v1.NodeRemoval) (*v1.NodeRemoval, error) {

@@ -3,13 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
-	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 func (a *app) scaleCommand() *cobra.Command {
@@ -39,8 +38,6 @@ func (a *app) scaleCommand() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case scaling.Growth != nil:
-				return a.grow(ctx, scaling, &run, func() error { return s.Grow(ctx, cluster, pool, scaling.By) })
 			case scaling.Draft == nil:
 				a.planScreen(&run).Say("Pool %s has a size of %d already.", pool.Name, scaling.Size)
 				return nil
@@ -58,23 +55,13 @@ func (a *app) scaleCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) grow(ctx context.Context, scaling *request.Scaling, flags *runFlags, write func() error) error {
-	draft := &request.Draft{Plan: scaling.Growth}
-	if flags.dryRun || len(draft.Plan.Refusals) > 0 {
-		return a.showPlan(draft, flags.output, nil)
-	}
-	screen := a.planScreen(flags)
-	screen.Plan(draft.Plan, nil)
-	screen.Say("")
-	if err := a.confirm(ctx, flags.yes, fmt.Sprintf("Add %s?", text.Count(scaling.By, "machine")), ""); err != nil {
+func (a *app) grow(ctx context.Context, s *request.Session, confirmed *request.Confirmed, plan *v1.Plan, flags *runFlags) error {
+	if _, err := s.Submit(ctx, confirmed, a.sayWaiting); err != nil {
 		return err
 	}
-	if err := write(); err != nil {
-		return err
-	}
-	screen.Say("Pool %s is growing to %d; watch it with `nodeshed get machines -w`.", draft.Plan.Pools[0].Name, draft.Plan.Pools[0].After)
+	a.planScreen(flags).Say("Pool %s is growing to %d; watch it with `nodeshed get machines -w`.", plan.Pools[0].Name, plan.Pools[0].After)
 	if flags.output.structured() {
-		return encode(a, flags.output, draft.Plan)
+		return encode(a, flags.output, plan)
 	}
 	return nil
 }

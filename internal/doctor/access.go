@@ -62,8 +62,8 @@ func (d Doctor) examineNamespace(ctx context.Context, namespace string) ([]Findi
 	answered, err := d.Session.ProbeOperator(ctx, namespace)
 	if err == nil && !answered {
 		findings = append(findings, Finding{Check: CheckOperator, Namespace: namespace,
-			Message: fmt.Sprintf("no operator answered within %s, so no removal here goes on, and pools that one holds stay paused", request.TakeUpWithin),
-			Remedy:  "start one with `nodeshed operator`; if one runs, look at its log and at its -n"})
+			Message:  fmt.Sprintf("no operator answered within %s, so no removal here goes on, and pools that one holds stay paused", request.TakeUpWithin),
+			Remedies: manually("start one with `nodeshed operator`; if one runs, look at its log and at its -n")})
 	}
 	return findings, err
 }

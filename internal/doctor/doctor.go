@@ -4,8 +4,8 @@ package doctor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -44,14 +44,32 @@ type Finding struct {
 	Cluster   string `json:"cluster,omitempty"`
 	Object    string `json:"object,omitempty"`
 	Message   string `json:"message"`
-	// Remedy is what a person can do, and Repair what Doctor.Repair would.
-	Remedy string `json:"remedy,omitempty"`
+	// Remedies are what a person can do. In JSON, the key remedy also has them as one sentence.
+	Remedies v1.Remedies `json:"remedies,omitempty"`
+	// Repair is what Doctor.Repair would do.
 	Repair string `json:"repair,omitempty"`
 	// Note is set for what may yet turn out to be fine.
 	Note     bool `json:"note,omitempty"`
 	Repaired bool `json:"repaired,omitempty"`
 
 	repair func(context.Context) error
+}
+
+// MarshalJSON adds the key remedy.
+func (f Finding) MarshalJSON() ([]byte, error) {
+	type fields Finding // without this method
+	return json.Marshal(struct {
+		fields
+		Remedy string `json:"remedy,omitempty"`
+	}{fields(f), f.Remedies.String()})
+}
+
+// manually returns alternatives that a person carries out.
+func manually(texts ...string) (remedies v1.Remedies) {
+	for _, text := range texts {
+		remedies = append(remedies, fleet.Manually(text))
+	}
+	return remedies
 }
 
 // Doctor examines the clusters in a session's scope.
@@ -149,7 +167,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	var err error
 	if e.api, e.Workload, err = s.Workload(ctx, c); err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",
-			Remedy: fmt.Sprintf("mend the connection or %s; or give --workload-context %s=CONTEXT", c.Kubeconfig, c.Name)})
+			Remedies: manually("mend the connection or "+c.Kubeconfig.String(), "give --workload-context "+c.Name+"=CONTEXT")})
 	}
 	e.unreadable()
 	e.deadNodes()
@@ -196,5 +214,5 @@ func (e *exam) owned(by types.UID) bool {
 }
 
 func forbidden(err error) Finding {
-	return Finding{Check: CheckPermission, Message: err.Error(), Remedy: "ask an administrator of the management cluster for that permission"}
+	return Finding{Check: CheckPermission, Message: err.Error(), Remedies: manually("ask an administrator of the management cluster for that permission")}
 }

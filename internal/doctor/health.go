@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/workload"
@@ -22,7 +23,7 @@ func (e *exam) deadNodes() {
 		if !m.Joined() || m.Deleting {
 			continue
 		}
-		f := Finding{Check: CheckNode, Object: "machine " + m.Name, Remedy: "mend it; or nodeshed replace " + m.Name}
+		f := Finding{Check: CheckNode, Object: "machine " + m.Name, Remedies: v1.Remedies{fleet.Manually("mend it"), fleet.ByReplacing("", m.Name)}}
 		if f.Message, f.Note = e.ailmentOf(m); f.Message != "" {
 			e.report(f)
 		}

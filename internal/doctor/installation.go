@@ -18,12 +18,12 @@ func (d Doctor) examineCRDs(ctx context.Context) []Finding {
 	switch {
 	case noPolicies && noRemovals:
 		return []Finding{{Check: CheckOperator, Message: "nodeshed is not installed, so it can plan but not remove",
-			Remedy: "nodeshed install --image IMAGE; or `nodeshed install --crds-only`, then run `nodeshed operator`"}}
+			Remedies: manually("nodeshed install --image IMAGE", "`nodeshed install --crds-only`, then run `nodeshed operator`")}}
 	case !noPolicies && !noRemovals:
 		return nil
 	}
 	f := Finding{Check: CheckOperator, Object: "CRD poolpolicies.nodeshed.io", Message: "is missing, and no operator starts without it",
-		Repair: "install it again", Remedy: "to take the rest off instead, nodeshed uninstall"}
+		Repair: "install it again", Remedies: manually("to take the rest off instead, nodeshed uninstall")}
 	if noRemovals {
 		f.Object = "CRD noderemovals.nodeshed.io"
 	}
@@ -62,5 +62,5 @@ func (d Doctor) examineProtection(ctx context.Context, clusters []*fleet.Cluster
 		return nil
 	}
 	return []Finding{{Check: CheckProtection, Note: true, Message: "nothing keeps a person from deleting the last etcd machine by hand",
-		Remedy: "nodeshed install --protect-control-plane"}}
+		Remedies: manually("nodeshed install --protect-control-plane")}}
 }

@@ -86,7 +86,8 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 		f.Message += "; that removal also claims " + text.List(marked)
 	}
 	if midway && pool.AtomicBatch && len(marked) > 0 {
-		f.Repair, f.Remedy = "", "finishing it could delete a control-plane machine, which doctor never does; compare the etcd members with the machines, then remove nodeshed's keys by hand"
+		f.Repair = ""
+		f.Remedies = manually("finishing it could delete a control-plane machine, which doctor never does; compare the etcd members with the machines, then remove nodeshed's keys by hand")
 	} else {
 		f.repair = func(ctx context.Context) error {
 			if midway {
@@ -189,7 +190,7 @@ func (e *exam) listSurged(ctx context.Context) []drain.Surged {
 	}
 	surged, err := drain.ListSurged(ctx, e.api, e.Workload)
 	if err != nil {
-		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + e.Cluster.Name, Message: err.Error() + "; its surges were not checked", Remedy: "run it again"})
+		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + e.Cluster.Name, Message: err.Error() + "; its surges were not checked", Remedies: manually("run it again")})
 	}
 	return surged
 }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -23,7 +24,7 @@ func (e *exam) stuckMachines() {
 			if m.Held || m.Standing.Hook {
 				why = "nodeshed holds it"
 			}
-			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Remedy: m.Waiting.Remedies.String(),
+			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Remedies: m.Waiting.Remedies,
 				Message: fmt.Sprintf("has been deleting for %s: %s", duration.HumanDuration(age), why)})
 		}
 	}
@@ -36,8 +37,8 @@ func (e *exam) stuckRemovals() {
 		if r.Namespace != e.Cluster.Namespace || r.Spec.Cluster != e.Cluster.Name || r.Status.Phase.Finished() {
 			continue
 		}
-		f := Finding{Check: CheckStuck, Object: "removal " + r.Name, Remedy: fmt.Sprintf("nodeshed status %s -n %s", r.Name, r.Namespace)}
-		if strings.Contains(r.Status.Message, " is forbidden: ") {
+		f := Finding{Check: CheckStuck, Object: "removal " + r.Name, Remedies: manually(fmt.Sprintf("nodeshed status %s -n %s", r.Name, r.Namespace))}
+		if r.Status.Forbidden {
 			f.Check, f.Message = CheckPermission, "the operator lacks a permission: "+r.Status.Message
 		}
 		for _, m := range r.Status.Machines {
@@ -57,7 +58,7 @@ func (e *exam) failedMachines() {
 	for _, m := range e.Cluster.Machines {
 		if m.Failure != nil && !m.Deleting {
 			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Message: "cannot be provisioned: " + text.Clip(m.Failure.Reason(), 500),
-				Remedy: "mend what the provider reports; or to try a new machine, nodeshed replace " + m.Name})
+				Remedies: v1.Remedies{fleet.Manually("mend what the provider reports"), fleet.ByReplacing("to try a new machine, ", m.Name)}})
 		}
 	}
 }
@@ -76,7 +77,7 @@ func (e *exam) budgets(ctx context.Context) {
 			object = pod.Owner.String()
 		}
 		if _, known := found[object]; !known {
-			found[object] = Finding{Check: CheckBudget, Object: object, Remedy: pod.Remedies.String(), Message: fmt.Sprintf("pod %s on %s cannot be evicted: %s", pod.ID, pod.Node, pod.Why)}
+			found[object] = Finding{Check: CheckBudget, Object: object, Remedies: pod.Remedies, Message: fmt.Sprintf("pod %s on %s cannot be evicted: %s", pod.ID, pod.Node, pod.Why)}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(found)) {

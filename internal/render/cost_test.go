@@ -19,7 +19,7 @@ func TestAPlansCostIsOneLineAndAVolumeNeedsTheNameTyped(t *testing.T) {
 		{v1.Plan{Downtime: []string{"a"}, LostVolumes: volume}, "This takes down a; it destroys volume pv (claim shop/data).", "prod"},
 	} {
 		c.plan.Cluster, c.plan.Action = "prod", v1.ActionRemove
-		if got, typed := Cost(&c.plan), request.NameToType(&c.plan); got != c.want || typed != c.typed {
+		if got, typed := Cost(&c.plan), (&request.Draft{Plan: &c.plan}).NameToType(); got != c.want || typed != c.typed {
 			t.Errorf("got %q and %q to type, want %q and %q", got, typed, c.want, c.typed)
 		}
 	}

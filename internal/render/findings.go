@@ -46,5 +46,5 @@ func (s *Screen) Finding(f doctor.Finding) {
 	if f.Repair != "" {
 		s.print(s.hang(indent+s.paint(green, "--fix")+":   ", s.paint(plain, f.Repair))...)
 	}
-	s.print(s.waysOut(indent, f.Remedy)...)
+	s.print(s.remedies(indent, f.Remedies)...)
 }

@@ -75,16 +75,15 @@ func (s *Screen) blocker(b v1.Blocker, now time.Time) []string {
 	if len(b.Pods) > 0 {
 		lines = append(lines, s.hang("    pods:    ", s.paint(plain, text.List(b.Pods)))...)
 	}
-	return append(lines, s.waysOut("    ", b.Remedy)...)
+	return append(lines, s.remedies("    ", b.Remedies.OrText(b.Remedy))...)
 }
 
-// waysOut gives each way a line, unwrapped, so that a command can be copied.
-func (s *Screen) waysOut(indent, remedy string) (lines []string) {
+// remedies gives each a line, unwrapped, so that a command can be copied.
+func (s *Screen) remedies(indent string, all v1.Remedies) (lines []string) {
 	lead := "way out: "
-	for way := range strings.SplitSeq(remedy, "; or ") {
-		if way != "" {
-			lines, lead = append(lines, indent+lead+s.paint(plain, way)), "     or: "
-		}
+	for _, r := range all {
+		lines = append(lines, indent+lead+s.paint(plain, r.Text))
+		lead = "     or: "
 	}
 	return lines
 }

@@ -57,10 +57,10 @@ func statusOutput(tail string) string {
 	r.Spec.Reason = "bad disks" + tail
 	blocked, waiting, done := &r.Status.Machines[0], &r.Status.Machines[1], &r.Status.Machines[2]
 	blocked.PodsLeft, blocked.PodsTotal, blocked.History = 1, 14, history(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)
-	blocked.Blockers = []v1.Blocker{{
+	blocked.Blockers = []v1.Blocker{v1.Blocker{
 		Cause: v1.CauseBudget, Object: "shop/cart" + tail, Pods: []string{"shop/cart-1" + tail}, Since: metav1.NewTime(now.Add(-90 * time.Second)),
-		Message: "budget shop/cart will never allow this" + tail, Remedy: "nodeshed edit remove-w-1 --surge; or nodeshed cancel remove-w-1" + tail,
-	}}
+		Message: "budget shop/cart will never allow this" + tail,
+	}.WithRemedies(v1.Remedy{Kind: v1.RemedySurge, Text: "nodeshed edit remove-w-1 --surge"}, v1.Remedy{Kind: v1.RemedyCancel, Text: "nodeshed cancel remove-w-1" + tail})}
 	waiting.State, waiting.Message, waiting.History = v1.StateCordoned, "waiting for w-1"+tail, history(v1.StateRemoving, v1.StateCordoned)
 	waiting.PodsLeft, waiting.PodsTotal = 4, 4
 	done.State, done.History = v1.StateDeleted, history(v1.StateRemoving, v1.StateDeleting, v1.StateDeleted)

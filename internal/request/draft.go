@@ -23,31 +23,26 @@ const (
 	expireAfter  = 7 * 24 * time.Hour
 )
 
-// Refused is a guard's refusal, as an error.
-type Refused struct{ v1.Refusal }
-
-func (r *Refused) Error() string { return fmt.Sprintf("refused by %s: %s", r.Guard, r.Message) }
-
-// Draft is a removal that has been planned and not yet recorded. Its targets
-// are pinned by UID, so what is confirmed is what runs.
+// Draft is a change that has been planned and not yet made: a removal, or a pool's growth.
+// Its targets are pinned by UID, so what is confirmed is what runs.
 type Draft struct {
+	Plan *v1.Plan
+	// Either Removal or Growth is set.
 	Removal *v1.NodeRemoval
-	Plan    *v1.Plan
-	// Unchecked says why the plan knows nothing of the pods, if it does not.
-	Unchecked error
-	// Installed is false if there are no CRDs to record it in.
-	Installed bool
+	Growth  *Growth
+
+	// unchecked says why the plan knows nothing of the pods, if it does not.
+	unchecked error
+	// installed is false if there are no CRDs to record a removal in.
+	installed bool
 }
 
-// NameToType is what must be typed to confirm a change that could cost a pool, a control plane, a volume, or pods that the plan cannot see.
-func NameToType(p *v1.Plan) string {
-	switch {
-	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
-		return p.Pools[0].Name
-	case len(p.LostVolumes) > 0, p.Action.Deletes() && slices.ContainsFunc(p.Machines, func(m v1.PlannedMachine) bool { return fleet.IsControlPlaneOrEtcd(m.Roles) || m.NodeMissing }):
-		return p.Cluster
-	}
-	return ""
+// Growth is a pool's scale-up, which needs no NodeRemoval.
+type Growth struct {
+	Pool *fleet.Pool
+	By   int32
+
+	cluster *fleet.Cluster
 }
 
 // facts is what a plan is made from, apart from the request.
@@ -116,9 +111,9 @@ func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine
 	}
 	d := &Draft{
 		Removal: &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: f.Cluster.Namespace, GenerateName: fleet.Slug(string(spec.Action), subject) + "-"}, Spec: spec},
-		Plan:    plan.Make(f.Input), Unchecked: f.unreachable, Installed: f.installed,
+		Plan:    plan.Make(f.Input), unchecked: f.unreachable, installed: f.installed,
 	}
-	if d.Unchecked != nil && d.Installed && len(d.Plan.Refusals) == 0 {
+	if d.unchecked != nil && d.installed && len(d.Plan.Refusals) == 0 {
 		s.askOperator(ctx, d)
 	}
 	return d
@@ -128,18 +123,18 @@ func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine
 func (s *Session) askOperator(ctx context.Context, d *Draft) {
 	dry := d.Removal.DeepCopy()
 	dry.Spec.DryRun, dry.Spec.ExpireAfter = true, &metav1.Duration{Duration: time.Minute}
-	dry, err := s.Submit(ctx, dry, func(string) {})
+	dry, err := s.record(ctx, dry, func(string) {})
 	if err != nil {
-		d.Unchecked = fmt.Errorf("%w; asking the operator failed too: %w", d.Unchecked, err)
+		d.unchecked = fmt.Errorf("%w; asking the operator failed too: %w", d.unchecked, err)
 		return
 	}
 	_ = s.Delete(ctx, dry) // it expires in any case
 	made := dry.Status.Plan
 	switch {
 	case made != nil && (made.PodsChecked || !slices.ContainsFunc(made.Refusals, func(r v1.Refusal) bool { return r.Guard == v1.GuardUnreachable })):
-		d.Plan, d.Unchecked = made, nil
+		d.Plan, d.unchecked = made, nil
 	default:
-		d.Unchecked = fmt.Errorf("%w; nor can the operator", d.Unchecked)
+		d.unchecked = fmt.Errorf("%w; nor can the operator", d.unchecked)
 	}
 }
 

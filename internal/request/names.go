@@ -57,7 +57,7 @@ func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error
 	for _, name := range names {
 		found, err := index.Find(name)
 		if err != nil && len(clusters) == 1 && len(clusters[0].Machines) == 0 && clusters[0].UnsupportedReason != "" {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardNoPool, Message: clusters[0].UnsupportedReason}}
+			return nil, refused(v1.GuardNoPool, clusters[0].UnsupportedReason)
 		}
 		if err == nil {
 			err = sel.add(found)

@@ -8,20 +8,16 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
-	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// Scaling is a planned change of a pool's size. With neither Growth nor Draft, the pool has that size already.
+// Scaling is a planned change of a pool's size.
 type Scaling struct {
 	// Size is the pool's size once the removals in flight are done.
 	Size int32
-	// By is the signed change.
-	By int32
-	// Growth is the plan of a scale-up.
-	Growth *v1.Plan
-	// Draft and Chosen are a scale-down's removal, and why it takes those machines.
-	Draft  *Draft
+	// Draft is nil if the pool has the wanted size already.
+	Draft *Draft
+	// Chosen says why a scale-down takes its machines.
 	Chosen []plan.Choice
 }
 
@@ -33,29 +29,30 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	}
 	f.Spec = &spec
 	size := plan.Settled(f.Removals, c.Key, pool)
-	sc := &Scaling{Size: size, By: n}
+	sc, by := &Scaling{Size: size}, n
 	if !relative {
-		if sc.By -= size; pool.Turn.UID != "" || committing(f.Removals, pool) {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: "a removal is lowering the size of pool " + pool.Name + " at this moment; try again when it has, or use --by"}}
+		by -= size
+		if pool.Turn.UID != "" || committing(f.Removals, pool) {
+			return nil, refused(v1.GuardInProgress, "a removal is lowering the size of pool "+pool.Name+" at this moment; try again when it has, or use --by")
 		}
 	}
-	if sc.By > 0 {
-		sc.Growth = plan.Grow(f.Input, pool, sc.By)
+	if by > 0 {
+		sc.Draft = &Draft{Plan: plan.Grow(f.Input, pool, by), Growth: &Growth{Pool: pool, By: by, cluster: c}}
 	}
-	if sc.By >= 0 {
+	if by >= 0 {
 		return sc, nil
 	}
 
-	if size+sc.By < 0 {
-		return nil, fleet.BadInput("pool %s has a size of %d, and cannot shrink by %d", pool.Name, size, -sc.By)
+	if size+by < 0 {
+		return nil, fleet.BadInput("pool %s has a size of %d, and cannot shrink by %d", pool.Name, size, -by)
 	}
-	if err := tooMany(int(-sc.By)); err != nil {
+	if err := tooMany(int(-by)); err != nil {
 		return nil, err
 	}
 	w := s.world(ctx, c)
 	f.Workload, f.unreachable = w.snapshot, w.err
 	s.rehearse(ctx, f, c.MachinesOf(pool.Name))
-	if sc.Chosen = plan.Choose(f.Input, pool.Name, int(-sc.By)); len(sc.Chosen) < int(-sc.By) {
+	if sc.Chosen = plan.Choose(f.Input, pool.Name, int(-by)); len(sc.Chosen) < int(-by) {
 		return nil, fmt.Errorf("pool %s has only %s to choose from while others come or go; try again when it has settled", pool.Name, text.Count(len(sc.Chosen), "machine"))
 	}
 	var machines []*fleet.Machine
@@ -71,9 +68,4 @@ func committing(removals []v1.NodeRemoval, pool *fleet.Pool) bool {
 	return slices.ContainsFunc(removals, func(r v1.NodeRemoval) bool {
 		return r.Spec.Action.Shrinks() && slices.ContainsFunc(r.Status.Pools, func(p v1.PoolStatus) bool { return p.Object == pool.Object && p.Commit != nil })
 	})
-}
-
-// Grow adds to a pool's size. It tries again when a controller's write gets in between, but not if the size has changed.
-func (s *Session) Grow(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, by int32) error {
-	return retry.OnConflict(func() error { return c.Via.Resize(ctx, c.Key, pool, pool.Desired+by) })
 }

@@ -1,5 +1,11 @@
-// Package request is what a front door does, short of showing it: find the
-// machines, plan, record a NodeRemoval, follow it and change it.
+// Package request is what the command line and the dashboard share. A change goes through four steps:
+//
+//  1. Draft: Session.Draft, DraftDeletePool or Scale plans it.
+//  2. Check: Draft.Check says why it cannot go ahead.
+//  3. Confirm: Draft.Confirm has the front end ask the user.
+//  4. Submit: Session.Submit carries out what was confirmed.
+//
+// The package also finds machines by name, and follows, edits and cancels removals. It shows nothing.
 package request
 
 import (

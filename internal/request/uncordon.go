@@ -19,9 +19,9 @@ func NodesToUncordon(in plan.Input, machines []*fleet.Machine) (nodes []*corev1.
 	for _, m := range machines {
 		node := in.Workload.NodeOf(m.MachineRef)
 		if claim, claimed := claims[m.UID]; claimed {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", fleet.DisplayName(m.MachineRef), claim.Removal)}}
+			return nil, refused(v1.GuardInProgress, fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", fleet.DisplayName(m.MachineRef), claim.Removal))
 		} else if m.Deleting {
-			return nil, &Refused{v1.Refusal{Guard: v1.GuardInProgress, Message: fleet.DisplayName(m.MachineRef) + " is being deleted"}}
+			return nil, refused(v1.GuardInProgress, fleet.DisplayName(m.MachineRef)+" is being deleted")
 		} else if node == nil {
 			return nil, fmt.Errorf("machine %s has no node", m.Name)
 		}

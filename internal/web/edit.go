@@ -13,19 +13,27 @@ import (
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
-// edit is a way out of a block.
+// edit is a change to a running removal that can get it past a blocker.
 type edit struct {
 	key, label, title, lead string
 	danger                  bool
-	// helps reports whether it gets past a blocker.
-	helps func(v1.Blocker) bool
+	// remedies are the kinds that it carries out.
+	remedies []v1.RemedyKind
+	// causes are the blockers that it gets past even where no remedy suggests it.
+	causes []v1.Cause
 }
 
-func causes(causes ...v1.Cause) func(v1.Blocker) bool {
-	return func(b v1.Blocker) bool { return slices.Contains(causes, b.Cause) }
+// helps reports whether the edit gets a button under a blocker.
+func (e edit) helps(b v1.Blocker) bool {
+	switch {
+	case e.key == editCancel, slices.Contains(e.causes, b.Cause):
+		return true
+	case e.key == editSurge && len(b.Remedies) == 0:
+		// Without kinds, as an older operator writes, a surge may help. One that does not is declined.
+		return b.Cause == v1.CauseBudget || b.Cause == v1.CauseDowntime
+	}
+	return slices.ContainsFunc(b.Remedies, func(r v1.Remedy) bool { return slices.Contains(e.remedies, r.Kind) })
 }
-
-func endsWord(r rune) bool { return r == ' ' || r == ';' }
 
 const (
 	editSurge         = "surge"
@@ -37,18 +45,40 @@ const (
 )
 
 var edits = []edit{
-	{editSurge, "Surge", "Add a replica first", "Where a Deployment would go down, or its budget can never allow an eviction, nodeshed adds a replica, waits until it is ready, evicts, and restores the count.",
-		false, func(b v1.Blocker) bool { return slices.Contains(strings.FieldsFunc(b.Remedy, endsWord), "--surge") }},
-	{editGrace, "Shorten the grace period", "Shorten the grace period", "Every pod of this removal gets this long to stop, counted from its eviction, and is then killed.",
-		true, causes(v1.CausePodStopping)},
-	{editTimeout, "Set a timeout", "Set a timeout for the drain", "It counts from the start of each machine's drain, so one that has passed takes effect at once.",
-		false, causes(v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseFinalizer, v1.CausePodStuck, v1.CausePodRunning, v1.CausePodStopping, v1.CauseOperator, v1.CauseDowntime)},
-	{editVolumeTimeout, "Set a volume timeout", "Stop waiting for volumes", "After this time the machine is deleted with its volumes attached, which can corrupt them.",
-		true, causes(v1.CauseVolume)},
-	{editDeletePods, "Delete the pods", "Delete the pods, past their budgets", "Every pod that is left on this removal's machines is deleted, whatever its disruption budget says. Its workload may go down.",
-		true, causes(v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseOperator, v1.CauseDowntime)},
-	{editCancel, "Cancel removal", "Cancel this removal", "Every machine that is not yet being deleted is given back, and uncordoned. Pods that have moved stay where they are.",
-		false, func(v1.Blocker) bool { return true }},
+	{
+		key: editSurge, label: "Surge", title: "Add a replica first",
+		lead:     "Where a Deployment would go down, or its budget can never allow an eviction, nodeshed adds a replica, waits until it is ready, evicts, and restores the count.",
+		remedies: []v1.RemedyKind{v1.RemedySurge},
+	},
+	{
+		key: editGrace, label: "Shorten the grace period", title: "Shorten the grace period", danger: true,
+		lead:     "Every pod of this removal gets this long to stop, counted from its eviction, and is then killed.",
+		remedies: []v1.RemedyKind{v1.RemedyGracePeriod},
+		causes:   []v1.Cause{v1.CausePodStopping},
+	},
+	{
+		key: editTimeout, label: "Set a timeout", title: "Set a timeout for the drain",
+		lead:     "It counts from the start of each machine's drain, so one that has passed takes effect at once.",
+		remedies: []v1.RemedyKind{v1.RemedyDeletePods, v1.RemedyProceed},
+		causes:   []v1.Cause{v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseFinalizer, v1.CausePodStuck, v1.CausePodRunning, v1.CausePodStopping, v1.CauseOperator, v1.CauseDowntime},
+	},
+	{
+		key: editVolumeTimeout, label: "Set a volume timeout", title: "Stop waiting for volumes", danger: true,
+		lead:     "After this time the machine is deleted with its volumes attached, which can corrupt them.",
+		remedies: []v1.RemedyKind{v1.RemedyVolumeTimeout},
+		causes:   []v1.Cause{v1.CauseVolume},
+	},
+	{
+		key: editDeletePods, label: "Delete the pods", title: "Delete the pods, past their budgets", danger: true,
+		lead:     "Every pod that is left on this removal's machines is deleted, whatever its disruption budget says. Its workload may go down.",
+		remedies: []v1.RemedyKind{v1.RemedyDisableEviction},
+		causes:   []v1.Cause{v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseOperator, v1.CauseDowntime},
+	},
+	{
+		key: editCancel, label: "Cancel removal", title: "Cancel this removal",
+		lead:     "Every machine that is not yet being deleted is given back, and uncordoned. Pods that have moved stay where they are.",
+		remedies: []v1.RemedyKind{v1.RemedyCancel},
+	},
 }
 
 func (m *removalModel) offer(e edit) offer {
@@ -61,7 +91,7 @@ func (m *removalModel) offer(e edit) offer {
 
 func (m *removalModel) cancel() offer { return m.offer(edits[len(edits)-1]) }
 
-func (m *removalModel) waysOut(b v1.Blocker) (offers []offer) {
+func (m *removalModel) actionsFor(b v1.Blocker) (offers []offer) {
 	for _, e := range edits {
 		if e.helps(b) {
 			offers = append(offers, m.offer(e))

@@ -1,21 +1,17 @@
 package web
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
-	"github.com/nodeshed/nodeshed/internal/install"
-	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -30,8 +26,6 @@ const (
 	actionDeletePool = "delete-pool"
 )
 
-var errChanged = errors.New("things have changed since this plan was shown; look it over again")
-
 // planModel is the plan dialog. Its form carries all that was decided, with the machines and the pool by UID.
 type planModel struct {
 	*scene
@@ -41,8 +35,7 @@ type planModel struct {
 	// machines are the targets, and picked is why the one of a shrink was.
 	machines []*fleet.Machine
 	picked   string
-	by       int32
-	// draft is nil for the two actions that are plain writes, and plan too for an uncordon.
+	// draft and its plan are nil for an uncordon.
 	draft *request.Draft
 	plan  *v1.Plan
 }
@@ -91,41 +84,39 @@ func (m *planModel) prepareMachines(ctx context.Context, spec v1.NodeRemovalSpec
 }
 
 func (m *planModel) preparePool(ctx context.Context, spec v1.NodeRemovalSpec) (err error) {
-	var scaling *request.Scaling
+	by := int32(-1)
 	switch {
 	case m.action == actionDeletePool:
 		m.machines = m.Cluster.MachinesOf(m.pool.Name)
 		m.draft, err = m.session.DraftDeletePool(ctx, m.Cluster, m.pool, spec)
+		return err
 	case m.action == actionGrow:
-		m.by = *cmp.Or(m.count("by", "Machines to add", 1), new(int32(1)))
-		if scaling, err = m.session.Scale(ctx, m.Cluster, m.pool, spec, m.by, true); err == nil {
-			m.plan = scaling.Growth
-		}
+		by = ptr.Deref(m.count("by", "Machines to add", 1), 1)
 	case m.Has("machine"):
-		// It has picked, and keeps to its pick.
+		// The dialog has shown its choice of machine, and must not choose again.
 		spec.Action = v1.ActionRemove
-		err = m.prepareMachines(ctx, spec)
-	default:
-		if scaling, err = m.session.Scale(ctx, m.Cluster, m.pool, spec, -1, true); err == nil {
-			m.draft, m.machines, m.picked = scaling.Draft, []*fleet.Machine{scaling.Chosen[0].Machine}, scaling.Chosen[0].Why
-		}
+		return m.prepareMachines(ctx, spec)
 	}
-	return err
+	scaling, err := m.session.Scale(ctx, m.Cluster, m.pool, spec, by, true)
+	if err != nil {
+		return err
+	}
+	m.draft = scaling.Draft
+	if len(scaling.Chosen) > 0 {
+		m.machines, m.picked = []*fleet.Machine{scaling.Chosen[0].Machine}, scaling.Chosen[0].Why
+	}
+	return nil
 }
+
+// removes reports whether the dialog leads to a NodeRemoval.
+func (m *planModel) removes() bool { return m.draft != nil && m.draft.Removal != nil }
 
 // objection is why the plan cannot be confirmed as it stands.
 func (m *planModel) objection() error {
-	switch {
-	case m.problem != nil:
+	if m.problem != nil || m.draft == nil {
 		return m.problem
-	case m.plan != nil && len(m.plan.Refusals) > 0:
-		return &request.Refused{Refusal: m.plan.Refusals[0]}
-	case m.draft != nil && !m.draft.Installed:
-		return install.ErrMissing
-	case m.draft != nil && m.draft.Unchecked != nil:
-		return fmt.Errorf("pods not checked: %w", m.draft.Unchecked)
 	}
-	return nil
+	return m.draft.Check()
 }
 
 func digest(parts ...string) string {
@@ -142,39 +133,23 @@ func (m *planModel) targetsDigest() string {
 	return digest(uids...)
 }
 
-// shown sums up what a person agrees to: the machines, the settings in force, the downtime and losses, what each waiver covers, and the size that a pool grows from.
+// shown identifies what the dialog shows, so that a confirmation counts only for that.
 func (m *planModel) shown() string {
-	parts := []string{m.action, m.targetsDigest()}
-	if m.action == actionGrow {
-		parts = append(parts, strconv.Itoa(int(m.pool.Desired)), strconv.Itoa(int(m.by)))
+	if m.draft == nil {
+		return digest(m.action, m.targetsDigest())
 	}
-	if m.draft != nil {
-		for _, machine := range m.plan.Machines {
-			parts = append(parts, render.Settings(machine.Settings))
-		}
-		parts = append(parts, m.plan.Downtime...)
-		for _, volume := range m.plan.LostVolumes {
-			parts = append(parts, volume.Name)
-		}
-		for _, warning := range m.plan.Warnings {
-			if slices.ContainsFunc(m.plan.Waived, func(guard v1.Guard) bool { return strings.HasPrefix(warning, string(guard)) }) {
-				// What follows in brackets counts other nodes, and changes whenever one joins.
-				objection, _, _ := strings.Cut(warning, " (")
-				parts = append(parts, objection)
-			}
-		}
-	}
-	return digest(parts...)
+	return digest(m.action, m.targetsDigest(), m.draft.Fingerprint())
 }
 
 func (m *planModel) nameToType() string {
 	switch {
-	case m.draft != nil:
-		return request.NameToType(m.plan)
+	case m.draft == nil:
+		return ""
 	case m.action == actionGrow && fleet.IsControlPlaneOrEtcd(m.pool.Roles):
+		// Here that is two clicks, where the command line has the pool's name typed.
 		return m.Cluster.Name
 	}
-	return ""
+	return m.draft.NameToType()
 }
 
 func (s *server) showPlan(ctx context.Context, r *http.Request) (answer, error) {
@@ -183,47 +158,4 @@ func (s *server) showPlan(ctx context.Context, r *http.Request) (answer, error) 
 		return answer{}, err
 	}
 	return answer{body: planDialog(m, nil)}, nil
-}
-
-// runPlan plans again: a request need not have come from the dialog, and the cluster has moved on since.
-func (s *server) runPlan(ctx context.Context, r *http.Request) (answer, error) {
-	m, err := s.preparePlan(ctx, r)
-	if err != nil {
-		return answer{}, err
-	}
-	var told answer
-	switch err = m.objection(); {
-	case err != nil:
-	case m.Get("shown") != m.shown():
-		err = errChanged
-	case m.nameToType() != "" && !strings.EqualFold(m.text("confirm"), m.nameToType()):
-		err = fleet.BadInput("type %s to go ahead", m.nameToType())
-	default:
-		told, err = m.run(ctx)
-	}
-	if err != nil {
-		return answer{planDialog(m, err), err}, nil
-	}
-	return told, nil
-}
-
-func (m *planModel) run(ctx context.Context) (answer, error) {
-	switch m.action {
-	case actionGrow:
-		return answer{body: done(fmt.Sprintf("Pool %s is growing to %d.", m.pool.Name, m.plan.Pools[0].After), "")}, m.session.Grow(ctx, m.Cluster, m.pool, m.by)
-	case actionUncordon:
-		return answer{body: done("Uncordoned "+m.names()+".", "")}, m.session.Uncordon(ctx, &request.Selection{Cluster: m.Cluster, Machines: m.machines})
-	}
-	removal, err := m.session.Submit(ctx, m.draft.Removal, func(string) {})
-	if err != nil {
-		return answer{}, err
-	}
-	if p := removal.Status.Plan; removal.Status.Phase == v1.PhaseRefused && p != nil && len(p.Refusals) > 0 {
-		m.plan = p
-		return answer{}, &request.Refused{Refusal: p.Refusals[0]}
-	}
-	if phase := removal.Status.Phase; phase != v1.PhaseRunning && phase != v1.PhaseSucceeded {
-		return answer{}, fmt.Errorf("removal %s ended as %s: %s", removal.Name, phase, removal.Status.Message)
-	}
-	return answer{body: done("Started: "+titleOf(removal)+".", removalURL(removal.Namespace, removal.Name))}, nil
 }

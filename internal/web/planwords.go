@@ -15,7 +15,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-func (m *planModel) deletes() bool { return m.draft != nil && m.plan.Action.Deletes() }
+func (m *planModel) deletes() bool { return m.removes() && m.plan.Action.Deletes() }
 
 // footnote is what stands beside the button: why it failed, or why it is off.
 func (m *planModel) footnote(failure error) error {
@@ -66,7 +66,7 @@ func (m *planModel) wording() (title, lead, button string) {
 	case actionUncordon:
 		return "Uncordon " + subject, "Pods can be scheduled there again, whoever cordoned it.", "Uncordon " + machines
 	case actionGrow:
-		return "Add to pool " + m.pool.Name, "The platform creates the new machines.", "Add " + text.Count(m.by, "machine")
+		return "Add to pool " + m.pool.Name, "The platform creates the new machines.", "Add " + text.Count(m.draft.Growth.By, "machine")
 	case actionDeletePool:
 		return "Delete pool " + m.pool.Name, "Every machine is " + deleted + ", and then the pool. Nothing comes back.", "Delete the pool and " + machines
 	}
@@ -103,7 +103,7 @@ type gauge struct {
 }
 
 func (m *planModel) gauges(ctx context.Context) []gauge {
-	if m.draft == nil || !m.plan.PodsChecked {
+	if !m.removes() || !m.plan.PodsChecked {
 		return nil
 	}
 	_, world, err := m.session.Workload(ctx, m.Cluster)

@@ -23,11 +23,8 @@ const (
 // ErrNoOperator means that a request was withdrawn because nothing took it up.
 var ErrNoOperator = fmt.Errorf("no operator took the request up within %s, so it was withdrawn and nothing was changed; start one with `nodeshed operator`", TakeUpWithin)
 
-// Submit records a removal, and returns it once an operator has accepted or
-// refused it. tell is given the reason for any long wait. A request that is not
-// taken up is withdrawn, so that it cannot fire days later. With any other
-// error, the removal is returned too if it stands.
-func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, tell func(string)) (*v1.NodeRemoval, error) {
+// record creates a removal and waits for an operator's answer, as Submit describes.
+func (s *Session) record(ctx context.Context, removal *v1.NodeRemoval, onWait func(string)) (*v1.NodeRemoval, error) {
 	removal = removal.DeepCopy()
 	// An interrupt must not leave it unknown whether the request exists.
 	createCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -36,7 +33,7 @@ func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, tell func
 		return nil, fmt.Errorf("recording the removal: %w", err)
 	}
 
-	hint := time.AfterFunc(slowAfter, func() { tell(fmt.Sprintf("no operator has answered yet; waiting up to %s for one", TakeUpWithin)) })
+	hint := time.AfterFunc(slowAfter, func() { onWait(fmt.Sprintf("no operator has answered yet; waiting up to %s for one", TakeUpWithin)) })
 	takeUp, cancel := context.WithTimeout(ctx, TakeUpWithin)
 	defer cancel()
 	removal, err := s.Follow(takeUp, removal, func(r *v1.NodeRemoval) bool { return r.Status.Phase != "" })
@@ -55,7 +52,7 @@ func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, tell func
 	defer func() { hint.Stop() }()
 	return s.Follow(ctx, removal, func(r *v1.NodeRemoval) bool {
 		hint.Stop()
-		hint = time.AfterFunc(slowAfter, func() { tell("not accepted yet: " + r.Status.Message) })
+		hint = time.AfterFunc(slowAfter, func() { onWait("not accepted yet: " + r.Status.Message) })
 		return r.Status.Phase != "" && r.Status.Phase != v1.PhasePending
 	})
 }
@@ -63,7 +60,7 @@ func (s *Session) Submit(ctx context.Context, removal *v1.NodeRemoval, tell func
 // ProbeOperator reports whether an operator serves a namespace. Only asking tells, since one may
 // run without a lease or for other namespaces. It asks by a dry run in a cluster that does not exist.
 func (s *Session) ProbeOperator(ctx context.Context, namespace string) (bool, error) {
-	probe, err := s.Submit(ctx, &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "probe-"}, Spec: v1.NodeRemovalSpec{
+	probe, err := s.record(ctx, &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "probe-"}, Spec: v1.NodeRemovalSpec{
 		Cluster: "nodeshed-probe", Targets: []v1.Target{{Name: "none"}}, DryRun: true, Reason: "is an operator there?", ExpireAfter: &metav1.Duration{Duration: time.Minute},
 	}}, func(string) {})
 	if err == nil {

@@ -1,0 +1,120 @@
+package request
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/retry"
+)
+
+// Refused is a guard's refusal, as an error.
+type Refused struct{ v1.Refusal }
+
+func (r *Refused) Error() string { return fmt.Sprintf("refused by %s: %s", r.Guard, r.Message) }
+
+func refused(guard v1.Guard, message string) error {
+	return &Refused{v1.Refusal{Guard: guard, Message: message}}
+}
+
+// PodsUnchecked means that neither the user nor the operator could read the workload cluster.
+type PodsUnchecked struct{ Cause error }
+
+func (e *PodsUnchecked) Error() string { return "pods not checked: " + e.Cause.Error() }
+
+func (e *PodsUnchecked) Unwrap() error { return e.Cause }
+
+// CheckPlan returns a *Refused or a *PodsUnchecked if the plan cannot go ahead. It needs nothing installed.
+func (d *Draft) CheckPlan() error {
+	switch {
+	case len(d.Plan.Refusals) > 0:
+		return &Refused{d.Plan.Refusals[0]}
+	case d.unchecked != nil:
+		return &PodsUnchecked{d.unchecked}
+	}
+	return nil
+}
+
+// Check says why the draft cannot be submitted: install.ErrMissing, or what CheckPlan returns.
+func (d *Draft) Check() error {
+	if d.Removal != nil && !d.installed {
+		return install.ErrMissing
+	}
+	return d.CheckPlan()
+}
+
+// NameToType is what must be typed to confirm a change that could cost a pool, a control plane,
+// a volume, or pods that the plan cannot see. It is empty if a plain yes will do.
+func (d *Draft) NameToType() string {
+	p := d.Plan
+	risky := func(m v1.PlannedMachine) bool { return fleet.IsControlPlaneOrEtcd(m.Roles) || m.NodeMissing }
+	switch {
+	case p.Action == v1.ActionDeletePool && len(p.Pools) > 0:
+		return p.Pools[0].Name
+	case len(p.LostVolumes) > 0, p.Action.Deletes() && slices.ContainsFunc(p.Machines, risky):
+		return p.Cluster
+	}
+	return ""
+}
+
+// NameMatches reports whether an answer is the name that had to be typed.
+func NameMatches(answer, name string) bool { return strings.EqualFold(strings.TrimSpace(answer), name) }
+
+// Fingerprint hashes what a person agrees to: the machines and their settings, the downtime and losses, what
+// each waiver covers, and the size that a pool grows from. A front end that drafts again before it submits compares the two.
+func (d *Draft) Fingerprint() string {
+	p, hash := d.Plan, sha256.New()
+	fmt.Fprintln(hash, p.Action, p.Downtime)
+	if d.Growth != nil {
+		fmt.Fprintln(hash, d.Growth.Pool.Desired, d.Growth.By)
+	}
+	for _, m := range p.Machines {
+		fmt.Fprintln(hash, m.UID, m.Settings)
+	}
+	for _, v := range p.LostVolumes {
+		fmt.Fprintln(hash, v.Name)
+	}
+	for _, w := range p.AllWarnings() {
+		switch {
+		case w.Kind == v1.WarningWaived:
+			fmt.Fprintln(hash, w.Guard, w.Fingerprint)
+		case w.Kind == "" && len(p.Waived) > 0:
+			// An older operator made this plan, and any of its warnings may be a waiver.
+			fmt.Fprintln(hash, w.Message)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
+}
+
+// Confirmed is a draft that has passed Check, and that the user has agreed to. Only Confirm makes one.
+type Confirmed struct{ draft *Draft }
+
+// Confirm checks the draft, and only then has the front end ask. An error from ask means no.
+func (d *Draft) Confirm(ask func() error) (*Confirmed, error) {
+	if err := d.Check(); err != nil {
+		return nil, err
+	}
+	if err := ask(); err != nil {
+		return nil, err
+	}
+	return &Confirmed{d}, nil
+}
+
+// Submit carries a draft out. A growth is one write, and returns no removal.
+//
+// A removal is recorded, and returned once an operator has accepted or refused it. onWait is given
+// the reason for any long wait. A request that no operator takes up is withdrawn, so that it cannot
+// fire days later. With any other error, the removal is returned too if it stands.
+func (s *Session) Submit(ctx context.Context, c *Confirmed, onWait func(reason string)) (*v1.NodeRemoval, error) {
+	if g := c.draft.Growth; g != nil {
+		// A conflict is a controller's unrelated write. Resize itself fails if the size has changed.
+		return nil, retry.OnConflict(func() error { return g.cluster.Via.Resize(ctx, g.cluster.Key, g.Pool, g.Pool.Desired+g.By) })
+	}
+	return s.record(ctx, c.draft.Removal, onWait)
+}

@@ -1,0 +1,68 @@
+package web
+
+import (
+	"cmp"
+	"strings"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+)
+
+// A remedy's own text is the command line's. These tables word the kinds for which
+// the dashboard has a control. Any other kind keeps its text, command and all.
+var (
+	// planRemedyWords name the fields of the plan dialog.
+	planRemedyWords = map[v1.RemedyKind]string{
+		v1.RemedySurge:               "turn on “Surge” below to move a Deployment with no downtime",
+		v1.RemedyGracePeriod:         "set a shorter “Grace period” below",
+		v1.RemedyWaitForJobs:         "set “Running Jobs” below to wait for them",
+		v1.RemedyWaitForDoNotDisrupt: "set “Do-not-disrupt pods” below to wait for them",
+		v1.RemedySetDrain:            "choose on or off for “Drain first” below",
+		v1.RemedySetTimeout:          "choose a “Timeout” below (0s for none)",
+	}
+	// blockerRemedyWords name the buttons under a blocker.
+	blockerRemedyWords = map[v1.RemedyKind]string{
+		v1.RemedySurge:           "“Surge” moves it with no downtime",
+		v1.RemedyGracePeriod:     "“Shorten the grace period” cuts that short",
+		v1.RemedyDisableEviction: "“Delete the pods” takes them down, past their budgets",
+		v1.RemedyDeletePods:      "“Set a timeout” can delete every pod that is left, past its budget",
+		v1.RemedyProceed:         "“Set a timeout” can delete the machine with the pods still on it",
+		v1.RemedyVolumeTimeout:   "“Set a volume timeout” stops waiting for it",
+		v1.RemedyCancel:          "“Cancel removal” keeps the machines that wait",
+	}
+)
+
+// planRemedies words the remedies of a plan's verdict, warning or refusal as one clause.
+func planRemedies(remedies v1.Remedies) string {
+	words := make([]string, len(remedies))
+	for i, r := range remedies {
+		words[i] = cmp.Or(planRemedyWords[r.Kind], r.Text)
+	}
+	return strings.Join(words, "; or ")
+}
+
+// withPlanRemedies completes a warning or a refusal.
+func withPlanRemedies(problem string, remedies v1.Remedies) string {
+	if len(remedies) == 0 {
+		return problem
+	}
+	return problem + "; " + planRemedies(remedies)
+}
+
+func refusalWords(r v1.Refusal) string {
+	return withPlanRemedies(cmp.Or(r.Problem, r.Message), r.Remedies)
+}
+
+// blockerRemedies words each of a blocker's remedies.
+func blockerRemedies(b v1.Blocker) (words []string) {
+	for _, r := range b.Remedies.OrText(b.Remedy) {
+		switch {
+		case r.Kind == v1.RemedyReplace:
+			words = append(words, "replace "+r.Object+", from its menu on the cluster's page")
+		case r.Kind == v1.RemedyDisableEviction && b.Cause == v1.CauseOperator:
+			words = append(words, "“Delete the pods” kills it in the middle of whatever its operator is doing")
+		default:
+			words = append(words, cmp.Or(blockerRemedyWords[r.Kind], r.Text))
+		}
+	}
+	return words
+}
