@@ -16,8 +16,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// completionPatience keeps a cluster that does not answer from hanging a shell.
-const completionPatience = 5 * time.Second
+// completionTimeout keeps a cluster that does not answer from hanging a shell.
+const completionTimeout = 5 * time.Second
 
 // names lists the live names of one kind, each with a description.
 type names func(context.Context, *request.Session) ([]cobra.Completion, error)
@@ -39,7 +39,7 @@ func (a *app) addCompletion(root *cobra.Command) {
 		case takes == "POOL":
 			cmd.ValidArgsFunction = onlyFirst(a.completeWith(poolNames))
 		case strings.HasPrefix(takes, "REMOVAL"):
-			// Only status has a use for one that has ended.
+			// Only status has a use for a finished removal.
 			cmd.ValidArgsFunction = onlyFirst(a.completeWith(removalNames(cmd.Name() == "status")))
 		default:
 			cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -63,7 +63,7 @@ func onlyFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
 // completeWith offers nothing on an error: a message would land in the middle of the user's line.
 func (a *app) completeWith(list names) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) (found []cobra.Completion, _ cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
 		s, err := a.session()
 		if err == nil {
@@ -109,8 +109,8 @@ func (a *app) completeContexts(*cobra.Command, []string, string) ([]cobra.Comple
 	return slices.Sorted(maps.Keys(file.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-// offer cleans text that comes from a cluster before it reaches a shell.
-func offer(name, description string) cobra.Completion {
+// completion cleans text that comes from a cluster before it reaches a shell.
+func completion(name, description string) cobra.Completion {
 	return cobra.CompletionWithDesc(text.Plain(name), text.Plain(description))
 }
 
@@ -126,17 +126,17 @@ func fromClusters(of func(*fleet.Cluster) []cobra.Completion) names {
 }
 
 var (
-	clusterNames   = fromClusters(func(c *fleet.Cluster) []cobra.Completion { return []cobra.Completion{offer(c.Name, c.Platform)} })
+	clusterNames   = fromClusters(func(c *fleet.Cluster) []cobra.Completion { return []cobra.Completion{completion(c.Name, c.Platform)} })
 	namespaceNames = fromClusters(func(c *fleet.Cluster) []cobra.Completion { return []cobra.Completion{c.Namespace} })
 	poolNames      = fromClusters(func(c *fleet.Cluster) (found []cobra.Completion) {
 		for _, pool := range c.Pools {
-			found = append(found, offer(pool.Name, "cluster "+c.Name))
+			found = append(found, completion(pool.Name, "cluster "+c.Name))
 		}
 		return found
 	})
 	nodeNames = fromClusters(func(c *fleet.Cluster) (found []cobra.Completion) {
 		for _, m := range c.Machines {
-			found = append(found, offer(cmp.Or(m.Node, m.Name), strings.TrimSuffix(c.Name+"/"+m.Pool, "/")))
+			found = append(found, completion(cmp.Or(m.Node, m.Name), strings.TrimSuffix(c.Name+"/"+m.Pool, "/")))
 		}
 		return found
 	})
@@ -151,7 +151,7 @@ func removalNames(ended bool) names {
 		removals, err := list(ctx, s.Namespace)
 		for i := range removals {
 			r := &removals[i]
-			found = append(found, offer(r.Name, string(cmp.Or(r.Status.Phase, v1.PhasePending))))
+			found = append(found, completion(r.Name, string(cmp.Or(r.Status.Phase, v1.PhasePending))))
 		}
 		return found, err
 	}

@@ -22,7 +22,7 @@ func (a *app) connect() (*management.Conn, error) {
 
 // session narrows to a namespace only if -n was given: people seldom know which one holds a node's machine.
 func (a *app) session() (*request.Session, error) {
-	s := &request.Session{Namespace: tidy(*a.kube.Namespace), Cluster: tidy(a.cluster), Workloads: map[string]*rest.Config{}}
+	s := &request.Session{Namespace: normalize(*a.kube.Namespace), Cluster: normalize(a.cluster), Workloads: map[string]*rest.Config{}}
 	if len(validation.IsValidLabelValue(s.Cluster)) > 0 {
 		return nil, usage("--cluster %q is not a cluster's name", a.cluster)
 	}
@@ -40,11 +40,11 @@ func (a *app) session() (*request.Session, error) {
 		if err != nil {
 			return nil, usage("--workload-context %s: %v", pair, err)
 		}
-		s.Workloads[tidy(cluster)] = cfg
+		s.Workloads[normalize(cluster)] = cfg
 	}
 	var err error
 	s.Conn, err = a.connect()
 	return s, err
 }
 
-func tidy(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
+func normalize(word string) string { return strings.ToLower(strings.TrimSpace(word)) }

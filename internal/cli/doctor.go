@@ -47,7 +47,7 @@ func (a *app) doctorCommand() *cobra.Command {
 					return err
 				}
 			}
-			return a.concludeExam(findings, clusters, output, fix)
+			return a.reportFindings(findings, clusters, output, fix)
 		},
 	}
 	output.bind(cmd, formatJSON, formatYAML)
@@ -71,9 +71,12 @@ func (a *app) repair(ctx context.Context, d doctor.Doctor, findings []doctor.Fin
 		} else if err != nil {
 			return err
 		}
-		if err := d.Repair(ctx, *f); ctx.Err() != nil {
+		err := d.Repair(ctx, *f)
+		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if f.Repaired = err == nil; f.Repaired {
+		}
+		f.Repaired = err == nil
+		if f.Repaired {
 			a.err.Say("Repaired.")
 		} else {
 			a.err.Say("Not repaired: %v.", err)
@@ -82,7 +85,7 @@ func (a *app) repair(ctx context.Context, d doctor.Doctor, findings []doctor.Fin
 	return nil
 }
 
-func (a *app) concludeExam(findings []doctor.Finding, clusters int, output format, fixed bool) error {
+func (a *app) reportFindings(findings []doctor.Finding, clusters int, output format, fixed bool) error {
 	if output.structured() {
 		if err := encode(a, output, struct {
 			Items []doctor.Finding `json:"items"`

@@ -23,8 +23,8 @@ const (
 	exitInterrupted = 130
 )
 
-// longestError keeps input that an error quotes from flooding the terminal.
-const longestError = 4096
+// maxErrorLength keeps input that an error quotes from flooding the terminal.
+const maxErrorLength = 4096
 
 // exitError ends a command with a code. Its message is printed as it is.
 type exitError struct {
@@ -49,7 +49,7 @@ func (a *app) exit(ctx context.Context, err error) int {
 		a.err.Say("") // past the terminal's ^C
 	}
 	if e, ok := errors.AsType[*exitError](err); ok {
-		a.err.Say("%s", text.Clip(e.message, longestError))
+		a.err.Say("%s", text.Clip(e.message, maxErrorLength))
 		return e.code
 	}
 	if ctx.Err() != nil {
@@ -72,6 +72,6 @@ func (a *app) exit(ctx context.Context, err error) int {
 			message = fmt.Sprintf("cannot reach the management cluster at %s: %v; check --context and KUBECONFIG", u.Host, network.Err)
 		}
 	}
-	a.err.Say("error: %s", text.Clip(message, longestError))
+	a.err.Say("error: %s", text.Clip(message, maxErrorLength))
 	return code
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// getting is one run of get.
-type getting struct {
+// getOptions is one run of get.
+type getOptions struct {
 	*app
 	session *request.Session
 	names   []string
@@ -28,7 +28,7 @@ type getting struct {
 }
 
 func (a *app) getCommand() *cobra.Command {
-	g := &getting{app: a}
+	g := &getOptions{app: a}
 	cmd := &cobra.Command{
 		Use:       "get clusters|pools|machines|removals [NAME...]",
 		Short:     "List clusters, pools, machines or removals",
@@ -39,7 +39,8 @@ func (a *app) getCommand() *cobra.Command {
 			if !known {
 				return usage("cannot get %q; give clusters, pools, machines or removals", args[0])
 			}
-			if g.session, err = a.session(); err != nil {
+			g.session, err = a.session()
+			if err != nil {
 				return err
 			}
 			g.names = input.SplitNames(strings.ToLower(strings.Join(args[1:], " ")))
@@ -55,13 +56,13 @@ func (a *app) getCommand() *cobra.Command {
 
 // getKind is one kind of thing that get lists.
 type getKind struct {
-	get      func(context.Context, *getting) error
+	get      func(context.Context, *getOptions) error
 	complete names
 }
 
 // kindNamed takes the singular too, and the words that kubectl has for the same things.
 func kindNamed(typed string) (getKind, bool) {
-	switch strings.TrimSuffix(tidy(typed), "s") {
+	switch strings.TrimSuffix(normalize(typed), "s") {
 	case "cluster":
 		return getKind{clusterTable.get, clusterNames}, true
 	case "pool":
@@ -87,7 +88,7 @@ type table[T any] struct {
 	gone func(T) T
 }
 
-func (t table[T]) get(ctx context.Context, g *getting) error {
+func (t table[T]) get(ctx context.Context, g *getOptions) error {
 	all, err := t.read(ctx, g.session)
 	if err != nil {
 		return err
@@ -116,14 +117,14 @@ func (t table[T]) get(ctx context.Context, g *getting) error {
 	return t.printer(g)(items)
 }
 
-func (t table[T]) named(g *getting, items []T) []T {
+func (t table[T]) named(g *getOptions, items []T) []T {
 	return slices.DeleteFunc(items, func(item T) bool {
 		return len(g.names) > 0 && !slices.ContainsFunc(t.names(item)[1:], func(name string) bool { return slices.Contains(g.names, name) })
 	})
 }
 
 // printer returns a function that prints items, under one header and in steady columns.
-func (t table[T]) printer(g *getting) func([]T) error {
+func (t table[T]) printer(g *getOptions) func([]T) error {
 	narrow, _, _ := strings.Cut(t.header, "|")
 	header := strings.Fields(narrow)
 	if g.output == formatWide {
@@ -148,7 +149,8 @@ func (t table[T]) printer(g *getting) func([]T) error {
 			default:
 				cells := t.row(item)[:len(header)]
 				for i, cell := range cells {
-					if cells[i] = text.Plain(cell); cell == "" {
+					cells[i] = text.Plain(cell)
+					if cell == "" {
 						cells[i] = "-"
 					}
 				}
@@ -159,7 +161,7 @@ func (t table[T]) printer(g *getting) func([]T) error {
 	}
 }
 
-func (t table[T]) follow(ctx context.Context, g *getting, items []T) error {
+func (t table[T]) follow(ctx context.Context, g *getOptions, items []T) error {
 	changes, show := g.changes(ctx), t.printer(g)
 	g.session.Cached = true
 	type shown struct {
@@ -176,7 +178,8 @@ func (t table[T]) follow(ctx context.Context, g *getting, items []T) error {
 				return err
 			}
 			key := strings.Join(t.names(item)[:2], "/")
-			if now[key] = (shown{item, string(data)}); last[key].json != string(data) {
+			now[key] = (shown{item, string(data)})
+			if last[key].json != string(data) {
 				changed = append(changed, item)
 			}
 		}
@@ -204,7 +207,7 @@ func (t table[T]) follow(ctx context.Context, g *getting, items []T) error {
 }
 
 // changes signals whenever something that a listing shows may have changed.
-func (g *getting) changes(ctx context.Context) <-chan struct{} {
+func (g *getOptions) changes(ctx context.Context) <-chan struct{} {
 	log.SetLogger(logr.Discard())
 	changes := make(chan struct{}, 1)
 	go func() {

@@ -16,8 +16,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/version"
 )
 
-// installing is one run of install.
-type installing struct {
+// installOptions is one run of install.
+type installOptions struct {
 	*app
 	install.Options
 	waitFlags
@@ -28,7 +28,7 @@ type installing struct {
 }
 
 func (a *app) installCommand() *cobra.Command {
-	i := &installing{app: a, waitFlags: waitFlags{timeout: &metav1.Duration{Duration: 5 * time.Minute}}}
+	i := &installOptions{app: a, waitFlags: waitFlags{timeout: &metav1.Duration{Duration: 5 * time.Minute}}}
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Install or upgrade nodeshed on the management cluster",
@@ -64,8 +64,8 @@ func (a *app) installCommand() *cobra.Command {
 	return cmd
 }
 
-func (i *installing) complete(cmd *cobra.Command) error {
-	i.Image, i.AutoscalerCluster = strings.TrimSpace(i.Image), tidy(i.AutoscalerCluster)
+func (i *installOptions) complete(cmd *cobra.Command) error {
+	i.Image, i.AutoscalerCluster = strings.TrimSpace(i.Image), normalize(i.AutoscalerCluster)
 	i.WatchNamespaces, i.Selector = strings.Join(input.SplitNames(strings.ToLower(i.WatchNamespaces)), ","), strings.TrimSpace(i.Selector)
 	i.given = cmd.Flags().Changed
 	switch imageGiven := i.given("image"); {
@@ -82,7 +82,7 @@ func (i *installing) complete(cmd *cobra.Command) error {
 	case imageGiven && i.Image == "":
 		return usage("--image is empty")
 	}
-	i.Namespace = tidy(*i.kube.Namespace)
+	i.Namespace = normalize(*i.kube.Namespace)
 	if err := i.Check(); err != nil {
 		return usage("%v", err)
 	}
@@ -91,7 +91,7 @@ func (i *installing) complete(cmd *cobra.Command) error {
 }
 
 // print reads nothing from a cluster, so that the same flags always give the same text.
-func (i *installing) print() error {
+func (i *installOptions) print() error {
 	manifests, err := i.withoutOperator()
 	if !i.crdsOnly {
 		if i.Image == "" {
@@ -107,7 +107,7 @@ func (i *installing) print() error {
 	return err
 }
 
-func (i *installing) withoutOperator() ([]install.Manifest, error) {
+func (i *installOptions) withoutOperator() ([]install.Manifest, error) {
 	crds, err := install.CRDs()
 	if err != nil || !i.ProtectControlPlane {
 		return crds, err
@@ -116,7 +116,7 @@ func (i *installing) withoutOperator() ([]install.Manifest, error) {
 	return append(crds, protection...), err
 }
 
-func (i *installing) run(ctx context.Context) error {
+func (i *installOptions) run(ctx context.Context) error {
 	conn, err := i.connect()
 	if err != nil {
 		return err
@@ -137,11 +137,13 @@ func (i *installing) run(ctx context.Context) error {
 	// The CRDs alone need no permission to look for an installation.
 	if i.crdsOnly {
 		var manifests []install.Manifest
-		if manifests, err = i.withoutOperator(); err == nil {
+		manifests, err = i.withoutOperator()
+		if err == nil {
 			err = cluster.Apply(ctx, manifests, installed)
 		}
 	} else if err == nil {
-		if err = i.inherit(found); err == nil {
+		err = i.inherit(found)
+		if err == nil {
 			err = cluster.Install(ctx, i.Options, found.Image == "", installed)
 		}
 	}
@@ -155,7 +157,7 @@ func (i *installing) run(ctx context.Context) error {
 }
 
 // inherit fills in what was not given from what is installed.
-func (i *installing) inherit(found install.Installation) error {
+func (i *installOptions) inherit(found install.Installation) error {
 	switch {
 	case i.Namespace != "" && found.Namespace != "" && i.Namespace != found.Namespace:
 		return usage("nodeshed is installed in namespace %s, and two operators may not serve one cluster; leave out -n, or uninstall first", found.Namespace)
@@ -189,7 +191,7 @@ func (i *installing) inherit(found install.Installation) error {
 	return nil
 }
 
-func (i *installing) awaitReady(ctx context.Context, cluster install.Cluster) error {
+func (i *installOptions) awaitReady(ctx context.Context, cluster install.Cluster) error {
 	waiting, cancel := i.within(ctx)
 	defer cancel()
 	last := "it has only just been applied"

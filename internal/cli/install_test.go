@@ -35,7 +35,8 @@ func TestADryRunWithoutAnImageSaysThatThereIsNone(t *testing.T) {
 	if code != 0 || !strings.Contains(out, `image: "localhost/nodeshed:`) || !strings.Contains(said, "No image is published") {
 		t.Errorf("exit %d: %s", code, said)
 	}
-	if out, said, _ = runAs("nodeshed", "install", "--crds-only", "--dry-run"); strings.Count(out, "\nkind: ") != 2 || said != "" {
+	out, said, _ = runAs("nodeshed", "install", "--crds-only", "--dry-run")
+	if strings.Count(out, "\nkind: ") != 2 || said != "" {
 		t.Errorf("--crds-only printed %d objects, and %q", strings.Count(out, "\nkind: "), said)
 	}
 }

@@ -45,7 +45,8 @@ func (a *app) operatorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if opts.LeaseNamespace, err = a.leaseNamespace(&opts); err != nil {
+			opts.LeaseNamespace, err = a.leaseNamespace(&opts)
+			if err != nil {
 				return err
 			}
 			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(a.err, nil))
@@ -69,7 +70,8 @@ func (a *app) operatorCommand() *cobra.Command {
 }
 
 func completeOperator(opts *operator.Options, selector string) (err error) {
-	if opts.Selector, err = labels.Parse(selector); err != nil {
+	opts.Selector, err = labels.Parse(selector)
+	if err != nil {
 		return usage("--selector: %v", err)
 	}
 	if ns := opts.LeaseNamespace; ns != "" && len(validation.IsDNS1123Label(ns)) > 0 {

@@ -39,7 +39,8 @@ func (a *app) policyCommand() *cobra.Command {
 			case err != nil:
 			case remove:
 				var name string
-				if name, err = s.DeletePolicy(ctx, cluster, pool); err == nil {
+				name, err = s.DeletePolicy(ctx, cluster, pool)
+				if err == nil {
 					a.err.Say("Deleted policy %s.", name)
 				}
 			case changing:

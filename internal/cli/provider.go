@@ -41,7 +41,7 @@ func (p *providerFlags) complete(flags *pflag.FlagSet, opts *operator.Options) (
 		})
 		return err
 	}
-	namespace, name, _ := strings.Cut(tidy(p.cluster), "/")
+	namespace, name, _ := strings.Cut(normalize(p.cluster), "/")
 	switch {
 	case len(validation.IsDNS1123Label(namespace)) > 0 || name == "" || len(validation.IsValidLabelValue(name)) > 0:
 		return usage("--autoscaler-cluster takes NAMESPACE/NAME, not %q; `nodeshed get clusters` lists both", p.cluster)

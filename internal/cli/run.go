@@ -107,7 +107,7 @@ func (a *app) sayWaiting(reason string) { a.err.Say("Waiting: %s.", reason) }
 
 // planScreen keeps the plan out of a structured result, and before the eyes of whoever is asked.
 func (a *app) planScreen(flags *runFlags) *render.Screen {
-	if flags.output != "" || !flags.yes && a.interactive() && !a.out.IsTerminal() {
+	if flags.output != "" || (!flags.yes && a.interactive() && !a.out.IsTerminal()) {
 		return a.err
 	}
 	return a.out

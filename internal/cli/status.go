@@ -20,7 +20,8 @@ func (a *app) statusCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case watch:
-				if removal, err = a.follow(ctx, s, removal); err != nil {
+				removal, err = a.follow(ctx, s, removal)
+				if err != nil {
 					return stoppedFollowing(ctx, removal, err)
 				}
 				return a.conclude(removal, output)

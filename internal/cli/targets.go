@@ -47,7 +47,7 @@ func (a *app) finder(t targetFlags, args []string) (func(context.Context, *reque
 			return nil, usage("--selector: %v", err)
 		case selector.Empty():
 			return nil, usage("--selector is empty, which would take every machine")
-		case tidy(a.cluster) == "":
+		case normalize(a.cluster) == "":
 			return nil, usage("--selector needs --cluster")
 		case len(args) > 0 || len(t.files) > 0:
 			return nil, usage("give names or --selector, not both")
@@ -91,7 +91,7 @@ func (a *app) findRemoval(ctx context.Context, name string) (*request.Session, *
 	if err != nil {
 		return nil, nil, err
 	}
-	removal, err := s.Removal(ctx, tidy(name))
+	removal, err := s.Removal(ctx, normalize(name))
 	return s, removal, err
 }
 
@@ -100,6 +100,6 @@ func (a *app) findPool(ctx context.Context, name string) (*request.Session, *fle
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	cluster, pool, err := s.Pool(ctx, tidy(name))
+	cluster, pool, err := s.Pool(ctx, normalize(name))
 	return s, cluster, pool, err
 }

@@ -35,7 +35,8 @@ func (a *app) uninstallCommand() *cobra.Command {
 			if err != nil {
 				return uninstallError(ctx, err)
 			}
-			if a.showUninstall(u, records); dryRun {
+			a.showUninstall(u, records)
+			if dryRun {
 				return nil
 			}
 			if err := a.confirm(ctx, yes, "Uninstall nodeshed?", ""); err != nil {

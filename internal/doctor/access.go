@@ -53,7 +53,8 @@ func (d Doctor) examineNamespace(ctx context.Context, namespace string) ([]Findi
 	var findings []Finding
 	if len(denied) > 0 {
 		f := forbidden(fmt.Errorf("you may not %s", text.List(denied)))
-		if f.Namespace = namespace; !mayProbe {
+		f.Namespace = namespace
+		if !mayProbe {
 			f.Message += "; so whether an operator runs was not checked"
 			return []Finding{f}, nil
 		}

@@ -156,16 +156,17 @@ type exam struct {
 	now        time.Time
 	staleAfter time.Duration
 	final      bool
-	// everywhere is set if Removals are those of all namespaces.
-	everywhere bool
-	findings   []Finding
+	// allNamespaces is set if Removals are those of all namespaces.
+	allNamespaces bool
+	findings      []Finding
 }
 
 func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding, error) {
 	s := d.Session.Within(c.Key)
 	e := &exam{Input: plan.Input{Cluster: c}, platforms: s.Fleet, now: time.Now(), staleAfter: d.StaleAfter, final: d.final}
 	var err error
-	if e.api, e.Workload, err = s.Workload(ctx, c); err != nil {
+	e.api, e.Workload, err = s.Workload(ctx, c)
+	if err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",
 			Remedies: manually("mend the connection or "+c.Kubeconfig.String(), "give --workload-context "+c.Name+"=CONTEXT")})
 	}
@@ -176,10 +177,11 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	e.budgets(ctx)
 	surged := e.listSurged(ctx)
 
-	// Read last, so that whatever wrote to the cluster before is among them.
+	// List the removals last, so that the owner of every change seen above is in the list. Otherwise a new removal's changes would look stale.
 	s.Cluster = ""
 	e.Removals, err = s.UnfinishedRemovals(ctx, "")
-	if e.everywhere = !apierrors.IsForbidden(err); !e.everywhere {
+	e.allNamespaces = !apierrors.IsForbidden(err)
+	if !e.allNamespaces {
 		e.Removals, err = s.UnfinishedRemovals(ctx, c.Namespace)
 	}
 	if request.UnlessMissing(err) == nil {

@@ -24,14 +24,15 @@ func (e *exam) deadNodes() {
 			continue
 		}
 		f := Finding{Check: CheckNode, Object: "machine " + m.Name, Remedies: v1.Remedies{fleet.Manually("mend it"), fleet.ByReplacing("", m.Name)}}
-		if f.Message, f.Note = e.ailmentOf(m); f.Message != "" {
+		f.Message, f.Note = e.unhealthyReason(m)
+		if f.Message != "" {
 			e.report(f)
 		}
 	}
 }
 
-// ailmentOf also reports whether that may yet pass by itself.
-func (e *exam) ailmentOf(m *fleet.Machine) (what string, mayPass bool) {
+// unhealthyReason also reports whether that may yet pass by itself.
+func (e *exam) unhealthyReason(m *fleet.Machine) (what string, mayPass bool) {
 	if e.Workload != nil {
 		node := e.Workload.NodeOf(m.MachineRef)
 		if node == nil {

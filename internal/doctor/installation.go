@@ -37,10 +37,11 @@ func (d Doctor) examineCRDs(ctx context.Context) []Finding {
 	f.repair = func(ctx context.Context) error {
 		cluster, connectErr := install.Connect(d.Session.Config)
 		crds, err := install.CRDs()
-		if err = errors.Join(connectErr, err); err != nil {
+		err = errors.Join(connectErr, err)
+		if err != nil {
 			return err
 		}
-		// The other may be of a later version than this command.
+		// Apply only the missing CRD: the installed one may be newer than this command.
 		missing := slices.DeleteFunc(crds, func(m install.Manifest) bool { return "CRD "+m.String() != f.Object })
 		return cluster.Apply(ctx, missing, func(install.Manifest) {})
 	}

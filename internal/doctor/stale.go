@@ -20,8 +20,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// patiently repeats a conditional write that a controller's own got in front of.
-func patiently(write func(context.Context) error) func(context.Context) error {
+// retryWrite repeats a conditional write after a conflict with a controller's write.
+func retryWrite(write func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		return retry.OnConflict(func() error { return write(ctx) })
 	}
@@ -39,7 +39,7 @@ func (e *exam) marks() {
 			f.Message = fmt.Sprintf("has had the mark %s for %s, so the next scale-down of pool %s takes it, whichever machine is meant",
 				m.Mark.What, text.Age(m.Mark.Since, e.now), m.Pool)
 			f.Repair = "clear the mark"
-			f.repair = patiently(func(ctx context.Context) error { return e.Cluster.Via.ClearMark(ctx, e.Cluster.Key, m) })
+			f.repair = retryWrite(func(ctx context.Context) error { return e.Cluster.Via.ClearMark(ctx, e.Cluster.Key, m) })
 		}
 		e.report(f)
 	}
@@ -95,7 +95,7 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 					return err
 				}
 			}
-			return patiently(func(ctx context.Context) error { return e.Cluster.Via.Release(ctx, order) })(ctx)
+			return retryWrite(func(ctx context.Context) error { return e.Cluster.Via.Release(ctx, order) })(ctx)
 		}
 	}
 	e.report(f)
@@ -104,7 +104,7 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 // finish makes a commit's decrement. Lifting the pause without it would replace the machine, or cost another.
 func (e *exam) finish(ctx context.Context, order fleet.Commit) error {
 	const patience = 5 * time.Minute
-	// The markers go after the turn, so without the turn a missing marker does not mean a missing decrement.
+	// A commit releases the pool before it removes its markers. Once the pool is released, a missing marker does not mean a missing decrement.
 	order.Current = func(ctx context.Context) error {
 		c, err := e.platforms.Cluster(ctx, order.Cluster, false)
 		if err == nil && (c == nil || !slices.ContainsFunc(c.Pools, func(p *fleet.Pool) bool { return p.Object == order.Pool && p.Turn.UID == order.Removal.UID })) {
@@ -118,7 +118,8 @@ func (e *exam) finish(ctx context.Context, order fleet.Commit) error {
 		if apierrors.IsConflict(err) {
 			return false, nil
 		}
-		if last = progress.Wait; err == nil && last.Cause != "" {
+		last = progress.Wait
+		if err == nil && last.Cause != "" {
 			err = errors.New(last.For)
 		}
 		return !last.Waiting(), err
@@ -136,7 +137,7 @@ func (e *exam) strays() {
 			continue
 		}
 		f := Finding{Check: CheckLeftover, Object: stray.Object.Kind + " " + stray.Object.Name, Message: "has " + stray.Key + ", which belongs to no removal", Repair: "take that off",
-			repair: patiently(func(ctx context.Context) error { return e.Cluster.Via.ClearStray(ctx, e.Cluster.Key, stray) })}
+			repair: retryWrite(func(ctx context.Context) error { return e.Cluster.Via.ClearStray(ctx, e.Cluster.Key, stray) })}
 		if stray.Holds {
 			f.Message, f.Repair = "is paused by nodeshed, and its "+stray.Key+" names no removal; it can neither grow nor heal", "lift the pause, and take that off"
 		}
@@ -156,7 +157,7 @@ func (e *exam) leftByPolicies() {
 			what = "annotations, which turn its drain off"
 		}
 		e.report(Finding{Check: CheckLeftover, Object: "machine " + m.Name, Message: "no PoolPolicy asks for nodeshed's " + what, Repair: "take that off",
-			repair: patiently(func(ctx context.Context) error {
+			repair: retryWrite(func(ctx context.Context) error {
 				return e.Cluster.Via.SetStanding(ctx, e.Cluster.Key, m.MachineRef, keep)
 			})})
 	}
@@ -168,7 +169,7 @@ func (e *exam) leftOnNodes() {
 	}
 	for _, m := range e.Cluster.Machines {
 		node := e.Workload.NodeOf(m.MachineRef)
-		if node == nil || m.Deleting && !e.final {
+		if node == nil || (m.Deleting && !e.final) {
 			continue
 		}
 		by, changed := drain.CordonedBy(node)
@@ -176,7 +177,7 @@ func (e *exam) leftOnNodes() {
 			continue
 		}
 		f := Finding{Check: CheckLeftover, Object: "node " + node.Name, Message: "is tainted by " + ownerless(by), Repair: "take the taint off, and the cordon if it was nodeshed's",
-			repair: patiently(func(ctx context.Context) error { return drain.Restore(ctx, e.api, node.Name, by, m.Deleting) })}
+			repair: retryWrite(func(ctx context.Context) error { return drain.Restore(ctx, e.api, node.Name, by, m.Deleting) })}
 		if by.UID == "" {
 			f.Message = "has nodeshed's taint, and no record of a removal"
 		}
@@ -201,12 +202,12 @@ func (e *exam) leftSurged(surged []drain.Surged) {
 			continue
 		}
 		f := Finding{Check: CheckLeftover, Object: s.String(), Message: "is surged by " + ownerless(fleet.Owner{UID: s.By})}
-		if e.everywhere {
+		if e.allNamespaces {
 			f.Repair = "take the labels off"
 			if s.From != "" {
 				f.Repair = fmt.Sprintf("set its %s back to %s, unless someone has scaled it since, and take the labels off", s.Field(), s.From)
 			}
-			f.repair = patiently(func(ctx context.Context) error { return drain.EndSurge(ctx, e.api, s.Scalable, s.By) })
+			f.repair = retryWrite(func(ctx context.Context) error { return drain.EndSurge(ctx, e.api, s.Scalable, s.By) })
 		} else {
 			f.Note, f.Message = true, "is surged by no removal of this namespace, and you may not list those of others"
 		}

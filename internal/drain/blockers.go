@@ -15,20 +15,20 @@ import (
 
 const (
 	podsPerBlocker = 5
-	// operatorPatience is how long into a drain an operator may be at work on its pod before that is a blocker.
-	operatorPatience = 2 * time.Minute
+	// operatorTimeout is how long into a drain an operator may be at work on its pod before that is a blocker.
+	operatorTimeout = 2 * time.Minute
 	// unansweredAfter is how long a request may go without an answer before that is a blocker.
 	unansweredAfter = 10 * time.Second
 )
 
-// The routine waits, from the least worth a word to the most.
+// The ranks of the routine waits. The highest is shown.
 const (
 	rankSpared = iota + 1
 	rankStopping
 	rankOperator
 )
 
-// note keeps the first of the highest rank.
+// note sets Progress to the first message of the highest rank.
 func (t *Target) note(rank int, progress string) {
 	if rank > t.progressRank {
 		t.progressRank, t.Progress = rank, progress
@@ -66,13 +66,13 @@ func (p *Pass) explain(t *Target, pod verdict.Pod, ruling verdict.Ruling, a atte
 	operator := p.operatorOf(pod, ruling, a)
 	switch {
 	case operator.Part == verdict.Moves:
-		p.operated(t, pod, operator)
+		p.awaitOperator(t, pod, operator)
 	case verdict.DenialOf(a.refusal) != nil:
 		p.refused(t, pod, v1.Blocker{Message: "the API server refused: " + operator.Why}, fleet.Manually(operator.Fix))
 	case operator.Part == verdict.Cannot:
-		p.budgeted(t, pod, verdict.Ruling{Why: ruling.Why + "; " + operator.Why, Fix: operator.Fix})
+		p.blockOnBudget(t, pod, verdict.Ruling{Why: ruling.Why + "; " + operator.Why, Fix: operator.Fix})
 	case ruling.Answer > verdict.Charged:
-		p.budgeted(t, pod, ruling)
+		p.blockOnBudget(t, pod, ruling)
 	default:
 		p.explainAttempt(t, pod, a)
 	}
@@ -96,7 +96,7 @@ func (p *Pass) explainAttempt(t *Target, pod verdict.Pod, a attempt) {
 	}
 }
 
-func (p *Pass) budgeted(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
+func (p *Pass) blockOnBudget(t *Target, pod verdict.Pod, ruling verdict.Ruling) {
 	fix := fleet.Manually(ruling.Fix)
 	switch surge := verdict.SurgeFor(p.Workload, pod); {
 	case ruling.Answer == verdict.Later:
@@ -115,9 +115,9 @@ func (p *Pass) refused(t *Target, pod verdict.Pod, b v1.Blocker, fix v1.Remedy) 
 	t.block(pod, b, fix, p.byDisablingEviction(""))
 }
 
-// operated shows an operator's work as progress, until it has lasted.
-func (p *Pass) operated(t *Target, pod verdict.Pod, operator verdict.Operator) {
-	if deadline := t.Since.Add(operatorPatience); p.Now.Before(deadline) {
+// awaitOperator shows an operator's work as progress, and as a blocker after operatorTimeout.
+func (p *Pass) awaitOperator(t *Target, pod verdict.Pod, operator verdict.Operator) {
+	if deadline := t.Since.Add(operatorTimeout); p.Now.Before(deadline) {
 		p.wakeAt(deadline)
 		t.note(rankOperator, "its operator is moving pod "+pod.ID()+": "+operator.Why)
 		return
@@ -126,7 +126,7 @@ func (p *Pass) operated(t *Target, pod verdict.Pod, operator verdict.Operator) {
 		fleet.ByWaiting("wait, or look at that operator's status and log"), p.byDisablingEviction("to kill the pod in the middle of whatever its operator is doing, "))
 }
 
-func (p *Pass) awaited(t *Target, pod verdict.Pod) {
+func (p *Pass) blockOnRunningPod(t *Target, pod verdict.Pod) {
 	b := v1.Blocker{Cause: v1.CausePodRunning, Message: "still running, and " + pod.Why}
 	wait := fleet.ByWaiting("wait for it")
 	if pod.Setting == "" {

@@ -1,5 +1,6 @@
 // Package drain empties nodes: it cordons, evicts, escalates, surges and waits
 // for volumes. Nothing in it sleeps; callers come back when a watch fires.
+// A "budget" is a PodDisruptionBudget (PDB).
 package drain
 
 import (

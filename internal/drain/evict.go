@@ -81,7 +81,7 @@ func outcomeOf(err error) (Outcome, error) {
 func deleteOptions(pod *corev1.Pod, grace *time.Duration) metav1.DeleteOptions {
 	opts := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}
 	if grace != nil {
-		// Zero would drop the pod's record while it still runs, and a StatefulSet would start its twin.
+		// Zero would drop the pod's record while it still runs, and a StatefulSet would start a duplicate.
 		opts.GracePeriodSeconds = new(max(int64(math.Ceil(grace.Seconds())), 1))
 	}
 	return opts

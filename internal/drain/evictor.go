@@ -22,8 +22,8 @@ const (
 	// quickRetry follows one failure that may be a passing one. After that, a pod is asked for once in slowRetry, as kubectl does.
 	quickRetry = 500 * time.Millisecond
 	slowRetry  = 5 * time.Second
-	// slowestRetry bounds a Retry-After, and how long a cached budget is taken to be out of date.
-	slowestRetry = 10 * time.Second
+	// maxRetryDelay bounds a Retry-After, and how long a cached budget is taken to be out of date.
+	maxRetryDelay = 10 * time.Second
 	// probeHeadStart is how long an eviction waits for the answer to a probe, which may have used the budget's room.
 	probeHeadStart = time.Second
 	// cacheCatchUp is the time that a cache gets once it is found to be behind.
@@ -173,7 +173,7 @@ func (e *Evictor) begin(r request, now time.Time) (a *attempt, l *lane, check pr
 	a.busy, a.forced, a.sentAt = true, r.force, now
 	if r.charged {
 		l = e.laneOf(r.pod)
-		l.spentAt, l.retryAt, l.quietUntil = r.pod.Budgets[0].ResourceVersion, now.Add(slowestRetry), now.Add(slowRetry)
+		l.spentAt, l.retryAt, l.quietUntil = r.pod.Budgets[0].ResourceVersion, now.Add(maxRetryDelay), now.Add(slowRetry)
 	}
 	if r.probe {
 		shared := e.laneOf(r.pod)
@@ -292,7 +292,7 @@ func (a *attempt) fail(now time.Time, err error) {
 		a.retryAt, a.refusal = now.Add(slowRetry), err
 	}
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok && !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
-		a.retryAt = later(a.retryAt, now.Add(min(time.Duration(seconds)*time.Second, slowestRetry)))
+		a.retryAt = later(a.retryAt, now.Add(min(time.Duration(seconds)*time.Second, maxRetryDelay)))
 	}
 }
 

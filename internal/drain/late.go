@@ -31,7 +31,7 @@ func FenceEvictions(ctx context.Context, api kubernetes.Interface, cluster *work
 		if !workload.Live(pod) || !surgedBy(cluster, pod, removal) {
 			continue
 		}
-		// A cancel must not hang on a right that the kubeconfig lacks.
+		// A cancel must not hang on a permission that the kubeconfig lacks.
 		if err := bumpResourceVersion(ctx, api, pod); client.IgnoreNotFound(err) != nil && !retry.Denied(err) {
 			return fmt.Errorf("patching pod %s: %w", workload.Key(pod), err)
 		}

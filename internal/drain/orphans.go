@@ -18,7 +18,7 @@ import (
 // No kubelet is left to confirm a pod's end, and until Kubernetes gives up on one, a StatefulSet does not start the pod again.
 func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, node string) ([]Volume, error) {
 	for _, pod := range snapshot.Pods[node] {
-		if !holdsUpASuccessor(pod) {
+		if !blocksReplacement(pod) {
 			continue
 		}
 		opts := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
@@ -37,8 +37,8 @@ func ReleaseOrphans(ctx context.Context, api kubernetes.Interface, snapshot *wor
 	return attachedTo(snapshot, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, nil), nil
 }
 
-// holdsUpASuccessor leaves out a node's own pods, unless they keep a volume attached.
-func holdsUpASuccessor(pod *corev1.Pod) bool {
+// blocksReplacement leaves out a node's own pods, unless they keep a volume attached.
+func blocksReplacement(pod *corev1.Pod) bool {
 	if pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0 {
 		return false // only its finalizers are left
 	}

@@ -143,7 +143,7 @@ func (p *Pass) spared(all []due) sets.Set[types.UID] {
 			surges := d.target.Settings.Surge && verdict.SurgeFor(p.Workload, d.Pod).Declined == ""
 			if d.target.Cancels && ruling.Answer == verdict.Never && ruling.Closed && !surges {
 				atRisk = true
-				p.budgeted(d.target, d.Pod, ruling)
+				p.blockOnBudget(d.target, d.Pod, ruling)
 			}
 		case d.Handling == verdict.Await, ruling.Answer >= verdict.Short, part != verdict.NoPart:
 			atRisk = atRisk || d.target.Cancels
@@ -162,7 +162,7 @@ func (p *Pass) spared(all []due) sets.Set[types.UID] {
 func (p *Pass) look(t *Target, pod verdict.Pod, tally *verdict.Tally) {
 	attempt := p.Evictor.attempt(pod)
 	force := t.Force || pod.Handling == verdict.Stop
-	// An override does not wait for what was asked before it.
+	// A forced delete does not wait for the answer to an earlier eviction.
 	pending := (attempt.busy || p.Now.Before(attempt.retryAt)) && (attempt.forced || !force)
 	if pending {
 		p.wakeAt(attempt.retryAt)
@@ -173,7 +173,7 @@ func (p *Pass) look(t *Target, pod verdict.Pod, tally *verdict.Tally) {
 	case pod.DeletionTimestamp != nil:
 		p.terminating(t, pod, attempt)
 	case pod.Handling == verdict.Await && !t.Overdue:
-		p.awaited(t, pod)
+		p.blockOnRunningPod(t, pod)
 	case pending:
 		// Asking the shared tally would spend an allowance that another pod can use.
 		p.explain(t, pod, verdict.NewTally(p.Workload).Ask(pod), attempt)
@@ -194,7 +194,7 @@ func (p *Pass) evict(t *Target, pod verdict.Pod, ruling verdict.Ruling, attempt 
 		if ruling.Answer > verdict.Charged {
 			ruling.Why = pod.Why + ", and " + ruling.Why
 			t.Left = append(t.Left, pod)
-			p.budgeted(t, pod, ruling)
+			p.blockOnBudget(t, pod, ruling)
 		}
 		return
 	}

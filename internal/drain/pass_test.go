@@ -53,7 +53,8 @@ func (b *bench) expect(seconds float64, requests string, shown ...string) {
 	var got []string
 	for _, r := range b.pass.requests {
 		verb := map[[2]bool]string{{}: "evict", {true, false}: "delete", {false, true}: "probe"}[[2]bool{r.force, r.probe}]
-		if got = append(got, verb+" "+r.pod.Name); r.grace != nil {
+		got = append(got, verb+" "+r.pod.Name)
+		if r.grace != nil {
 			got[len(got)-1] += " in " + r.grace.String()
 		}
 	}

@@ -56,7 +56,7 @@ func (p *Pass) holdForSurge(t *Target, pod verdict.Pod, ruling verdict.Ruling) b
 func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, ruling verdict.Ruling) string {
 	by := types.UID(d.Labels[surgedByLabel])
 	if by != "" && by != p.Removal.UID {
-		// Its extra replica is on loan, and may be taken back at any moment.
+		// The extra replica belongs to another removal, which may scale it down at any moment.
 		return "is surged by another removal, which goes first"
 	}
 	if !t.Settings.Surge {

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// stuckAfter is how long past its grace period a pod may linger before that is worth a word.
+	// stuckAfter is how long past its grace period a pod may linger before that is a blocker.
 	stuckAfter = 10 * time.Second
-	// usualGrace is Kubernetes' default.
-	usualGrace = 30 * time.Second
+	// defaultGracePeriod is Kubernetes' default.
+	defaultGracePeriod = 30 * time.Second
 	// A pod whose grace period is longer than longGrace is a blocker once it has taken slowStop.
 	longGrace = 2 * time.Minute
 	slowStop  = 10 * time.Second
@@ -23,7 +23,7 @@ const (
 // graceOf returns the time that a pod gets to stop, or nil for its own. Past a timeout that deletes
 // pods, none gets longer than the timeout again, or a long grace period would outlast it by hours.
 func graceOf(t *Target, pod verdict.Pod) *time.Duration {
-	if limit := max(t.Settings.Timeout, usualGrace); t.Settings.GracePeriod == nil && t.Overdue && pod.Grace() > limit {
+	if limit := max(t.Settings.Timeout, defaultGracePeriod); t.Settings.GracePeriod == nil && t.Overdue && pod.Grace() > limit {
 		return &limit
 	}
 	return t.Settings.GracePeriod

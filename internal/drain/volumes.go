@@ -40,7 +40,8 @@ func attachedTo(snapshot *workload.Snapshot, node *corev1.Node, kept sets.Set[st
 		if a.Spec.Source.PersistentVolumeName != nil {
 			name = *a.Spec.Source.PersistentVolumeName
 		}
-		if attached[name] = ""; a.Status.DetachError != nil {
+		attached[name] = ""
+		if a.Status.DetachError != nil {
 			attached[name] = a.Status.DetachError.Message
 		}
 	}

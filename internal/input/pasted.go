@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	longestFile = 1 << 20
+	maxFileSize = 1 << 20
 	quotes      = "\"'`‘’“”"
 )
 
@@ -54,7 +54,8 @@ func ArgumentNames(args []string) ([]string, error) {
 		names := []string{arg}
 		if lineEnd.MatchString(arg) || nodeRow(cellsOf(arg)) {
 			var err error
-			if names, err = namesOfLines(arg); err != nil {
+			names, err = namesOfLines(arg)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -66,7 +67,7 @@ func ArgumentNames(args []string) ([]string, error) {
 // ReadNames reads a list of names, or a table with a NAME column such as kubectl prints.
 // A # starts a comment. One doubtful line fails the whole file.
 func ReadNames(r io.Reader) ([]string, error) {
-	limited := &io.LimitedReader{R: r, N: longestFile + 1}
+	limited := &io.LimitedReader{R: r, N: maxFileSize + 1}
 	data, err := io.ReadAll(transform.NewReader(limited, encoding.BOMOverride(encoding.UTF8.NewDecoder())))
 	switch {
 	case err != nil:
@@ -97,7 +98,8 @@ func namesOfLines(lines string) ([]string, error) {
 // namesOfLine reads a line under the last header, or takes it as the new one.
 func namesOfLine(line string, table *header) (names []string, err error) {
 	cells := cellsOf(line)
-	switch names = SplitNames(line); {
+	names = SplitNames(line)
+	switch {
 	case len(names) == 0:
 		return nil, nil
 	case cells[0].word[0] == ';':
@@ -106,7 +108,8 @@ func namesOfLine(line string, table *header) (names []string, err error) {
 		*table = cells
 		return nil, table.check()
 	case *table != nil:
-		if names, err = table.nameIn(cells); err != nil {
+		names, err = table.nameIn(cells)
+		if err != nil {
 			return nil, err
 		}
 	case nodeRow(cells):

@@ -66,7 +66,7 @@ func (h header) nameIn(row []cell) ([]string, error) {
 	}
 	alone := i == 0 && len(row) == 1 && row[0].at <= h[0].at
 	aligned := i+1 < len(row) && row[i].at == h[i].at && underHeading(row[i+1])
-	if len(row) == len(h) || alone || aligned || i == 0 && nodeRow(row) {
+	if len(row) == len(h) || alone || aligned || (i == 0 && nodeRow(row)) {
 		// With a comma, it is the start of a list.
 		if name := row[i].word; !strings.ContainsFunc(name, separates) {
 			return SplitNames(name), nil

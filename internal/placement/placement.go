@@ -50,7 +50,7 @@ type Move struct {
 	Gate *Gate
 }
 
-// Gate is a disruption budget, or a surge. Each eviction takes one of Allowed, and its replacement gives that back.
+// Gate is a PodDisruptionBudget, or a surge. Each eviction takes one of Allowed, and its replacement gives that back.
 type Gate struct {
 	Allowed int
 	// Surge pods start before any eviction, and each adds Credit to Allowed. As many are taken away at the end.

@@ -65,7 +65,7 @@ func UnsafeAdopted(c *fleet.Cluster, snapshot *workload.Snapshot, going *fleet.M
 	e.MembersAfter, e.HealthyAfter = e.Members-1, e.Healthy-1
 	switch {
 	case going.Has(v1.RoleEtcd) && e.HealthyAfter < majority(e.MembersAfter):
-		return "quorum is at stake: etcd has " + arithmetic(e) + ailments(c)
+		return "quorum is at stake: etcd has " + arithmetic(e) + unhealthyReasons(c)
 	case going.Has(v1.RoleControlPlane) && count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleControlPlane) && serving(m, snapshot) }) == 1:
 		return "it is the last healthy control-plane machine of cluster " + c.Name
 	}

@@ -31,11 +31,11 @@ func (p *planner) batches() [][]*fleet.Machine {
 	queue := slices.Clone(p.Targets)
 	slices.SortStableFunc(queue, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.Workload), Urgency(b, p.Workload)) })
 	var batches [][]*fleet.Machine
-	ahead, vitalAhead := map[string]int{}, 0
+	ahead, controlPlaneAhead := map[string]int{}, 0
 	for _, m := range queue {
 		turn := 0
 		if limit := p.policyOf(p.Cluster.Pool(m.Pool)).Spec.MaxParallel; fleet.IsControlPlaneOrEtcd(m.Roles) {
-			turn, vitalAhead = vitalAhead, vitalAhead+1
+			turn, controlPlaneAhead = controlPlaneAhead, controlPlaneAhead+1
 		} else if limit != nil {
 			turn = ahead[m.Pool] / int(*limit)
 		}
@@ -57,9 +57,9 @@ func (p *planner) firstBatchWith(role v1.Role) []*fleet.Machine {
 	return nil
 }
 
-// waitingTurns returns the machines that other replacements have yet to start on. Those stay in service, and come back
-// one batch at a time, so no sum counts them. Only the next of each vital role counts against a removal, as it must still be able to go.
-func (p *planner) waitingTurns() sets.Set[*fleet.Machine] {
+// queuedReplacements returns the machines that other replacements have yet to start on. Those stay in service, and come back
+// one batch at a time, so no sum counts them. Only the next of each control-plane or etcd role counts against a removal, as it must still be able to go.
+func (p *planner) queuedReplacements() sets.Set[*fleet.Machine] {
 	var queued, started []*fleet.Machine
 	for _, m := range p.Cluster.Machines {
 		if c := p.claims[m.UID]; c.Action == v1.ActionReplace && c.Queued {

@@ -17,7 +17,7 @@ func (p *planner) bystanders(pool string) (risks []string) {
 	}
 	var preferred, unhealthy []string
 	for _, m := range p.Cluster.MachinesOf(pool) {
-		// Even a target, unless it is the only one: it could go before its own drain is done, or after a cancel.
+		// A target is at risk too, unless it is the only one: it could be deleted before its drain is done, or after a cancel.
 		alone := p.isTarget(m) && !slices.ContainsFunc(p.Targets, func(t *fleet.Machine) bool { return t != m && t.Pool == m.Pool })
 		switch {
 		case m.Deleting:

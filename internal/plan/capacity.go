@@ -101,7 +101,7 @@ func gateOf(e *entry, gates map[types.UID]*placement.Gate) *placement.Gate {
 	case e.surged() && e.ruling.Answer == verdict.Never:
 		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Allowed: 1 - int(e.surge.By), Surge: int(e.surge.By), Credit: 1}
 	case e.surged():
-		// One ready pod elsewhere lets them all go.
+		// One ready replica elsewhere lets all of the workload's pods be evicted.
 		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Surge: int(e.surge.By), Credit: math.MaxInt16, Optional: true}
 	case e.operator.Part == verdict.NoPart && (e.ruling.Answer == verdict.Charged || e.ruling.Answer == verdict.Later):
 		key, gate = e.Budgets[0].UID, placement.Gate{Allowed: max(int(e.Budgets[0].Status.DisruptionsAllowed), 1)}
@@ -154,7 +154,8 @@ func (p *planner) waitingPods() (waiting []*corev1.Pod) {
 			if _, known := missing[owner]; !known {
 				missing[owner] = p.missingReplicas(pod, owner)
 			}
-			if missing[owner]--; missing[owner] >= 0 {
+			missing[owner]--
+			if missing[owner] >= 0 {
 				waiting = append(waiting, pod)
 			}
 		}
@@ -201,7 +202,8 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 	}
 	anyway := homeless(placement.Foresee(placement.Scenario{Workload: p.Workload, Batches: [][]placement.Target{p.othersNodes()}, Moves: moves, Quick: true}))
 	for owner, s := range displaced {
-		if s.pods -= anyway[owner].pods; s.pods > 0 {
+		s.pods -= anyway[owner].pods
+		if s.pods > 0 {
 			displaced[owner] = s
 		} else {
 			delete(displaced, owner)

@@ -41,8 +41,8 @@ const (
 	classRefused
 )
 
-// mostTrials bounds the full forecasts that one choice may cost.
-const mostTrials = 24
+// maxTrials bounds the full forecasts that one choice may cost.
+const maxTrials = 24
 
 // Choose picks the n machines of a pool that are cheapest to remove. It
 // returns fewer if the rest are already going. in.Targets is ignored.
@@ -54,7 +54,7 @@ func Choose(in Input, pool string, n int) []Choice {
 	inZone := map[string]int{}
 	for _, m := range in.Cluster.MachinesOf(pool) {
 		if _, claimed := base.claims[m.UID]; !claimed && !m.Deleting {
-			c := base.appraise(m)
+			c := base.classify(m)
 			candidates = append(candidates, c)
 			inZone[c.zone]++
 		}
@@ -66,7 +66,7 @@ func Choose(in Input, pool string, n int) []Choice {
 				cmp.Compare(a.pods, b.pods), a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
 		})
 		c := &candidates[0]
-		if in.Workload != nil && trials < mostTrials && c.triedWith < len(chosen) && c.class >= classPlain {
+		if in.Workload != nil && trials < maxTrials && c.triedWith < len(chosen) && c.class >= classPlain {
 			trials++
 			c.try(in, chosen, before)
 			continue
@@ -102,8 +102,8 @@ func (c *Choice) try(in Input, chosen []Choice, before harm) {
 
 const whyDown = "no other can go without downtime or worse"
 
-// appraise judges a machine on its own, by the forecast's verdicts short of placement.
-func (p *planner) appraise(m *fleet.Machine) Choice {
+// classify judges a machine on its own, by the forecast's verdicts short of placement.
+func (p *planner) classify(m *fleet.Machine) Choice {
 	c := Choice{Machine: m, class: classPlain, zone: zoneOf(m, p.Workload), triedWith: -1, Why: "the oldest; pods not checked"}
 	var node *corev1.Node
 	var entries []*entry
@@ -120,7 +120,7 @@ func (p *planner) appraise(m *fleet.Machine) Choice {
 		return p.leaves(e) && workload.Live(e.Pod.Pod) && (e.Loss(p.Workload, p.leaving) != "" || verdict.DoNotDisrupt(e.Pod.Pod, p.Now) != "")
 	}
 	switch {
-	case len(m.Objections) > 0, closedToScaleDown(p.Cluster, node):
+	case len(m.Objections) > 0, hasScaleDownDisabled(p.Cluster, node):
 		c.class, c.Why = classRefused, "no other is left"
 	case (m.Node == "" || m.Provisioning) && node == nil:
 		c.class, c.Why = classNoNode, "has no node"

@@ -18,7 +18,7 @@ type Claim struct {
 	Queued bool
 }
 
-// ClaimsByMachine is by the machines' UIDs.
+// ClaimsByMachine maps a machine's UID to its claim.
 type ClaimsByMachine map[types.UID]Claim
 
 // Claims returns the machines of a cluster that removals are working on.
@@ -43,15 +43,15 @@ func Settled(removals []v1.NodeRemoval, cluster fleet.Key, pool *fleet.Pool) int
 	size := pool.Desired
 	for i := range removals {
 		if r := &removals[i]; runsIn(r, cluster) && r.Spec.Action.Shrinks() {
-			size -= owed(r, pool)
+			size -= pendingDecrement(r, pool)
 		}
 	}
 	return max(size, 0)
 }
 
-// owed is how much a removal has yet to take off a pool's size. The marker that is
+// pendingDecrement is how much a removal has yet to take off a pool's size. The marker that is
 // written with a decrement tells of it until the removal has recorded it.
-func owed(r *v1.NodeRemoval, pool *fleet.Pool) int32 {
+func pendingDecrement(r *v1.NodeRemoval, pool *fleet.Pool) int32 {
 	var open []types.UID
 	var lowered int32
 	for _, p := range r.Status.Pools {

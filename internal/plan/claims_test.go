@@ -75,7 +75,8 @@ func TestSettledStandsStillThroughEveryCommit(t *testing.T) {
 		for len(steps) > 0 {
 			i := rapid.IntRange(0, len(steps)-1).Draw(t, "next")
 			steps[i][0]()
-			if steps[i] = steps[i][1:]; len(steps[i]) == 0 {
+			steps[i] = steps[i][1:]
+			if len(steps[i]) == 0 {
 				steps = slices.Delete(steps, i, i+1)
 			}
 			if got := Settled(removals, build.ClusterKey, pool); got != want {

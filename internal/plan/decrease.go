@@ -33,7 +33,7 @@ func DecreaseTargetSize(in Input, pool *fleet.Pool, n int32) (missing int32, nod
 		return 0, nil, fmt.Errorf("%s owns %s and would restore it", pool.Count.Manager, pool.Count.Field)
 	}
 	// A missing machine may be created just as the size drops. The platform then picks one to delete, and it has to be that one.
-	if i := slices.IndexFunc(machines, func(m *fleet.Machine) bool { return m.Mark != nil || joined(m) && (m.Preferred || !m.Healthy) }); i >= 0 && missing > 0 {
+	if i := slices.IndexFunc(machines, func(m *fleet.Machine) bool { return m.Mark != nil || (joined(m) && (m.Preferred || !m.Healthy)) }); i >= 0 && missing > 0 {
 		return 0, nil, fmt.Errorf("%s is marked for deletion, of low priority or unhealthy, and could go in place of a machine that is just being created", fleet.DisplayName(machines[i].MachineRef))
 	}
 	return missing, nodeless[:n-missing], nil

@@ -22,7 +22,7 @@ func (p *planner) findDowntime(entries []*entry) {
 	for m := range p.waiting {
 		unsafe.Insert(m.Node)
 	}
-	availability, inTurns := verdict.NewAvailability(p.Workload, unsafe), p.heldInTurns(entries)
+	availability, inTurns := verdict.NewAvailability(p.Workload, unsafe), p.protectedAcrossBatches(entries)
 	// A budget counts a skipped pod as healthy until it dies with its machine, so it guarantees nothing then.
 	skipped := sets.New[workload.Owner]()
 	for _, e := range entries {
@@ -49,9 +49,9 @@ func (p *planner) findDowntime(entries []*entry) {
 	}
 }
 
-// heldInTurns returns the workloads that a replacement keeps up because downtime is protected: their replicas
+// protectedAcrossBatches returns the workloads that a replacement keeps up because downtime is protected: their replicas
 // go in different batches, and the drain does not evict the last until an earlier one is ready again.
-func (p *planner) heldInTurns(entries []*entry) sets.Set[workload.Owner] {
+func (p *planner) protectedAcrossBatches(entries []*entry) sets.Set[workload.Owner] {
 	if p.Spec.Action != v1.ActionReplace || slices.Contains(p.Spec.Allow, v1.GuardDowntime) {
 		return nil
 	}

@@ -19,7 +19,7 @@ func majority(members int32) int32 { return members/2 + 1 }
 func membership(cluster *fleet.Cluster, snapshot *workload.Snapshot, goes func(*fleet.Machine) bool) (e v1.PlannedEtcd) {
 	for _, m := range cluster.Machines {
 		// A deleting member has left before the next one does.
-		if !m.Has(v1.RoleEtcd) || m.Deleting || m.Node == "" && goes(m) {
+		if !m.Has(v1.RoleEtcd) || m.Deleting || (m.Node == "" && goes(m)) {
 			continue
 		}
 		var healthy int32
@@ -39,8 +39,8 @@ func arithmetic(e v1.PlannedEtcd) string {
 		text.Count(e.Members, "member"), e.Healthy, e.HealthyAfter, e.MembersAfter, majority(e.MembersAfter))
 }
 
-// ailments quotes the platform on the members that it calls unhealthy.
-func ailments(cluster *fleet.Cluster) string {
+// unhealthyReasons quotes the platform on the members that it calls unhealthy.
+func unhealthyReasons(cluster *fleet.Cluster) string {
 	var all []string
 	for _, m := range cluster.Machines {
 		if m.Has(v1.RoleEtcd) && m.Ailment != "" && !m.Deleting {
@@ -60,7 +60,7 @@ func (p *planner) guardEtcd() {
 	}
 	// A later batch of a replacement finds etcd no worse than the first did.
 	first := p.firstBatchWith(v1.RoleEtcd)
-	e := membership(p.Cluster, p.Workload, func(m *fleet.Machine) bool { return slices.Contains(first, m) || p.goingAnyway(m) })
+	e := membership(p.Cluster, p.Workload, func(m *fleet.Machine) bool { return slices.Contains(first, m) || p.leavesRegardless(m) })
 	p.plan.Etcd = &e
 	for _, m := range p.Cluster.Machines {
 		if isEtcd(m) && m.Ailment != "" && !m.Deleting {
@@ -70,14 +70,14 @@ func (p *planner) guardEtcd() {
 	switch {
 	case e.MembersAfter == 0:
 		p.refuse(v1.GuardLastEtcd, "etcd has %s and this leaves none%s, which destroys cluster %s; add members first",
-			text.Count(e.Members, "member"), p.counting(isEtcd), p.Cluster.Name)
+			text.Count(e.Members, "member"), p.alreadyLeaving(isEtcd), p.Cluster.Name)
 	case e.Healthy < majority(e.Members):
 		p.refuse(v1.GuardQuorum, "etcd has %s, %d healthy, and quorum needs %d; no member can leave until quorum is back%s",
-			text.Count(e.Members, "member"), e.Healthy, majority(e.Members), ailments(p.Cluster))
+			text.Count(e.Members, "member"), e.Healthy, majority(e.Members), unhealthyReasons(p.Cluster))
 	case e.HealthyAfter < majority(e.MembersAfter):
-		p.refuse(v1.GuardQuorum, "etcd has %s%s; mend or remove the unhealthy members first%s", arithmetic(e), p.counting(isEtcd), ailments(p.Cluster))
+		p.refuse(v1.GuardQuorum, "etcd has %s%s; mend or remove the unhealthy members first%s", arithmetic(e), p.alreadyLeaving(isEtcd), unhealthyReasons(p.Cluster))
 	case e.MembersAfter == 1 && e.Members > 1:
-		p.refuse(v1.GuardSingleEtcd, "etcd goes from %d members to 1%s, and then one failure loses the cluster; take a snapshot first", e.Members, p.counting(isEtcd))
+		p.refuse(v1.GuardSingleEtcd, "etcd goes from %d members to 1%s, and then one failure loses the cluster; take a snapshot first", e.Members, p.alreadyLeaving(isEtcd))
 	case e.MembersAfter%2 == 0 && p.Spec.Action.Shrinks():
 		p.warn(v1.WarningEtcd, "etcd is left with %d members: an even count survives no more failures than %d would", e.MembersAfter, e.MembersAfter-1)
 	}
@@ -91,7 +91,7 @@ func UnsafeNext(cluster *fleet.Cluster, snapshot *workload.Snapshot, next ...typ
 	e := membership(cluster, snapshot, goes)
 	leaving := slices.ContainsFunc(cluster.Machines, func(m *fleet.Machine) bool { return goes(m) && m.Has(v1.RoleEtcd) })
 	if leaving && (e.Healthy < majority(e.Members) || e.HealthyAfter < majority(e.MembersAfter)) {
-		return "etcd has " + arithmetic(e) + ailments(cluster)
+		return "etcd has " + arithmetic(e) + unhealthyReasons(cluster)
 	}
 	return ""
 }

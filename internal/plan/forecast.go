@@ -100,12 +100,12 @@ func (e *entry) held() bool {
 	return e.ruling.Answer >= verdict.Short && !e.surged()
 }
 
-// gravestFirst is the order of a plan's workloads, and decides which of a pod's verdicts is shown.
-var gravestFirst = []v1.Verdict{v1.VerdictNever, v1.VerdictBlocked, v1.VerdictUnschedulable, v1.VerdictUnknown, v1.VerdictLost,
+// severityOrder is the order of a plan's workloads, and decides which of a pod's verdicts is shown.
+var severityOrder = []v1.Verdict{v1.VerdictNever, v1.VerdictBlocked, v1.VerdictUnschedulable, v1.VerdictUnknown, v1.VerdictLost,
 	v1.VerdictGoesDown, v1.VerdictForced, v1.VerdictOperatorMoves, v1.VerdictWaits, v1.VerdictMoves, v1.VerdictStays}
 
-func byGravity(a, b v1.Verdict) int {
-	return cmp.Compare(slices.Index(gravestFirst, a), slices.Index(gravestFirst, b))
+func compareSeverity(a, b v1.Verdict) int {
+	return cmp.Compare(slices.Index(severityOrder, a), slices.Index(severityOrder, b))
 }
 
 // addWorkloads groups the pods that have one owner and the same outlook.
@@ -125,7 +125,7 @@ func (p *planner) addWorkloads(entries []*entry) {
 		w := &p.plan.Workloads[index[g]]
 		w.Count, w.Pods = w.Count+1, append(w.Pods, e.Name)
 		// A timeout that overrides the budget ends the block, but the drain blocks until then.
-		p.plan.Blocked = p.plan.Blocked || e.held() || e.markedForGood() || e.room.Stalls
+		p.plan.Blocked = p.plan.Blocked || e.held() || e.markedIndefinitely() || e.room.Stalls
 		if p.losesData(e) {
 			p.plan.PodsLosingData++
 		}
@@ -134,13 +134,13 @@ func (p *planner) addWorkloads(entries []*entry) {
 		}
 	}
 	slices.SortStableFunc(p.plan.Workloads, func(a, b v1.PlannedWorkload) int {
-		return cmp.Or(byGravity(a.Verdict, b.Verdict), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(compareSeverity(a.Verdict, b.Verdict), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 }
 
 // merge keeps the gravest verdict and its remedy, and every reason.
 func merge(outlooks []outlook) outlook {
-	slices.SortStableFunc(outlooks, func(a, b outlook) int { return byGravity(a.verdict, b.verdict) })
+	slices.SortStableFunc(outlooks, func(a, b outlook) int { return compareSeverity(a.verdict, b.verdict) })
 	merged := outlook{verdict: outlooks[0].verdict}
 	var reasons []string
 	for _, o := range outlooks {

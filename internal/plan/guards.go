@@ -118,18 +118,18 @@ func (p *planner) guardLast(role v1.Role, guard v1.Guard) {
 	// Only the first batch with that role matters: every later one leaves at least its replacements.
 	batch := p.firstBatchWith(role)
 	inBatch := sets.New(batch...)
-	staying := slices.DeleteFunc(slices.Clone(p.Cluster.Machines), func(m *fleet.Machine) bool { return inBatch.Has(m) || p.goingAnyway(m) })
+	staying := slices.DeleteFunc(slices.Clone(p.Cluster.Machines), func(m *fleet.Machine) bool { return inBatch.Has(m) || p.leavesRegardless(m) })
 	switch {
 	case len(batch) == 0:
 	case count(staying, has) == 0:
-		p.refuse(guard, "this leaves cluster %s no %s machine of the %d that it has%s; %s", p.Cluster.Name, role, count(p.Cluster.Machines, has), p.counting(has), advice)
+		p.refuse(guard, "this leaves cluster %s no %s machine of the %d that it has%s; %s", p.Cluster.Name, role, count(p.Cluster.Machines, has), p.alreadyLeaving(has), advice)
 	case count(staying, healthy) == 0 && count(batch, healthy) > 0:
-		p.refuse(guard, "this leaves cluster %s %s, none of them healthy%s; mend one or %s", p.Cluster.Name, text.Count(count(staying, has), string(role)+" machine"), p.counting(has), advice)
+		p.refuse(guard, "this leaves cluster %s %s, none of them healthy%s; mend one or %s", p.Cluster.Name, text.Count(count(staying, has), string(role)+" machine"), p.alreadyLeaving(has), advice)
 	}
 }
 
-// counting names the machines that are going apart from this removal, to explain a sum.
-func (p *planner) counting(matters func(*fleet.Machine) bool) volatile {
+// alreadyLeaving names the machines that are going apart from this removal, to explain a sum.
+func (p *planner) alreadyLeaving(matters func(*fleet.Machine) bool) volatile {
 	var names []string
 	for _, m := range p.Cluster.Machines {
 		if matters(m) && p.going(m) && !p.isTarget(m) {
@@ -148,11 +148,11 @@ func (p *planner) guardPools() {
 		inPool := func(m *fleet.Machine) bool { return m.Pool == pool.Name }
 		if lowest, _ := policy.Bounds(p.policyOf(pool), pool); lowest != nil && planned.After < *lowest {
 			p.refuse(v1.GuardPoolMinimum, "pool %s would go from %d to %d%s, below its minimum of %d; lower the minimum first",
-				pool.Name, planned.Before, planned.After, p.counting(inPool), *lowest)
+				pool.Name, planned.Before, planned.After, p.alreadyLeaving(inPool), *lowest)
 		}
 		if pool.OddOnly && planned.After > 0 && (planned.After%2 == 0 || count(p.Targets, inPool)%2 != 0) {
 			p.refuse(v1.GuardQuorum, "pool %s would go from %d to %d%s, and %s takes only odd sizes with stacked etcd; remove two at once, or use `nodeshed replace`",
-				pool.Name, planned.Before, planned.After, p.counting(inPool), pool.Object.Kind)
+				pool.Name, planned.Before, planned.After, p.alreadyLeaving(inPool), pool.Object.Kind)
 		}
 		if slack := pool.OutdatedSlack; slack != nil && count(p.Targets, func(m *fleet.Machine) bool { return inPool(m) && m.Outdated }) > *slack {
 			p.refuse(v1.GuardRollout, "pool %s is rolling out and already has the new machines that replace these; at a size of %d it would delete one of those too; wait for the rollout, or roll it back",
@@ -172,17 +172,17 @@ func (p *planner) guardCountOwner(pool *fleet.Pool, after int32) {
 
 func (p *planner) guardScaleDownDisabled() {
 	for _, t := range p.targets {
-		if closedToScaleDown(p.Cluster, t.node) {
+		if hasScaleDownDisabled(p.Cluster, t.node) {
 			p.refuse(v1.GuardScaleDownDisabled, "node %s is annotated %s=true", t.node.Name, scaleDownDisabled)
 		}
 	}
 }
 
-func closedToScaleDown(c *fleet.Cluster, node *corev1.Node) bool {
+func hasScaleDownDisabled(c *fleet.Cluster, node *corev1.Node) bool {
 	return node != nil && node.Annotations[scaleDownDisabled] == "true" && node.Annotations[c.RolloutOptOut] != "true"
 }
 
-// guardUndrained stops a setting that nobody gave to nodeshed from passing over a budget.
+// guardUndrained refuses a drain setting that is inherited from the platform and would override a PDB.
 func (p *planner) guardUndrained() {
 	for _, t := range p.targets {
 		var budgets []string

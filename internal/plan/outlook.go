@@ -46,7 +46,7 @@ func (p *planner) outlooks(e *entry) []outlook {
 	if e.awaitsUnmarking() {
 		all = append(all, eviction(e))
 	}
-	if e.markedForGood() {
+	if e.markedIndefinitely() {
 		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", fleet.Manually("take the mark off when the pod may go")})
 	}
 	if loss := e.Loss(p.Workload, p.leaving); loss != "" && !e.completes() && !e.Agent() {
@@ -82,7 +82,7 @@ func (e *entry) awaitsUnmarking() bool {
 	return e.Handling == verdict.Await && e.target.settings.Drain && !e.completes()
 }
 
-func (e *entry) markedForGood() bool {
+func (e *entry) markedIndefinitely() bool {
 	endOfTime := time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 	return e.awaitsUnmarking() && verdict.DoNotDisrupt(e.Pod.Pod, endOfTime) != ""
 }

@@ -1,5 +1,6 @@
 // Package plan works out what a removal would do, and whether it may: pure
 // functions over snapshots, shared by the command line and the operator.
+// A "budget" is a PodDisruptionBudget (PDB), and a "guard" a check that can refuse a removal.
 package plan
 
 import (
@@ -24,7 +25,7 @@ type Input struct {
 	// Workload is nil if the workload cluster could not be read.
 	Workload *workload.Snapshot
 	Policies []v1.PoolPolicy
-	// Removals are the others in the namespace, finished or not.
+	// Removals are the others in the namespace. Finished ones are ignored, and may be left out.
 	Removals []v1.NodeRemoval
 	// Rehearsals are the answers to dry-run evictions, where any were sent.
 	Rehearsals verdict.Rehearsals
@@ -67,7 +68,7 @@ type target struct {
 // Make returns the plan. It is refused if it has refusals.
 func Make(in Input) *v1.Plan { return makePlan(in, false) }
 
-// Refusals returns those of Make, sooner.
+// Refusals returns the refusals of Make, and skips the work that no guard needs.
 func Refusals(in Input) []v1.Refusal { return makePlan(in, true).Refusals }
 
 func makePlan(in Input, quick bool) *v1.Plan {
@@ -93,7 +94,7 @@ func newPlanner(in Input, quick bool) *planner {
 		leaving:        sets.New[string](),
 		lowestPriority: sync.OnceValue(func() int32 { return lowestPriority(in.Workload) }),
 	}
-	p.waiting = p.waitingTurns()
+	p.waiting = p.queuedReplacements()
 	for _, m := range in.Targets {
 		p.addTarget(m)
 	}
@@ -169,7 +170,8 @@ func (p *planner) addCaveats() {
 		return
 	}
 	for _, t := range p.targets {
-		if abandons := !t.settings.Drain || t.settings.Timeout > 0 && t.settings.OnTimeout == v1.OnTimeoutProceed; abandons && caveats.AlwaysDrains != "" {
+		abandons := !t.settings.Drain || (t.settings.Timeout > 0 && t.settings.OnTimeout == v1.OnTimeoutProceed)
+		if abandons && caveats.AlwaysDrains != "" {
 			p.warn(v1.WarningPlatform, "%s", caveats.AlwaysDrains)
 		}
 		if governing := p.policyOf(p.Cluster.Pool(t.Pool)); policy.Standing(governing) != policy.StandingIn(p.Cluster, governing) {
@@ -197,11 +199,11 @@ func (p *planner) isTarget(m *fleet.Machine) bool { return p.named.Has(m) }
 
 // going reports whether a machine will be gone when this removal and those in flight are done.
 func (p *planner) going(m *fleet.Machine) bool {
-	return p.isTarget(m) || p.goingAnyway(m)
+	return p.isTarget(m) || p.leavesRegardless(m)
 }
 
-// goingAnyway is going, without this removal.
-func (p *planner) goingAnyway(m *fleet.Machine) bool {
+// leavesRegardless reports whether a machine will be gone even without this removal.
+func (p *planner) leavesRegardless(m *fleet.Machine) bool {
 	return m.Deleting || (p.claims[m.UID].Action.Deletes() && !p.waiting.Has(m))
 }
 

@@ -62,7 +62,8 @@ func TestWhatIsAcceptedFitsItsRecord(t *testing.T) {
 	if _, err := fmt.Sscan(advice, &advised); err != nil {
 		t.Fatal(err)
 	}
-	if made = planMany(advised, long); len(made.Refusals) > 0 || recordOf(t, made) > roomForMachines {
+	made = planMany(advised, long)
+	if len(made.Refusals) > 0 || recordOf(t, made) > roomForMachines {
 		t.Errorf("the %d that it advises: %d bytes, and refusals %v", advised, recordOf(t, made), made.Refusals)
 	}
 }

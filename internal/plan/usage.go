@@ -52,12 +52,14 @@ func Room(cluster *fleet.Cluster, snapshot *workload.Snapshot, leaving []*fleet.
 		}
 		stays := !slices.Contains(leaving, m)
 		if !node.Spec.Unschedulable && Healthy(m, snapshot) {
-			if before.addNode(node); stays {
+			before.addNode(node)
+			if stays {
 				after.addNode(node)
 			}
 		}
 		for _, pod := range verdict.PodsOf(snapshot, m, node) {
-			if before.addPod(pod.Pod); stays || pod.Handling == verdict.Evict && pod.Replaced() {
+			before.addPod(pod.Pod)
+			if stays || (pod.Handling == verdict.Evict && pod.Replaced()) {
 				after.addPod(pod.Pod)
 			}
 		}

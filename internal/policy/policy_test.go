@@ -72,7 +72,8 @@ func TestEverySettingIsOverlaidAndResolved(t *testing.T) {
 			if len(changed.Given) != 1 || changed.Given[0].Source != "removal" {
 				t.Errorf("the plan would show %v", changed.Given)
 			}
-			if kept.Given, changed.Given = nil, nil; reflect.DeepEqual(kept, changed) {
+			kept.Given, changed.Given = nil, nil
+			if reflect.DeepEqual(kept, changed) {
 				t.Error("it changes nothing in Settings")
 			}
 		})

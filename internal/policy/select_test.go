@@ -31,7 +31,8 @@ func TestUnscalable(t *testing.T) {
 			if Autoscaled(p, &c.pool) {
 				t.Error("it is autoscaled without opting in")
 			}
-			if p.Spec.Autoscale = new(true); Autoscaled(p, &c.pool) != (c.says == "") {
+			p.Spec.Autoscale = new(true)
+			if Autoscaled(p, &c.pool) != (c.says == "") {
 				t.Error("Autoscaled disagrees with Unscalable")
 			}
 		})

@@ -34,7 +34,7 @@ func Cost(p *v1.Plan) string {
 	return "This " + strings.Join(parts, "; it ") + "."
 }
 
-// Cost writes that sentence, if there is one.
+// Cost writes what a plan takes down or loses, if anything.
 func (s *Screen) Cost(p *v1.Plan) {
 	if cost := Cost(p); cost != "" {
 		s.print(s.hang("", s.paint(red, cost))...)

@@ -55,7 +55,8 @@ var (
 )
 
 func (s *Screen) paint(style ansi.Style, words string) string {
-	if words = text.Plain(words); s.colour && len(style) > 0 && words != "" {
+	words = text.Plain(words)
+	if s.colour && len(style) > 0 && words != "" {
 		return style.Styled(words)
 	}
 	return words

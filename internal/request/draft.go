@@ -45,15 +45,15 @@ type Growth struct {
 	cluster *fleet.Cluster
 }
 
-// facts is what a plan is made from, apart from the request.
-type facts struct {
+// draftInput is what a plan is made from, apart from the request.
+type draftInput struct {
 	plan.Input
 	installed   bool
 	unreachable error
 }
 
-func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (*facts, error) {
-	f := &facts{Input: plan.Input{Cluster: c, Now: time.Now()}}
+func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (*draftInput, error) {
+	f := &draftInput{Input: plan.Input{Cluster: c, Now: time.Now()}}
 	var group errgroup.Group
 	group.Go(func() error {
 		records, err := s.readRecords(ctx, c.Namespace, s.UnfinishedRemovals)
@@ -61,14 +61,14 @@ func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (
 		return err
 	})
 	if withPods {
-		w := s.world(ctx, c)
+		w := s.workloadOf(ctx, c)
 		f.Workload, f.unreachable = w.snapshot, w.err
 	}
 	return f, group.Wait()
 }
 
-func (s *Session) rehearse(ctx context.Context, f *facts, machines []*fleet.Machine) {
-	f.Rehearsals = drain.Rehearse(ctx, s.world(ctx, f.Cluster).api, f.Workload, machines)
+func (s *Session) rehearse(ctx context.Context, f *draftInput, machines []*fleet.Machine) {
+	f.Rehearsals = drain.Rehearse(ctx, s.workloadOf(ctx, f.Cluster).api, f.Workload, machines)
 }
 
 // Draft plans an action on some machines. The spec gives the action and its settings.
@@ -91,7 +91,7 @@ func (s *Session) DraftDeletePool(ctx context.Context, c *fleet.Cluster, pool *f
 	return s.Draft(ctx, &Selection{Cluster: c, Machines: machines}, spec)
 }
 
-func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine, spec v1.NodeRemovalSpec) *Draft {
+func (s *Session) draft(ctx context.Context, f *draftInput, machines []*fleet.Machine, spec v1.NodeRemovalSpec) *Draft {
 	spec.Cluster = f.Cluster.Name
 	spec.AcceptWithin, spec.ExpireAfter = &metav1.Duration{Duration: acceptWithin}, &metav1.Duration{Duration: expireAfter}
 	var subject string
@@ -106,7 +106,8 @@ func (s *Session) draft(ctx context.Context, f *facts, machines []*fleet.Machine
 			spec.Targets = append(spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
 		}
 	}
-	if f.Spec, f.Targets = &spec, machines; spec.Action.Shrinks() {
+	f.Spec, f.Targets = &spec, machines
+	if spec.Action.Shrinks() {
 		f.Resizes = plan.Resizes(f.Cluster.RehearseShrinks(ctx, machines)).WithoutRBAC()
 	}
 	d := &Draft{
@@ -140,14 +141,14 @@ func (s *Session) askOperator(ctx context.Context, d *Draft) {
 
 // CheckSpec refuses what the API server would, before anything is planned.
 func CheckSpec(spec *v1.NodeRemovalSpec) error {
-	const longestReason = 1024
+	const maxReasonLength = 1024
 	switch draining := spec.Action == v1.ActionDrain; {
 	case draining && spec.Drain.Enabled != nil && !*spec.Drain.Enabled:
 		return fleet.BadInput("a drain with --drain=false would do nothing")
 	case draining && spec.Drain.OnTimeout == v1.OnTimeoutProceed:
 		return fleet.BadInput("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
-	case utf8.RuneCountInString(spec.Reason) > longestReason:
-		return fleet.BadInput("--reason is longer than %d characters", longestReason)
+	case utf8.RuneCountInString(spec.Reason) > maxReasonLength:
+		return fleet.BadInput("--reason is longer than %d characters", maxReasonLength)
 	}
 	return nil
 }

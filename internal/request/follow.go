@@ -30,7 +30,7 @@ func (s *Session) Follow(ctx context.Context, removal *v1.NodeRemoval, done func
 		case <-time.After(time.Second):
 		}
 		latest := &v1.NodeRemoval{}
-		if err := s.Get(ctx, client.ObjectKeyFromObject(removal), latest); apierrors.IsNotFound(err) || err == nil && latest.UID != removal.UID {
+		if err := s.Get(ctx, client.ObjectKeyFromObject(removal), latest); apierrors.IsNotFound(err) || (err == nil && latest.UID != removal.UID) {
 			return removal, ErrDeleted
 		} else if err == nil {
 			removal = latest
@@ -51,9 +51,11 @@ func (s *Session) watchRemoval(ctx context.Context, removal **v1.NodeRemoval, do
 		if !ok {
 			break
 		}
-		if *removal = latest; done(latest) {
+		*removal = latest
+		if done(latest) {
 			return true, nil
-		} else if e.Type == watch.Deleted {
+		}
+		if e.Type == watch.Deleted {
 			return false, ErrDeleted
 		}
 	}

@@ -24,13 +24,14 @@ func (sel *Selection) add(found fleet.Found) error {
 		return fleet.BadInput("a request stays within one cluster, but %s is in %s and %s in %s",
 			fleet.DisplayName(sel.Machines[0].MachineRef), sel.Cluster.Key, fleet.DisplayName(found.Machine.MachineRef), found.Cluster.Key)
 	}
-	if sel.Cluster = found.Cluster; !slices.Contains(sel.Machines, found.Machine) {
+	sel.Cluster = found.Cluster
+	if !slices.Contains(sel.Machines, found.Machine) {
 		sel.Machines = append(sel.Machines, found.Machine)
 	}
-	return tooMany(len(sel.Machines))
+	return checkTargetCount(len(sel.Machines))
 }
 
-func tooMany(n int) error {
+func checkTargetCount(n int) error {
 	if n > v1.MaxTargets {
 		return fleet.BadInput("one request takes at most %d machines; split it up", v1.MaxTargets)
 	}
@@ -39,7 +40,7 @@ func tooMany(n int) error {
 
 // ByName finds the machines with these names. One bad name fails them all.
 func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error) {
-	if err := tooMany(len(names)); err != nil {
+	if err := checkTargetCount(len(names)); err != nil {
 		return nil, err
 	}
 	clusters, err := s.Clusters(ctx)
@@ -48,7 +49,7 @@ func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error
 	}
 	index := fleet.NewIndex(clusters...)
 	index.ProviderIDOf = func(c *fleet.Cluster, node string) string {
-		if w := s.world(ctx, c); w.err == nil && w.snapshot.Nodes[node] != nil {
+		if w := s.workloadOf(ctx, c); w.err == nil && w.snapshot.Nodes[node] != nil {
 			return w.snapshot.Nodes[node].Spec.ProviderID
 		}
 		return ""
@@ -71,7 +72,7 @@ func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error
 
 // ByUID finds machines of a cluster that were picked from a list of them.
 func ByUID(c *fleet.Cluster, uids []types.UID) (*Selection, error) {
-	if err := tooMany(len(uids)); err != nil {
+	if err := checkTargetCount(len(uids)); err != nil {
 		return nil, err
 	}
 	sel := &Selection{}
@@ -99,7 +100,7 @@ func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Se
 	if len(clusters) != 1 {
 		return nil, fleet.BadInput("%d namespaces have a cluster named %q; give -n", len(clusters), s.Cluster)
 	}
-	w := s.world(ctx, clusters[0])
+	w := s.workloadOf(ctx, clusters[0])
 	if w.err != nil {
 		return nil, fmt.Errorf("%w; a selector needs its nodes, so give --workload-context", w.err)
 	}
@@ -153,7 +154,8 @@ func findRemoval(removals []v1.NodeRemoval, typed string) (*v1.NodeRemoval, erro
 	}
 	if len(named) == 0 {
 		// Only a running removal can be cancelled or edited, so those come first.
-		if named = slices.DeleteFunc(slices.Clone(about), func(r *v1.NodeRemoval) bool { return r.Status.Phase.Finished() }); len(named) == 0 {
+		named = slices.DeleteFunc(slices.Clone(about), func(r *v1.NodeRemoval) bool { return r.Status.Phase.Finished() })
+		if len(named) == 0 {
 			named = about
 		}
 	}

@@ -46,13 +46,14 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	if size+by < 0 {
 		return nil, fleet.BadInput("pool %s has a size of %d, and cannot shrink by %d", pool.Name, size, -by)
 	}
-	if err := tooMany(int(-by)); err != nil {
+	if err := checkTargetCount(int(-by)); err != nil {
 		return nil, err
 	}
-	w := s.world(ctx, c)
+	w := s.workloadOf(ctx, c)
 	f.Workload, f.unreachable = w.snapshot, w.err
 	s.rehearse(ctx, f, c.MachinesOf(pool.Name))
-	if sc.Chosen = plan.Choose(f.Input, pool.Name, int(-by)); len(sc.Chosen) < int(-by) {
+	sc.Chosen = plan.Choose(f.Input, pool.Name, int(-by))
+	if len(sc.Chosen) < int(-by) {
 		return nil, fmt.Errorf("pool %s has only %s to choose from while others come or go; try again when it has settled", pool.Name, text.Count(len(sc.Chosen), "machine"))
 	}
 	var machines []*fleet.Machine

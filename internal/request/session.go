@@ -36,7 +36,7 @@ type Session struct {
 	// Watched, if set, may have a workload cluster at hand, which saves reading it.
 	Watched func(*fleet.Cluster) *workload.Conn
 
-	worlds map[fleet.Key]world
+	workloadReads map[fleet.Key]workloadRead
 }
 
 // Clusters returns the clusters in scope. A cluster that was asked for by name must exist.
@@ -56,7 +56,7 @@ func (s *Session) Clusters(ctx context.Context) ([]*fleet.Cluster, error) {
 // Within returns a session for another goroutine, narrowed to a cluster, that has read nothing yet.
 func (s *Session) Within(cluster fleet.Key) *Session {
 	narrowed := *s
-	narrowed.Namespace, narrowed.Cluster, narrowed.worlds = cluster.Namespace, cluster.Name, nil
+	narrowed.Namespace, narrowed.Cluster, narrowed.workloadReads = cluster.Namespace, cluster.Name, nil
 	return &narrowed
 }
 

@@ -41,7 +41,7 @@ func (s *Session) Uncordon(ctx context.Context, sel *Selection) error {
 	}
 	nodes, err := NodesToUncordon(f.Input, sel.Machines)
 	for i := 0; i < len(nodes) && err == nil; i++ {
-		err = retry.OnConflict(func() error { return drain.Uncordon(ctx, s.world(ctx, sel.Cluster).api, nodes[i].Name) })
+		err = retry.OnConflict(func() error { return drain.Uncordon(ctx, s.workloadOf(ctx, sel.Cluster).api, nodes[i].Name) })
 	}
 	return err
 }

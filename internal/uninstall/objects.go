@@ -28,7 +28,7 @@ const (
 func (u *Uninstaller) objects(kinds ...string) ([]install.Manifest, error) {
 	all, err := install.Everything(u.Namespace)
 	return slices.DeleteFunc(all, func(m install.Manifest) bool {
-		return u.foreign.Has(m.String()) || len(kinds) > 0 && !slices.Contains(kinds, m.Kind())
+		return u.foreign.Has(m.String()) || (len(kinds) > 0 && !slices.Contains(kinds, m.Kind()))
 	}), err
 }
 
@@ -43,7 +43,7 @@ func (u *Uninstaller) rehearse(ctx context.Context) error {
 	}
 	for _, m := range all {
 		foreign, err := u.Cluster.Foreign(ctx, m)
-		// Someone who may not see the protection could uninstall before there was one.
+		// Uninstalling needs no permission for admission policies, which older versions did not install.
 		if apierrors.IsForbidden(err) && strings.HasPrefix(m.Kind(), kindAdmissionPolicy) {
 			u.foreign.Insert(m.String())
 			u.Tell(m.String() + " stays if it is there, since you may not read it")

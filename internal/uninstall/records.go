@@ -81,7 +81,7 @@ func (u *Uninstaller) findOperators(ctx context.Context) error {
 	}
 	for i, namespace := range namespaces {
 		if answered[i] {
-			u.attended.Insert(namespace)
+			u.servedNamespaces.Insert(namespace)
 		} else {
 			u.Tell("No operator answered in namespace " + namespace + ", so its work is undone from here")
 		}
@@ -98,7 +98,7 @@ func (u *Uninstaller) awaitUndone(ctx context.Context) error {
 		}
 		records, err := u.Survey(ctx)
 		for _, r := range records.Unfinished() {
-			if r.Spec.Cancel && u.attended.Has(r.Namespace) && !onlyAwaitsReplacements(&r) {
+			if r.Spec.Cancel && u.servedNamespaces.Has(r.Namespace) && !onlyAwaitsReplacements(&r) {
 				return waitingFor(&r), err
 			}
 		}
@@ -116,21 +116,22 @@ func waitingFor(r *v1.NodeRemoval) string {
 	return fmt.Sprintf("removal %s has yet to end; see `nodeshed status %[1]s -n %s`", r.Name, r.Namespace)
 }
 
-// awaitPoliciesGone lets go of each policy that no operator will.
+// awaitPoliciesGone removes the finalizer of each policy that no operator serves.
 func (u *Uninstaller) awaitPoliciesGone(ctx context.Context) error {
 	return u.await(ctx, func(ctx context.Context) (why string, err error) {
 		records, err := u.records(ctx)
 		for i := 0; i < len(records.Policies) && err == nil; i++ {
 			p := &records.Policies[i]
-			if why = fmt.Sprintf("PoolPolicy %s/%s has yet to go", p.Namespace, p.Name); !u.attended.Has(p.Namespace) {
-				err = u.letGo(ctx, p)
+			why = fmt.Sprintf("PoolPolicy %s/%s has yet to go", p.Namespace, p.Name)
+			if !u.servedNamespaces.Has(p.Namespace) {
+				err = u.removeFinalizer(ctx, p)
 			}
 		}
 		return why, err
 	})
 }
 
-// awaitRemovalsGone lets go of each removal that no operator will.
+// awaitRemovalsGone removes the finalizer of each removal that no operator serves.
 func (u *Uninstaller) awaitRemovalsGone(ctx context.Context) error {
 	return u.await(ctx, func(ctx context.Context) (why string, err error) {
 		records, err := u.records(ctx)
@@ -140,19 +141,19 @@ func (u *Uninstaller) awaitRemovalsGone(ctx context.Context) error {
 			// An adoption would last as long as its platform's deletion, which is no longer ours to wait for.
 			switch ended := r.Status.Phase.Finished(); {
 			case ended:
-				why, err = "the records have yet to go", u.letGo(ctx, r)
+				why, err = "the records have yet to go", u.removeFinalizer(ctx, r)
 			case committed(*r):
-			case r.Spec.Action == v1.ActionAdopt, !u.attended.Has(r.Namespace):
+			case r.Spec.Action == v1.ActionAdopt, !u.servedNamespaces.Has(r.Namespace):
 				u.orphaned.Insert(fleet.Key{Namespace: r.Namespace, Name: r.Spec.Cluster})
-				err = u.letGo(ctx, r)
+				err = u.removeFinalizer(ctx, r)
 			}
 		}
 		return why, err
 	})
 }
 
-// letGo takes our finalizer off a record that is being deleted, unless that has changed since it was judged.
-func (u *Uninstaller) letGo(ctx context.Context, record client.Object) error {
+// removeFinalizer takes our finalizer off a record that is being deleted, unless that has changed since it was judged.
+func (u *Uninstaller) removeFinalizer(ctx context.Context, record client.Object) error {
 	kept := slices.DeleteFunc(slices.Clone(record.GetFinalizers()), func(f string) bool { return strings.HasPrefix(f, v1.GroupVersion.Group+"/") })
 	if record.GetDeletionTimestamp() == nil || len(kept) == len(record.GetFinalizers()) {
 		return nil

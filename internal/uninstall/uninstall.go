@@ -25,8 +25,8 @@ type Uninstaller struct {
 	// Tell is given a sentence for each change, and each new reason to wait.
 	Tell func(string)
 
-	// attended are the namespaces in which an operator has answered.
-	attended sets.Set[string]
+	// servedNamespaces are the namespaces in which an operator has answered.
+	servedNamespaces sets.Set[string]
 	// orphaned are the clusters in which a removal ended with no operator to undo it.
 	orphaned sets.Set[fleet.Key]
 	// resumed is set if an earlier run has deleted records, and with them what tells the orphaned clusters.
@@ -39,7 +39,7 @@ type Uninstaller struct {
 
 // Run takes everything off. The operator goes late, since it is the best at undoing its own work.
 func (u *Uninstaller) Run(ctx context.Context) error {
-	u.attended, u.orphaned, u.foreign = sets.New[string](), sets.New[fleet.Key](), sets.New[string]()
+	u.servedNamespaces, u.orphaned, u.foreign = sets.New[string](), sets.New[fleet.Key](), sets.New[string]()
 	for _, step := range []func(context.Context) error{
 		u.rehearse,       // a missing permission stops it before any change
 		u.cancelRemovals, // from here none of them can cross its point of no return

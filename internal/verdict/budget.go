@@ -80,7 +80,7 @@ func (t *Tally) Ask(p Pod) Ruling {
 	b, budget := p.Budgets[0], "budget "+names[0]
 	status, unready := b.Status, !Ready(p.Pod)
 	if unready && (ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow ||
-		status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0) {
+		(status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0)) {
 		return Ruling{Answer: Free}
 	}
 	if status.ObservedGeneration < b.Generation {
@@ -98,7 +98,8 @@ func (t *Tally) Ask(p Pod) Ruling {
 	}
 
 	if !p.Replaced() || p.Handling == Returns {
-		if t.lost[b.UID]++; t.lost[b.UID] > status.DisruptionsAllowed {
+		t.lost[b.UID]++
+		if t.lost[b.UID] > status.DisruptionsAllowed {
 			answer := Never
 			if t.lost[b.UID] <= status.ExpectedPods-status.DesiredHealthy {
 				answer = Short // its unhealthy pods would make up the difference
@@ -107,7 +108,8 @@ func (t *Tally) Ask(p Pod) Ruling {
 				Fix: "have more of its pods ready on other nodes, or loosen the budget"}
 		}
 	}
-	if t.spent[b.UID]++; t.spent[b.UID] > status.DisruptionsAllowed {
+	t.spent[b.UID]++
+	if t.spent[b.UID] > status.DisruptionsAllowed {
 		return Ruling{Answer: Later, Why: fmt.Sprintf("%s allows %d at a time", budget, status.DisruptionsAllowed)}
 	}
 	return Ruling{Answer: Charged}
@@ -127,7 +129,7 @@ func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string)
 		expected = max(expected, ptr.Deref(d.Spec.Replicas, 1))
 	}
 	if status.DesiredHealthy >= expected {
-		return Ruling{Answer: Never, Fix: loosening(b),
+		return Ruling{Answer: Never, Fix: budgetFix(b),
 			Why: fmt.Sprintf("%s will never allow this: it needs %d healthy of %s", budget, status.DesiredHealthy, text.Count(expected, "pod"))}
 	}
 	short := Ruling{Answer: Short, Why: fmt.Sprintf("%s needs %d healthy and has %d of %d", budget, status.DesiredHealthy, status.CurrentHealthy, expected),
@@ -138,8 +140,8 @@ func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string)
 	return short
 }
 
-// loosening is the change that opens a budget which needs all of its pods. More replicas help only under a fixed number.
-func loosening(b *policyv1.PodDisruptionBudget) string {
+// budgetFix is the change that opens a budget which needs all of its pods. More replicas help only under a fixed number.
+func budgetFix(b *policyv1.PodDisruptionBudget) string {
 	switch {
 	case b.Spec.MinAvailable == nil:
 		return "more replicas do not help; " + patchBudget(b, `"maxUnavailable":1`)

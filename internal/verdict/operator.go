@@ -88,7 +88,7 @@ func evidence(snapshot *workload.Snapshot, p Pod, ruling Ruling, answers Rehears
 			return known
 		}
 	}
-	if hook := moverOf(snapshot, p, closed); hook != "" && (closed || !answered) {
+	if hook := evictionWebhookOf(snapshot, p, closed); hook != "" && (closed || !answered) {
 		return Operator{Part: Moves, Why: "webhook " + hook + " hears of each attempt to evict it, and its operator is expected to move it then"}
 	}
 	if closed {
@@ -111,8 +111,8 @@ func (d *Denial) operator() Operator {
 	return Operator{Part: Refuses, Why: d.Message, Fix: "ask whoever runs that webhook or policy"}
 }
 
-// moverOf names a webhook that is there for pods like this one. Most are asked about every pod of the cluster, so being asked proves little.
-func moverOf(snapshot *workload.Snapshot, p Pod, closed bool) string {
+// evictionWebhookOf names a webhook that is there for pods like this one. Most are asked about every pod of the cluster, so being asked proves little.
+func evictionWebhookOf(snapshot *workload.Snapshot, p Pod, closed bool) string {
 	custom := workload.CustomOwner(p.Pod) != nil
 	known := vm(p) || p.Labels["strimzi.io/kind"] == "Kafka"
 	for _, w := range snapshot.WebhooksOf(p.Pod) {

@@ -1,5 +1,5 @@
 // Package verdict judges what a drain does with each pod. The plan and the
-// drain both ask it, so they cannot disagree.
+// drain both ask it, so they cannot disagree. A "budget" is a PodDisruptionBudget (PDB).
 package verdict
 
 import (

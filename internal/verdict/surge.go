@@ -15,8 +15,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-// mostSurge keeps a budget that is far out of reach from multiplying a workload.
-const mostSurge = 3
+// maxSurge keeps a budget that is far out of reach from multiplying a workload.
+const maxSurge = 3
 
 // ScaledObject is KEDA's kind. It owns a HorizontalPodAutoscaler, and undoes any edit of that.
 const ScaledObject = "ScaledObject"
@@ -63,7 +63,7 @@ func replicasToAdd(p Pod) int32 {
 		return 1
 	}
 	b := p.Budgets[0]
-	for by := 1; by <= mostSurge; by++ {
+	for by := 1; by <= maxSurge; by++ {
 		pods := int(b.Status.ExpectedPods) + by
 		bound, err := intstr.GetScaledValueFromIntOrPercent(cmp.Or(b.Spec.MinAvailable, b.Spec.MaxUnavailable), pods, true)
 		if err == nil && ((b.Spec.MinAvailable != nil && bound < pods) || (b.Spec.MaxUnavailable != nil && bound > 0)) {

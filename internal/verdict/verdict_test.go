@@ -132,7 +132,8 @@ func TestTally(t *testing.T) {
 			var got []Answer
 			for _, pod := range pods {
 				ruling := tally.Ask(pod)
-				if got = append(got, ruling.Answer); ruling.Answer >= Short && (ruling.Why == "" || ruling.Fix == "") {
+				got = append(got, ruling.Answer)
+				if ruling.Answer >= Short && (ruling.Why == "" || ruling.Fix == "") {
 					t.Errorf("a block without a reason or a way out: %+v", ruling)
 				}
 			}

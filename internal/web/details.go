@@ -18,17 +18,17 @@ type detailsModel struct {
 }
 
 func (s *server) details(ctx context.Context, r *http.Request) (answer, error) {
-	sc, err := s.readScene(ctx, r, true)
+	view, err := s.readClusterView(ctx, r, true)
 	if err != nil {
 		return answer{}, err
 	}
-	sel, err := selectionOf(sc, r.PostForm)
+	sel, err := selectionOf(view, r.PostForm)
 	if err != nil {
 		return answer{}, err
 	}
 	m := detailsModel{machine: sel.Machines[0]}
-	if sc.Workload != nil {
-		m.node = sc.Workload.NodeOf(m.machine.MachineRef)
+	if view.Workload != nil {
+		m.node = view.Workload.NodeOf(m.machine.MachineRef)
 	}
 	return answer{body: detailsDialog(m)}, nil
 }

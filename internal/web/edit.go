@@ -81,23 +81,23 @@ var edits = []edit{
 	},
 }
 
-func (m *removalModel) offer(e edit) offer {
-	o := offer{label: e.label, url: m.url + "/ask", fields: url.Values{"action": {e.key}, "uid": {string(m.UID)}}.Encode(), why: m.off}
-	if err := request.CheckCancel(m.NodeRemoval); e.key == editCancel && o.why == "" && err != nil {
-		o.why = err.Error()
+func (m *removalModel) action(e edit) action {
+	a := action{label: e.label, url: m.url + "/ask", fields: url.Values{"action": {e.key}, "uid": {string(m.UID)}}.Encode(), why: m.off}
+	if err := request.CheckCancel(m.NodeRemoval); e.key == editCancel && a.why == "" && err != nil {
+		a.why = err.Error()
 	}
-	return o
+	return a
 }
 
-func (m *removalModel) cancel() offer { return m.offer(edits[len(edits)-1]) }
+func (m *removalModel) cancel() action { return m.action(edits[len(edits)-1]) }
 
-func (m *removalModel) actionsFor(b v1.Blocker) (offers []offer) {
+func (m *removalModel) actionsFor(b v1.Blocker) (actions []action) {
 	for _, e := range edits {
 		if e.helps(b) {
-			offers = append(offers, m.offer(e))
+			actions = append(actions, m.action(e))
 		}
 	}
-	return offers
+	return actions
 }
 
 type editModel struct {
@@ -108,7 +108,7 @@ type editModel struct {
 
 func (m *editModel) afterTimeout() []choice {
 	return slices.DeleteFunc(afterTimeout("", m.Spec.Action != v1.ActionDrain), func(c choice) bool {
-		return c.value == "" || m.Spec.Action == v1.ActionAdopt && c.value == string(v1.OnTimeoutCancel)
+		return c.value == "" || (m.Spec.Action == v1.ActionAdopt && c.value == string(v1.OnTimeoutCancel))
 	})
 }
 
@@ -158,15 +158,18 @@ func (m *editModel) apply(ctx context.Context) error {
 		change.DisableEviction = new(true)
 	case editTimeout:
 		// Both together, so that the policy's or the platform's meaning of a timeout is not taken on unseen.
-		if change.Timeout, change.OnTimeout = given.Timeout, given.OnTimeout; given.Timeout == nil || given.OnTimeout == "" {
+		change.Timeout, change.OnTimeout = given.Timeout, given.OnTimeout
+		if given.Timeout == nil || given.OnTimeout == "" {
 			m.reject("give a timeout, and what follows it")
 		}
 	case editGrace:
-		if change.GracePeriod = given.GracePeriod; given.GracePeriod == nil {
+		change.GracePeriod = given.GracePeriod
+		if given.GracePeriod == nil {
 			m.reject("give a grace period")
 		}
 	case editVolumeTimeout:
-		if change.VolumeTimeout = given.VolumeTimeout; given.VolumeTimeout == nil {
+		change.VolumeTimeout = given.VolumeTimeout
+		if given.VolumeTimeout == nil {
 			m.reject("give a timeout")
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // byProgress returns the removals that run, the blocked ones first, and the latest of those that have ended.
 func byProgress(all []v1.NodeRemoval) (running, ended []*v1.NodeRemoval) {
-	const mostEnded = 20
+	const maxEnded = 20
 	for i := range all {
 		switch r := &all[i]; {
 		case r.Spec.DryRun:
@@ -36,7 +36,7 @@ func byProgress(all []v1.NodeRemoval) (running, ended []*v1.NodeRemoval) {
 		}
 		return 1
 	})
-	return running, ended[:min(len(ended), mostEnded)]
+	return running, ended[:min(len(ended), maxEnded)]
 }
 
 type fleetModel struct {
@@ -53,7 +53,7 @@ func (s *server) fleetPage(ctx context.Context, _ *http.Request) (page, error) {
 	inventory, err := session.InventoryWithHistory(ctx)
 	m := fleetModel{clusters: inventory.Listing().Clusters, installed: inventory.Installed}
 	m.running, m.ended = byProgress(inventory.Removals)
-	return page{title: "Fleet", body: fleetView(m)}, err
+	return page{title: "Fleet", body: fleetBody(m)}, err
 }
 
 func healthOf(c request.ClusterItem) badge {

@@ -89,7 +89,8 @@ func (s *server) stream(w http.ResponseWriter, r *http.Request, v view) {
 			_ = encoder.Encode(html.String()) // a broken connection shows in Flush
 			fmt.Fprint(w, "\n")
 		}
-		if last = html.Bytes(); http.NewResponseController(w).Flush() != nil {
+		last = html.Bytes()
+		if http.NewResponseController(w).Flush() != nil {
 			return
 		}
 		pause(rest)

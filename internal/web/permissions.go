@@ -16,13 +16,13 @@ import (
 
 var errReadOnly = errors.New("the dashboard was started with --read-only")
 
-// permissions remembers for a while what the user may do. It only decides what is offered; the API servers enforce.
+// permissions remembers for a while what the user may do. It only decides which actions are enabled; the API servers enforce.
 type permissions struct {
 	mu    sync.Mutex
-	known map[string]verdictAt
+	known map[string]accessReview
 }
 
-type verdictAt struct {
+type accessReview struct {
 	allowed bool
 	at      time.Time
 }
@@ -42,19 +42,19 @@ func (p *permissions) allow(key string, ask func() (bool, error)) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.known == nil {
-		p.known = map[string]verdictAt{}
+		p.known = map[string]accessReview{}
 	}
-	// With no answer, the action is offered, and says what is wrong if it fails.
-	p.known[key] = verdictAt{allowed || err != nil, time.Now()}
+	// With no answer, the action stays enabled, and says what is wrong if it fails.
+	p.known[key] = accessReview{allowed || err != nil, time.Now()}
 	return p.known[key].allowed
 }
 
-const longestReview = 3 * time.Second
+const accessReviewTimeout = 3 * time.Second
 
 // forbids says why the user cannot do something in the management cluster. It is empty if they can.
 func (s *server) forbids(ctx context.Context, verb string, resource schema.GroupResource, namespace string) string {
 	what := fmt.Sprintf("%s %s in namespace %s", verb, resource.Resource, namespace)
-	ctx, cancel := context.WithTimeout(ctx, longestReview)
+	ctx, cancel := context.WithTimeout(ctx, accessReviewTimeout)
 	defer cancel()
 	switch {
 	case s.ReadOnly:
@@ -68,9 +68,9 @@ func (s *server) forbids(ctx context.Context, verb string, resource schema.Group
 // forbidsUncordon is forbids for the one write that goes to a workload cluster.
 func (s *server) forbidsUncordon(ctx context.Context, c *fleet.Cluster) string {
 	what := "patch nodes in cluster " + c.String()
-	ctx, cancel := context.WithTimeout(ctx, longestReview)
+	ctx, cancel := context.WithTimeout(ctx, accessReviewTimeout)
 	defer cancel()
-	switch conn := s.worlds.watched(c); {
+	switch conn := s.workloads.watched(c); {
 	case s.ReadOnly:
 		return errReadOnly.Error()
 	case conn == nil:

@@ -28,7 +28,7 @@ const (
 
 // planModel is the plan dialog. Its form carries all that was decided, with the machines and the pool by UID.
 type planModel struct {
-	*scene
+	*clusterView
 	*form
 	action string
 	pool   *fleet.Pool
@@ -41,15 +41,16 @@ type planModel struct {
 }
 
 func (s *server) preparePlan(ctx context.Context, r *http.Request) (*planModel, error) {
-	sc, err := s.readScene(ctx, r, false)
+	view, err := s.readClusterView(ctx, r, false)
 	if err != nil {
 		return nil, err
 	}
-	m := &planModel{scene: sc, form: &form{Values: r.PostForm}, action: r.PostForm.Get("action"), picked: r.PostForm.Get("picked")}
+	m := &planModel{clusterView: view, form: &form{Values: r.PostForm}, action: r.PostForm.Get("action"), picked: r.PostForm.Get("picked")}
 	spec := v1.NodeRemovalSpec{Drain: m.drain(), Allow: m.waivers(), Protect: m.protections(), Reason: m.text("reason")}
 	switch m.action {
 	case actionShrink, actionGrow, actionDeletePool:
-		if m.pool, err = poolOf(sc, m.form); err == nil {
+		m.pool, err = poolOf(view, m.form)
+		if err == nil {
 			err = m.preparePool(ctx, spec)
 		}
 	case actionRemove, actionReplace, actionDrain, actionUncordon:
@@ -64,8 +65,8 @@ func (s *server) preparePlan(ctx context.Context, r *http.Request) (*planModel, 
 	return m, err
 }
 
-func poolOf(sc *scene, f *form) (*fleet.Pool, error) {
-	pool := sc.Cluster.Pool(f.Get("pool"))
+func poolOf(view *clusterView, f *form) (*fleet.Pool, error) {
+	pool := view.Cluster.Pool(f.Get("pool"))
 	if pool == nil || string(pool.Object.UID) != f.Get("pool-uid") {
 		return nil, fleet.BadInput("pool %q is gone, or is now another pool", f.Get("pool"))
 	}
@@ -73,11 +74,12 @@ func poolOf(sc *scene, f *form) (*fleet.Pool, error) {
 }
 
 func (m *planModel) prepareMachines(ctx context.Context, spec v1.NodeRemovalSpec) error {
-	sel, err := selectionOf(m.scene, m.Values)
+	sel, err := selectionOf(m.clusterView, m.Values)
 	if err != nil {
 		return err
 	}
-	if m.machines = sel.Machines; m.action != actionUncordon {
+	m.machines = sel.Machines
+	if m.action != actionUncordon {
 		m.draft, err = m.session.Draft(ctx, sel, spec)
 	}
 	return err

@@ -106,11 +106,11 @@ func (m *planModel) gauges(ctx context.Context) []gauge {
 	if !m.removes() || !m.plan.PodsChecked {
 		return nil
 	}
-	_, world, err := m.session.Workload(ctx, m.Cluster)
+	_, snapshot, err := m.session.Workload(ctx, m.Cluster)
 	if err != nil {
 		return nil // the operator has checked the pods for us
 	}
-	before, after := plan.Room(m.Cluster, world, m.machines)
+	before, after := plan.Room(m.Cluster, snapshot, m.machines)
 	if before.CPU.Allocatable == 0 {
 		return nil
 	}

@@ -46,7 +46,7 @@ func (s *server) removalPage(ctx context.Context, r *http.Request) (page, error)
 		return page{}, err
 	}
 	return page{title: titleOf(m.NodeRemoval), crumbs: []link{{m.Spec.Cluster, clusterURL(fleet.Key{Namespace: m.Namespace, Name: m.Spec.Cluster})}, {m.Name, m.url}},
-		body: removalView(m)}, nil
+		body: removalBody(m)}, nil
 }
 
 // unanswered reports whether no operator seems to be at work on it.

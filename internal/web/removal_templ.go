@@ -18,7 +18,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-func removalView(m *removalModel) templ.Component {
+func removalBody(m *removalModel) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -509,7 +509,7 @@ func machineProgress(m *removalModel, machine *v1.MachineStatus) templ.Component
 				return templ_7745c5c3_Err
 			}
 		}
-		for _, b := range lasting(machine) {
+		for _, b := range lastingBlockers(machine) {
 			templ_7745c5c3_Err = blocker(m, machine, b).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -610,7 +610,7 @@ func blocker(m *removalModel, machine *v1.MachineStatus, b v1.Blocker) templ.Com
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, o := range m.actionsFor(b) {
+		for _, a := range m.actionsFor(b) {
 			templ_7745c5c3_Var32 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -624,7 +624,7 @@ func blocker(m *removalModel, machine *v1.MachineStatus, b v1.Blocker) templ.Com
 				}
 				ctx = templ.InitializeContext(ctx)
 				var templ_7745c5c3_Var33 string
-				templ_7745c5c3_Var33, templ_7745c5c3_Err = templ.JoinStringErrs(o.label)
+				templ_7745c5c3_Var33, templ_7745c5c3_Err = templ.JoinStringErrs(a.label)
 				if templ_7745c5c3_Err != nil {
 					return templ.Error{Err: templ_7745c5c3_Err, FileName: `removal.templ`, Line: 103, Col: 14}
 				}
@@ -634,7 +634,7 @@ func blocker(m *removalModel, machine *v1.MachineStatus, b v1.Blocker) templ.Com
 				}
 				return nil
 			})
-			templ_7745c5c3_Err = o.button("").Render(templ.WithChildren(ctx, templ_7745c5c3_Var32), templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = a.button("").Render(templ.WithChildren(ctx, templ_7745c5c3_Var32), templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -41,10 +41,10 @@ func (r row) cpu() int { return percent(r.usage.CPU.Requested, r.usage.CPU.Alloc
 
 func (r row) memory() int { return percent(r.usage.Memory.Requested, r.usage.Memory.Allocatable) }
 
-// deletedStays is how long a deleted machine keeps its row.
-const deletedStays = 5 * time.Minute
+// deletedRowTTL is how long a deleted machine keeps its row.
+const deletedRowTTL = 5 * time.Minute
 
-func rowsOf(sc *scene, machines []request.MachineItem) []row {
+func rowsOf(view *clusterView, machines []request.MachineItem) []row {
 	rows, at := make([]row, len(machines)), make(map[types.UID]int, len(machines))
 	for i, m := range machines {
 		ref := v1.MachineRef{Name: m.Name, Node: m.Node, ProviderID: m.ProviderID}
@@ -54,28 +54,28 @@ func rowsOf(sc *scene, machines []request.MachineItem) []row {
 			r.state = badge{cmp.Or(strings.TrimPrefix(m.Phase, "Running"), "Unhealthy"), toneWarn}
 		}
 		switch {
-		case sc.unreachable != nil:
+		case view.unreachable != nil:
 			r.node = badge{"Unknown", toneQuiet}
-		case sc.Workload == nil:
+		case view.Workload == nil:
 			r.node = badge{"Loading", toneQuiet}
 		default:
-			r.describeNode(sc.Workload, sc.Workload.NodeOf(ref))
+			r.describeNode(view.Workload, view.Workload.NodeOf(ref))
 		}
 		rows[i], at[m.UID] = r, i
 	}
-	for i := range sc.Removals {
-		removal := &sc.Removals[i]
+	for i := range view.Removals {
+		removal := &view.Removals[i]
 		for j := range removal.Status.Machines {
 			m := &removal.Status.Machines[j]
 			k, listed := at[m.UID]
 			switch {
-			case m.State == v1.StateDeleted && time.Since(m.Since(m.State)) > deletedStays, m.State != v1.StateDeleted && (removal.Status.Phase.Finished() || m.State == v1.StateActive):
+			case m.State == v1.StateDeleted && time.Since(m.Since(m.State)) > deletedRowTTL, m.State != v1.StateDeleted && (removal.Status.Phase.Finished() || m.State == v1.StateActive):
 				continue
 			case !listed:
 				k, at[m.UID] = len(rows), len(rows)
 				rows = append(rows, row{uid: m.UID, label: fleet.DisplayName(m.MachineRef), machine: m.Name, pool: m.Pool, node: badge{"Gone", toneQuiet}})
 			}
-			rows[k].state, rows[k].removal, rows[k].trail, rows[k].blocked = stateBadge(m.State), removalURL(removal.Namespace, removal.Name), trailOf(m), len(lasting(m)) > 0
+			rows[k].state, rows[k].removal, rows[k].trail, rows[k].blocked = stateBadge(m.State), removalURL(removal.Namespace, removal.Name), trailOf(m), len(lastingBlockers(m)) > 0
 		}
 	}
 	return rows
@@ -89,12 +89,12 @@ func trailOf(m *v1.MachineStatus) string {
 	return strings.Join(states, " → ")
 }
 
-func (r *row) describeNode(world *workload.Snapshot, node *corev1.Node) {
+func (r *row) describeNode(snapshot *workload.Snapshot, node *corev1.Node) {
 	if node == nil {
 		r.node = badge{"No node", toneQuiet}
 		return
 	}
-	r.hasNode, r.usage, r.version = true, plan.UsageOf(world, node), cmp.Or(node.Status.NodeInfo.KubeletVersion, r.version)
+	r.hasNode, r.usage, r.version = true, plan.UsageOf(snapshot, node), cmp.Or(node.Status.NodeInfo.KubeletVersion, r.version)
 	if r.addresses == "" {
 		r.addresses = strings.Join(fleet.IPs(node.Status.Addresses), ", ")
 	}
@@ -111,7 +111,7 @@ func (r *row) describeNode(world *workload.Snapshot, node *corev1.Node) {
 }
 
 // filtered keeps the rows that have every word. A word with = in it is one of the node's labels.
-func filtered(sc *scene, rows []row, filter string) []row {
+func filtered(view *clusterView, rows []row, filter string) []row {
 	words := strings.Fields(filter)
 	if len(words) == 0 {
 		return rows
@@ -120,7 +120,7 @@ func filtered(sc *scene, rows []row, filter string) []row {
 		all := strings.ToLower(strings.Join([]string{r.label, r.machine, r.pool, r.roles, r.addresses, r.version, r.state.text, r.node.text}, " "))
 		return slices.ContainsFunc(words, func(word string) bool {
 			if key, value, isLabel := strings.Cut(word, "="); isLabel {
-				return !r.hasNode || sc.Workload.Nodes[r.label] == nil || sc.Workload.Nodes[r.label].Labels[key] != value
+				return !r.hasNode || view.Workload.Nodes[r.label] == nil || view.Workload.Nodes[r.label].Labels[key] != value
 			}
 			return !strings.Contains(all, strings.ToLower(word))
 		})

@@ -29,7 +29,7 @@ func TestFilteringAndSorting(t *testing.T) {
 		{"zone=a", "", ""},
 	} {
 		var got []string
-		for _, r := range sorted(filtered(&scene{}, slices.Clone(rows), c.filter), c.order) {
+		for _, r := range sorted(filtered(&clusterView{}, slices.Clone(rows), c.filter), c.order) {
 			got = append(got, r.label)
 		}
 		if strings.Join(got, " ") != c.want {

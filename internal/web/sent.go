@@ -24,7 +24,8 @@ func (s *sentRows) next(ctx context.Context) context.Context {
 // as they are. whole is set if that is all of them, in their order.
 func alreadySent(ctx context.Context, g group) (rows sets.Set[row], whole bool) {
 	sent := ctx.Value(sentKey{}).(*sentRows)
-	if sent.now[g.id] = g.rows; slices.Equal(sent.before[g.id], g.rows) {
+	sent.now[g.id] = g.rows
+	if slices.Equal(sent.before[g.id], g.rows) {
 		return nil, true
 	}
 	return sets.New(sent.before[g.id]...), false

@@ -45,7 +45,7 @@ type server struct {
 	// base is never used itself: each request gets a session of its own from it.
 	base        *request.Session
 	hub         *hub
-	worlds      *worlds
+	workloads   *workloadWatches
 	permissions *permissions
 	handovers   handovers
 }
@@ -57,8 +57,8 @@ func Serve(ctx context.Context, base *request.Session, opts Options, ready func(
 		return fmt.Errorf("serving the dashboard: %w", err)
 	}
 	s := &server{Options: opts, base: base, hub: &hub{}, permissions: &permissions{}}
-	s.worlds = newWorlds(ctx, base, s.hub)
-	base.Watched = s.worlds.watched
+	s.workloads = newWorkloadWatches(ctx, base, s.hub)
+	base.Watched = s.workloads.watched
 	go func() { _ = base.WatchAll(ctx, strings.Fields(base.Namespace), s.hub.changed) }() // without it, reads go past the caches
 	go s.hub.probe(ctx, base)
 
@@ -83,9 +83,9 @@ func (s *server) routes() http.Handler {
 		return page{}, fleet.BadInput("there is no such page")
 	}))
 
-	mux.Handle("POST "+cluster+"/offers", fragment(s.offers))
+	mux.Handle("POST "+cluster+"/offers", fragment(s.actions))
 	mux.Handle("POST "+cluster+"/details", fragment(s.details))
-	for path, act := range map[string]asker{
+	for path, act := range map[string]fragmentHandler{
 		cluster + "/plan": s.showPlan, cluster + "/run": s.runPlan,
 		cluster + "/settings": s.showSettings, cluster + "/settings/save": s.saveSettings,
 		removal + "/ask": s.showEdit, removal + "/run": s.runEdit,
@@ -100,7 +100,9 @@ func (s *server) routes() http.Handler {
 
 // session is for one request. It stays within the namespace and cluster that the dashboard was started for.
 func (s *server) session(key fleet.Key, cached bool) (*request.Session, error) {
-	if scope := s.base; scope.Namespace != "" && key.Namespace != scope.Namespace || scope.Cluster != "" && key.Name != "" && key.Name != scope.Cluster {
+	otherNamespace := s.base.Namespace != "" && key.Namespace != s.base.Namespace
+	otherCluster := s.base.Cluster != "" && key.Name != "" && key.Name != s.base.Cluster
+	if otherNamespace || otherCluster {
 		return nil, fleet.BadInput("that is outside the namespace or cluster that the dashboard was started for")
 	}
 	session := s.base.Within(key)
@@ -114,14 +116,14 @@ type answer struct {
 	problem error
 }
 
-type asker func(context.Context, *http.Request) (answer, error)
+type fragmentHandler func(context.Context, *http.Request) (answer, error)
 
-// longestForm is ample for a thousand machines.
-const longestForm = 256 << 10
+// maxFormSize is ample for a thousand machines.
+const maxFormSize = 256 << 10
 
-func fragment(ask asker) http.Handler {
+func fragment(ask fragmentHandler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.Body = http.MaxBytesReader(w, r.Body, longestForm)
+		r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
 		var a answer
 		err := r.ParseForm()
 		if err != nil {

@@ -14,20 +14,20 @@ import (
 
 // settingsModel is the dialog for a pool's PoolPolicy.
 type settingsModel struct {
-	*scene
+	*clusterView
 	*form
 	pool      *fleet.Pool
 	governing *v1.PoolPolicy
 }
 
 func (s *server) prepareSettings(ctx context.Context, r *http.Request) (*settingsModel, error) {
-	sc, err := s.readScene(ctx, r, false)
+	view, err := s.readClusterView(ctx, r, false)
 	if err != nil {
 		return nil, err
 	}
-	m := &settingsModel{scene: sc, form: &form{Values: r.PostForm}}
-	m.pool, err = poolOf(sc, m.form)
-	m.governing = policy.Governing(sc.Policies, sc.Cluster.Key, m.pool)
+	m := &settingsModel{clusterView: view, form: &form{Values: r.PostForm}}
+	m.pool, err = poolOf(view, m.form)
+	m.governing = policy.Governing(view.Policies, view.Cluster.Key, m.pool)
 	return m, err
 }
 
@@ -67,7 +67,8 @@ func (s *server) saveSettings(ctx context.Context, r *http.Request) (answer, err
 	}
 	drain, autoscale, protect := m.drain(), m.flag("autoscale"), m.protections()
 	lowest, highest, parallel := m.count("min", "Minimum", 0), m.count("max", "Maximum", 0), m.count("max-parallel", "Drains at once", 1)
-	if err = m.problem; err == nil {
+	err = m.problem
+	if err == nil {
 		err = m.session.SetPolicy(ctx, m.Cluster, m.pool, func(spec *v1.PoolPolicySpec) error {
 			// The dialog does not show these.
 			drain.WaitForVolumes, drain.LoadBalancerWait = spec.Drain.WaitForVolumes, spec.Drain.LoadBalancerWait

@@ -41,12 +41,12 @@ func stateBadge(state v1.State) badge {
 // blockedAfter keeps the short waits of a healthy drain from looking like trouble.
 const blockedAfter = 3 * time.Second
 
-func lasting(m *v1.MachineStatus) []v1.Blocker {
+func lastingBlockers(m *v1.MachineStatus) []v1.Blocker {
 	return slices.DeleteFunc(slices.Clone(m.Blockers), func(b v1.Blocker) bool { return time.Since(b.Since.Time) < blockedAfter })
 }
 
 func blocked(r *v1.NodeRemoval) bool {
-	return slices.ContainsFunc(r.Status.Machines, func(m v1.MachineStatus) bool { return len(lasting(&m)) > 0 })
+	return slices.ContainsFunc(r.Status.Machines, func(m v1.MachineStatus) bool { return len(lastingBlockers(&m)) > 0 })
 }
 
 func phaseBadge(r *v1.NodeRemoval) badge {

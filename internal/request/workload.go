@@ -15,7 +15,7 @@ import (
 // ErrWorkload starts the error for a workload cluster that could not be read.
 var ErrWorkload = errors.New("cannot reach cluster")
 
-type world struct {
+type workloadRead struct {
 	api      kubernetes.Interface
 	snapshot *workload.Snapshot
 	err      error
@@ -23,30 +23,30 @@ type world struct {
 
 // Workload reads a workload cluster once, through the user's own connection or else its kubeconfig Secret.
 func (s *Session) Workload(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
-	w := s.world(ctx, c)
+	w := s.workloadOf(ctx, c)
 	return w.api, w.snapshot, w.err
 }
 
-func (s *Session) world(ctx context.Context, c *fleet.Cluster) world {
-	if w, ok := s.worlds[c.Key]; ok {
+func (s *Session) workloadOf(ctx context.Context, c *fleet.Cluster) workloadRead {
+	if w, ok := s.workloadReads[c.Key]; ok {
 		return w
 	}
-	var w world
-	w.api, w.snapshot, w.err = s.readWorld(ctx, c)
+	var w workloadRead
+	w.api, w.snapshot, w.err = s.dialAndRead(ctx, c)
 	if w.err == nil {
 		w.err = w.snapshot.CheckIdentity(c)
 	}
 	if w.err != nil {
 		w.snapshot, w.err = nil, fmt.Errorf("%w %s: %w", ErrWorkload, c.Name, w.err)
 	}
-	if s.worlds == nil {
-		s.worlds = map[fleet.Key]world{}
+	if s.workloadReads == nil {
+		s.workloadReads = map[fleet.Key]workloadRead{}
 	}
-	s.worlds[c.Key] = w
+	s.workloadReads[c.Key] = w
 	return w
 }
 
-func (s *Session) readWorld(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
+func (s *Session) dialAndRead(ctx context.Context, c *fleet.Cluster) (kubernetes.Interface, *workload.Snapshot, error) {
 	if s.Watched != nil {
 		if conn := s.Watched(c); conn != nil {
 			snapshot := conn.Snapshot()

@@ -10,8 +10,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
-// scene is one cluster, as one request sees it.
-type scene struct {
+// clusterView is one cluster with its records, as one HTTP request has read it.
+type clusterView struct {
 	session   *request.Session
 	inventory request.Inventory
 	plan.Input
@@ -20,7 +20,7 @@ type scene struct {
 	unreachable error
 }
 
-func (s *server) readScene(ctx context.Context, r *http.Request, cached bool) (*scene, error) {
+func (s *server) readClusterView(ctx context.Context, r *http.Request, cached bool) (*clusterView, error) {
 	key := fleet.Key{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 	session, err := s.session(key, cached)
 	if err != nil {
@@ -36,16 +36,16 @@ func (s *server) readScene(ctx context.Context, r *http.Request, cached bool) (*
 		return nil, err
 	}
 	inventory.Clusters = inventory.Clusters[:1] // two platforms may each have one of this name
-	sc := &scene{session: session, inventory: inventory, url: clusterURL(key),
+	view := &clusterView{session: session, inventory: inventory, url: clusterURL(key),
 		Input: plan.Input{Cluster: inventory.Clusters[0], Removals: inventory.Removals, Policies: inventory.Policies}}
-	sc.Workload, sc.unreachable = s.world(ctx, session, sc.Cluster)
-	return sc, nil
+	view.Workload, view.unreachable = s.snapshot(ctx, session, view.Cluster)
+	return view, nil
 }
 
 // cannotRequest says why the user can record no removal in the cluster, whichever it is.
-func (s *server) cannotRequest(ctx context.Context, sc *scene) string {
-	if !sc.inventory.Installed && !s.ReadOnly {
+func (s *server) cannotRequest(ctx context.Context, view *clusterView) string {
+	if !view.inventory.Installed && !s.ReadOnly {
 		return install.ErrMissing.Error()
 	}
-	return s.forbids(ctx, "create", request.RemovalResource, sc.Cluster.Namespace)
+	return s.forbids(ctx, "create", request.RemovalResource, view.Cluster.Namespace)
 }
