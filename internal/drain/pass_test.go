@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	build "github.com/nodeshed/nodeshed/internal/testobjects"
 	"github.com/nodeshed/nodeshed/internal/verdict"
@@ -69,6 +70,7 @@ func (b *bench) expect(seconds float64, requests string, shown ...string) {
 	}
 	said := "progress: " + b.target.Progress
 	for _, blocker := range b.target.Blockers {
+		checkRemedies(b.t, blocker)
 		said += fmt.Sprintf("\n%s: %s. Way out: %s", blocker.Cause, blocker.Message, blocker.Remedy)
 	}
 	if strings.Join(got, ", ") != requests || len(shown) == 0 && said != "progress: " {
@@ -279,4 +281,22 @@ func TestAnEvictionWaitsForTheProbeThatMayHaveUsedItsBudget(t *testing.T) {
 	b.objects[2] = build.Budget("web", 2, 3, 3)
 	b.expect(0.5, "", "taking another pod first")
 	b.expect(1, "evict web-1")
+}
+
+// checkRemedies holds every blocker of every test to this: a remedy's kind says what its command does.
+func checkRemedies(t *testing.T, b v1.Blocker) {
+	t.Helper()
+	flags := map[v1.RemedyKind]string{
+		v1.RemedySurge: "--surge", v1.RemedyNoSurge: "--surge=false", v1.RemedyAllowDowntime: "--allow downtime", v1.RemedyDisableEviction: "--disable-eviction",
+		v1.RemedyDeletePods: "--on-timeout delete-pods", v1.RemedyProceed: "--on-timeout proceed", v1.RemedyGracePeriod: "--grace-period 30s",
+		v1.RemedyEvictJobs: "--wait-for-jobs=false", v1.RemedyEvictDoNotDisrupt: "--wait-for-do-not-disrupt=false",
+	}
+	if len(b.Remedies) == 0 || b.Remedy != b.Remedies.String() {
+		t.Errorf("the remedy %q is stored as %+v", b.Remedy, b.Remedies)
+	}
+	for _, r := range b.Remedies {
+		if flag, edits := flags[r.Kind]; edits != strings.Contains(r.Text, "edit --") || !strings.HasSuffix(r.Text, flag) {
+			t.Errorf("%q has the kind %s", r.Text, r.Kind)
+		}
+	}
 }

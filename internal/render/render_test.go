@@ -97,3 +97,10 @@ func TestTextFromClustersStaysText(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOlderOperatorsRemedyIsShownWhole(t *testing.T) {
+	lines := NewScreen(&strings.Builder{}).blocker(v1.Blocker{Remedy: "wait; or nodeshed cancel r"}, now)
+	if got := lines[len(lines)-1]; got != "    way out: wait; or nodeshed cancel r" {
+		t.Errorf("got %q", got)
+	}
+}
