@@ -243,7 +243,7 @@ func (b board) blockedDrain(t *testing.T) {
 		page.Go(b.path)
 		page.Click(rowOf(a.M[0]) + " [data-menu]")
 		page.Click("#menu" + named("Scale down"))
-		confirm(page, "expected to block", "Can never be evicted")
+		confirm(page, "expected to block", "Can never be evicted", "Way out: turn on “Surge” below")
 		page.See(rowOf(a.M[0])+" .trail", "blocked")
 	}
 
@@ -254,6 +254,7 @@ func (b board) blockedDrain(t *testing.T) {
 	page.See("#running li:first-child", "Blocked")
 	page.Click(ours)
 	page.See(".blocker", "will never allow this", a.NS+"/web")
+	page.See(".blocker .remedies", "“Surge” moves it with no downtime", "“Delete the pods” takes them down")
 	page.See("[aria-current=step]", "Draining")
 	page.Click(".blocker" + named("Set a timeout"))
 	page.Type("#edit [name=drain-timeout]", "2h")
