@@ -10,7 +10,7 @@ import (
 	"time"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/test/rig"
+	"github.com/nodeshed/nodeshed/test/record"
 )
 
 // Record is all that is on record of one pool, from one time of rest to the next.
@@ -20,7 +20,7 @@ type Record struct {
 	Machines, Sets []string
 	// SizeBefore and SizeAfter are read at the size's owner. A pool that is gone has -1.
 	SizeBefore, SizeAfter int
-	Ledger                []rig.Entry
+	Ledger                []record.Entry
 	// Writes are those of the audit logs that concern the pool, its nodes and its pods, and that count.
 	Writes   []Write
 	Removals []v1.NodeRemoval
@@ -38,7 +38,7 @@ type Budget struct {
 
 // Write is a line of an audit log.
 type Write struct {
-	rig.Write
+	record.Write
 }
 
 // Deed is something that a rival does to a pool, beyond deleting a machine.
@@ -108,12 +108,12 @@ func (r *Record) DeletedBy(ours bool, machine string) bool {
 	})
 }
 
-func (r *Record) events(event string) []rig.Entry {
-	return slices.DeleteFunc(slices.Clone(r.Ledger), func(e rig.Entry) bool { return e.Event != event })
+func (r *Record) events(event string) []record.Entry {
+	return slices.DeleteFunc(slices.Clone(r.Ledger), func(e record.Entry) bool { return e.Event != event })
 }
 
 // naming returns a removal that asked for a VM to go, and has not said that it stayed.
-func (r *Record) naming(vm rig.Entry) *v1.NodeRemoval {
+func (r *Record) naming(vm record.Entry) *v1.NodeRemoval {
 	for i := range r.Removals {
 		removal := &r.Removals[i]
 		named := removal.Spec.Pool != nil && slices.Contains(r.Machines, vm.Machine) ||
@@ -127,11 +127,11 @@ func (r *Record) naming(vm rig.Entry) *v1.NodeRemoval {
 }
 
 // doomedUnnamed returns the machines that nodeshed has deleted unasked, and whose VMs have yet to go. Nothing can save them.
-func (r *Record) doomedUnnamed() (doomed []rig.Entry) {
+func (r *Record) doomedUnnamed() (doomed []record.Entry) {
 	for _, w := range r.Writes {
-		vm := rig.Entry{Machine: w.ObjectRef.Name}
+		vm := record.Entry{Machine: w.ObjectRef.Name}
 		if w.Ours() && w.deletes("machines") && !w.inDoubt() && r.naming(vm) == nil &&
-			!slices.ContainsFunc(r.events("destroyed"), func(e rig.Entry) bool { return e.Machine == vm.Machine }) {
+			!slices.ContainsFunc(r.events("destroyed"), func(e record.Entry) bool { return e.Machine == vm.Machine }) {
 			doomed = append(doomed, vm)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/test/rig"
+	"github.com/nodeshed/nodeshed/test/record"
 )
 
 // Rule is a rule's number in docs/internals/reliability.md.
@@ -52,7 +52,7 @@ func Check(r *Record) Verdict {
 }
 
 func (v *Verdict) onlyNamed(r *Record) {
-	var unclaimed []rig.Entry
+	var unclaimed []record.Entry
 	for _, vm := range slices.Concat(r.events("destroyed"), r.doomedUnnamed()) {
 		byUs, byRival := r.DeletedBy(true, vm.Machine), r.DeletedBy(false, vm.Machine)
 		switch removal := r.naming(vm); {
@@ -87,7 +87,7 @@ func (v *Verdict) onlyNamed(r *Record) {
 func (v *Verdict) countedOnce(r *Record) {
 	for _, removal := range r.Removals {
 		for _, m := range removal.Status.Machines {
-			if m.State == v1.StateDeleted && !slices.ContainsFunc(r.events("destroyed"), func(vm rig.Entry) bool { return vm.Machine == m.Name }) {
+			if m.State == v1.StateDeleted && !slices.ContainsFunc(r.events("destroyed"), func(vm record.Entry) bool { return vm.Machine == m.Name }) {
 				v.breach(CountedOnce, "removal %s calls %s deleted, and its VM is there", removal.Name, m.Name)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/test/rig"
+	"github.com/nodeshed/nodeshed/test/record"
 )
 
 // exact is the record of a pool of three from which nodeshed has removed old-a.
@@ -30,7 +30,7 @@ type change func(*Record)
 
 func deletes(agent, resource, name string) change {
 	return func(r *Record) {
-		w := Write{Write: rig.Write{Verb: "delete", UserAgent: agent}}
+		w := Write{Write: record.Write{Verb: "delete", UserAgent: agent}}
 		w.ObjectRef.Resource, w.ObjectRef.Name = resource, name
 		r.Writes = append(r.Writes, w)
 	}
@@ -45,12 +45,12 @@ func answered(code int) change {
 }
 
 func happens(event, machine string) change {
-	return func(r *Record) { r.Ledger = append(r.Ledger, rig.Entry{Event: event, Machine: machine}) }
+	return func(r *Record) { r.Ledger = append(r.Ledger, record.Entry{Event: event, Machine: machine}) }
 }
 
 func rival(deed Deed) change {
 	return func(r *Record) {
-		r.Writes = append(r.Writes, Write{rig.Write{RequestURI: "/x?fieldManager=" + deed.Manager("pool")}})
+		r.Writes = append(r.Writes, Write{record.Write{RequestURI: "/x?fieldManager=" + deed.Manager("pool")}})
 	}
 }
 

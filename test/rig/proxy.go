@@ -21,6 +21,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/nodeshed/nodeshed/test/record"
 )
 
 // Proxy stands between nodeshed and the management cluster, to make chosen requests go wrong.
@@ -127,7 +129,7 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 			upstream.ServeHTTP(w, r.WithContext(ctx))
 		}
 		for fault := range p.faults.Range {
-			if !rehearses(r.Method, r.URL.RawQuery) && (*fault.(*Fault))(request) {
+			if !record.Rehearses(r.Method, r.URL.RawQuery) && (*fault.(*Fault))(request) {
 				return
 			}
 		}
@@ -149,11 +151,6 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 	p.Kubeconfig = out.Name()
 	_ = out.Close()
 	return p, clientcmd.WriteToFile(*file, p.Kubeconfig)
-}
-
-// rehearses reports whether a request is the dry run of a patch. That is no write, so faults and audits leave it out.
-func rehearses(verb, address string) bool {
-	return strings.EqualFold(verb, http.MethodPatch) && strings.Contains(address, "dryRun=All")
 }
 
 func watches(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }

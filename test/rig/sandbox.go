@@ -18,7 +18,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/go-logr/logr"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
@@ -30,6 +29,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/test/record"
 )
 
 // Sandbox is a running nodeshed-sandbox.
@@ -157,12 +157,7 @@ func (s *Sandbox) Order(t testing.TB, name, arg string) {
 }
 
 // Entry is a line of the ledger.
-type Entry struct {
-	Time                                time.Time
-	Event, Cluster, Pool, Machine, Node string
-	Pods, Volumes                       []string
-	NodeWentFirst                       bool
-}
+type Entry = record.Entry
 
 // Ledger returns all that has happened to VMs.
 func (s *Sandbox) Ledger(t testing.TB) []Entry {
@@ -180,20 +175,7 @@ func (s *Sandbox) Ledger(t testing.TB) []Entry {
 }
 
 // Write is a line of an audit log.
-type Write struct {
-	Verb, UserAgent, RequestURI string
-	ObjectRef                   struct{ Resource, Subresource, Namespace, Name string }
-	ResponseStatus              struct{ Code int }
-	Time                        time.Time `json:"requestReceivedTimestamp"`
-}
-
-// Ours reports whether nodeshed made the write.
-func (w Write) Ours() bool { return w.UserAgent == "nodeshed" }
-
-// Changes reports whether it is neither a read nor a rehearsal.
-func (w Write) Changes() bool {
-	return !slices.Contains([]string{"get", "list", "watch"}, w.Verb) && !rehearses(w.Verb, w.RequestURI)
-}
+type Write = record.Write
 
 // Writes returns the writes to an API server whose audit lines contain some text.
 func (s *Sandbox) Writes(t testing.TB, server, containing string) []Write {
