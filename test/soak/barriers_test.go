@@ -22,8 +22,6 @@ type barrier struct {
 	// pool is the pool that the ambush needs, if not one of three plain machines.
 	pool   func(*testing.T, rig.Cluster) *rig.Pool
 	ambush func(*episode, *replica)
-	// without takes the barrier out.
-	without []edit
 }
 
 // TestBarriers lays each ambush for the operator, and for a build without that barrier.
@@ -77,7 +75,7 @@ func TestBarriers(t *testing.T) {
 func (b barrier) lay(t *testing.T, mutant bool) (*episode, *replica) {
 	binary := rig.Binary("nodeshed")
 	if mutant {
-		binary = buildMutant(t, b.without)
+		binary = buildMutant(t, b)
 	}
 	var pool *rig.Pool
 	switch {

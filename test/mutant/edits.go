@@ -1,0 +1,37 @@
+package mutant
+
+// All has a mutant for each barrier. test/soak and test/model each lay an ambush for every one.
+var All = []Mutant{
+	{"Rancher", "the wait for earlier scale-downs", []Edit{{"clusterapi/commit.go", "c.awaitSteady, ", ""}}},
+	{"ClusterAPI", "the turn", []Edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}}},
+	{"ClusterAPI", "the pause", []Edit{{"clusterapi/steps.go", "a[pausedAnnotation] = byCommit", ""}, {"clusterapi/commit.go", "c.awaitPause, ", ""}}},
+	{"ClusterAPI", "the wait for the pause", []Edit{{"clusterapi/commit.go", "c.awaitPause, ", ""}}},
+	{"ClusterAPI", "the hook", []Edit{{"clusterapi/keys.go", `preTerminateHooks + "nodeshed"`, `"example.com/no-hook"`}}},
+	{"ClusterAPI", "the wait for the phase Deleting", []Edit{{"clusterapi/commit.go", "c.awaitDeleting, ", ""}}},
+	{"ClusterAPI", "the wait for the set", []Edit{{"clusterapi/commit.go", "c.awaitSets, ", ""}}},
+	{"Rancher", "the wait for the deployment", []Edit{{"clusterapi/commit.go", "c.awaitFollowed, ", ""}}},
+	{"ClusterAPI", "the marker in the decrement's write", []Edit{{"clusterapi/size.go", "return s.write(ctx, to, ",
+		"if err := s.write(ctx, to); err != nil {\nreturn err\n}\nreturn crd.Patch(ctx, s.Client, s.Object, "}}},
+
+	// These are the same on every platform.
+	{"ClusterAPI", "the voiding of late writes", []Edit{{"crd/bump.go", "if needed {", "if false {"}}},
+	{"ClusterAPI", "the wait for volumes", []Edit{{"../controller/removal/drain.go", "len(volumes) == 0, !t.settings.WaitForVolumes", "true"}}},
+	{"ClusterAPI", "the wait for the drain", []Edit{{"../controller/removal/drain.go", "return !t.settings.Drain || t.node == nil || t.detached", "return true"}, {"../controller/removal/permit.go", "if !abandoned &&", "if false && !abandoned &&"}}},
+	{"Rancher", "the quorum guard", []Edit{{"../plan/etcd.go", "return members/2 + 1", "return 0"}}},
+
+	{"KubeadmControlPlane", "the wait for its controller to see the deletion", []Edit{{"clusterapi/controlplane.go", "c.awaitNoticed, ", ""}}},
+	{"KubeadmControlPlane", "the wait for its controller to see the size", []Edit{{"clusterapi/controlplane.go", "c.awaitObserved,", ""}}},
+	{"KubeadmControlPlane", "the finalizer between its two deletions", []Edit{{"clusterapi/controlplane.go", "i < len(c.targets)-1", "false"}}},
+
+	{"Gardener", "the turn", []Edit{{"gardener/commit.go", "c.awaitTurn, ", ""}}},
+	{"Gardener", "the wait for a steady pool", []Edit{{"gardener/commit.go", "c.awaitSteady, ", ""}}},
+	{"Gardener", "the pause", []Edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/paused", true))`, ""}}},
+	{"Gardener", "the wait for the pause", []Edit{{"gardener/commit.go", "c.awaitPause, ", ""}}},
+	{"Gardener", "the fence", []Edit{{"gardener/keys.go", "node.machine.sapcloud.io/scale-up-disabled", "example.com/no-fence"}}},
+	{"Gardener", "the finalizer", []Edit{{"gardener/steps.go", "holdFinalizer, c.Shrink)", "holdFinalizer, false)"}}},
+	{"Gardener", "the wait for the machine to go", []Edit{{"gardener/commit.go", "c.awaitGone, ", ""}}},
+	{"Gardener", "the wait for the set", []Edit{{"gardener/commit.go", "c.awaitFollowed, ", ""}}},
+	{"Gardener", "the bystander guard", []Edit{{"../plan/guards.go", "p.guardBystander()", ""}}},
+	{"Gardener", "the marker in the decrement's write", []Edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/replicas", d.Spec.Replicas-due))`,
+		"if err := crd.Patch(ctx, c.api, d, crd.Set(\"/spec/replicas\", d.Spec.Replicas-due)); err != nil {\nreturn proceed, err\n}"}}},
+}
