@@ -111,12 +111,15 @@ func (c *commit) held() []*Machine {
 }
 
 func (c *commit) committed() []types.UID {
-	if c.Pool.Kind == kindControlPlane && c.Shrink && c.own != nil && c.started() {
-		return crd.UIDs(crd.Filter(c.targets, c.marked))
-	}
 	committed := crd.UIDs(crd.Filter(c.targets, c.ours))
-	if !c.Shrink {
-		// Nothing holds a replaced machine, so it may be gone already.
+	// Nothing holds a replaced machine, so it may be gone already.
+	mayBeGone := !c.Shrink
+	if c.Pool.Kind == kindControlPlane && c.Shrink && c.own != nil && c.started() {
+		committed = crd.UIDs(crd.Filter(c.targets, c.marked))
+		// deleteInTurn lets the first machine go, whether or not its deletion has reached the removal's status.
+		mayBeGone = int(c.subtracted()) == len(c.Machines)
+	}
+	if mayBeGone {
 		for _, ref := range c.Machines {
 			if !slices.Contains(crd.UIDs(c.targets), ref.UID) {
 				committed = append(committed, ref.UID)
