@@ -40,7 +40,7 @@ test: sandbox build unit
 	go test -count=1 -timeout=45m ./test/forecast $(ARGS)
 
 unit:
-	go test ./api/... ./internal/... ./hack/... ./test/referee
+	go test ./api/... ./internal/... ./hack/... ./test/referee ./test/mutant ./test/model
 	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher ./internal/standin/...
 
 # Each part gets a sandbox of its own. A seed of 0 takes one from the clock.

@@ -1,0 +1,87 @@
+package model
+
+import (
+	"context"
+	"net/http"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/labels"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/controller/removal"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/management"
+)
+
+// This file has all that the model knows of the operator's insides.
+
+func init() {
+	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	// One of these sleeps by a clock that all of synctest's bubbles would share.
+	utilruntime.ErrorHandlers = nil
+}
+
+// launch wires a reconciler as internal/operator does, with real caches. No request leaves the two transports.
+func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q queue) (reconcile.Reconciler, error) {
+	conn, err := management.Connect(&rest.Config{Host: "management.invalid", Transport: toManagement})
+	if err != nil {
+		return nil, err
+	}
+	records, err := cache.New(conn.Config, cache.Options{Scheme: conn.Scheme(), Mapper: conn.RESTMapper(), SyncPeriod: new(time.Duration(0))})
+	if err != nil {
+		return nil, err
+	}
+	r := removal.New(life, removal.Options{Live: conn, Cached: records, Fleet: conn.Fleet, Share: removal.Share{Selector: labels.Everything()}, Clock: clock.RealClock{},
+		Configure: func(context.Context, *fleet.Cluster) (*rest.Config, error) {
+			return &rest.Config{Host: "workload.invalid", Transport: toWorkload}, nil
+		}}, q)
+	if _, err := records.GetInformer(life, &v1.PoolPolicy{}); err != nil {
+		return nil, err
+	}
+	if err := source.Kind(records, &v1.NodeRemoval{}, r.OnRemoval()).Start(life, q); err != nil {
+		return nil, err
+	}
+	// The source would race the cache's start, and poll for its informer if it lost.
+	synctest.Wait()
+	// These fail only when life ends.
+	go func() { _ = records.Start(life) }()
+	go func() { _ = conn.Fleet.Watch(life, nil, r.WakeCluster) }()
+	return r, nil
+}
+
+// queue takes the reconciler's wake-ups. Its other methods are a worker's, and the model is the worker.
+type queue struct {
+	workqueue.TypedRateLimitingInterface[reconcile.Request]
+	operator *operator
+}
+
+func (q queue) Add(key reconcile.Request) { q.AddAfter(key, 0) }
+
+func (q queue) AddAfter(key reconcile.Request, d time.Duration) {
+	q.operator.post(func(in *inbox) { in.added = append(in.added, addition{key, d}) })
+}
+
+// backoff is the controller's rate limit.
+func backoff(failures int) time.Duration {
+	return min(50*time.Millisecond<<min(failures, 10), 5*time.Second)
+}
+
+// mayHoldALock reports whether a reconcile may send this request under its cluster's mutex: a list, or one about a NodeRemoval.
+func mayHoldALock(r *request) bool {
+	return r.server == r.server.w.management && (r.name == "" || r.resource == "noderemovals")
+}
+
+// sharedByGoroutines reports whether others may wait for this request in a sync.Once, as the cordons of one pass do.
+func sharedByGoroutines(r *request) bool { return r.is(http.MethodGet, "noderemovals") && r.name != "" }
