@@ -8,7 +8,7 @@ MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 GENERATOR := go tool -modfile=$(CURDIR)/tools/generators.mod
 
-.PHONY: build sandbox demo test unit forecast outages soak race fuzz bench generate lint clean
+.PHONY: build sandbox demo test unit forecast outages soak soak-model race fuzz bench generate lint clean
 
 build:
 	go build -o bin/nodeshed ./cmd/nodeshed
@@ -43,11 +43,16 @@ unit:
 	go test ./api/... ./internal/... ./hack/... ./test/referee ./test/mutant ./test/model
 	go -C sandbox test ./internal/fleetfile ./internal/cloud ./internal/rancher ./internal/standin/...
 
-# Each part gets a sandbox of its own. A seed of 0 takes one from the clock.
-PARTS := CrashSweep Barriers Campaign
+# A seed of 0 takes one from the clock.
 SEED := 0
+MODEL_REMOVALS := 100000
+soak-model:
+	cd test/model && go test -count=1 -timeout=6h -v -full -mutants -seed=$(SEED) -removals=$(MODEL_REMOVALS) $(ARGS)
+
+# Each part gets a sandbox of its own. Naming some parts leaves the model out.
+PARTS := CrashSweep Barriers Campaign
 REMOVALS := 1000
-soak: sandbox build
+soak: $(if $(filter file,$(origin PARTS)),soak-model) sandbox build
 	cd test/soak && for part in $(PARTS); do \
 		go test -count=1 -timeout=6h -v -run "^Test$$part$$" -full -seed=$(SEED) -removals=$(REMOVALS) $(ARGS) || exit; done
 

@@ -109,7 +109,7 @@ func etcdMembers(w *world) {
 	machines := w.shuffled(w.addPool(poolName, 5, etcdRole))
 	if w.chance(0.5) {
 		w.setRunning(w.vms[machines[w.dice.IntN(5)].Name], false)
-		w.run(noticedWithin)
+		w.letDeathsShow()
 	}
 	w.begin()
 	for _, m := range machines[1:] {

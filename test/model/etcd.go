@@ -9,6 +9,9 @@ import (
 // noticedWithin is how long a death may take to reach the operator. Nobody could act on one sooner.
 const noticedWithin = 2 * time.Second
 
+// letDeathsShow allows for a deletionTimestamp that is rounded down.
+func (w *world) letDeathsShow() { w.run(noticedWithin + time.Second) }
+
 const controlPlaneLabel = "cluster.x-k8s.io/control-plane"
 
 func runsEtcd(m *resource) bool {

@@ -22,7 +22,6 @@ const (
 // controllers read their own object from the API server, and its children from a cache.
 type mcm struct {
 	w              *world
-	deployments    *controller
 	sets, machines *informer
 	// providers is the cache of the machine controller, which is another process.
 	providers *informer
@@ -31,11 +30,11 @@ type mcm struct {
 func (w *world) runMCM() {
 	c := &mcm{w: w}
 	sets, machines := w.newController(c.syncSet), w.newController(c.syncMachine)
-	c.deployments = w.newController(c.syncDeployment)
-	inform(theControllers, w.deployments, func(d *resource) { c.deployments.enqueue(d.Name) })
+	w.mcmDeployments = w.newController(c.syncDeployment)
+	inform(theControllers, w.deployments, func(d *resource) { w.mcmDeployments.enqueue(d.Name) })
 	c.sets = inform(theControllers, w.sets, func(set *resource) {
 		sets.enqueue(set.Name)
-		c.deployments.enqueue(ownerOf(set))
+		w.mcmDeployments.enqueue(ownerOf(set))
 	})
 	c.machines = inform(theControllers, w.machines, func(m *resource) { sets.enqueue(ownerOf(m)) })
 	c.providers = inform(theControllers, w.machines, func(m *resource) { machines.enqueue(m.Name) })
@@ -52,7 +51,7 @@ func (c *mcm) syncDeployment(name string) {
 	case d.Spec.Paused, resized:
 		scale(r, active)
 	case r.newest == nil:
-		c.deployments.busyUntil = time.Now().Add(w.setCreation)
+		w.mcmDeployments.busyUntil = time.Now().Add(w.setCreation)
 		w.after(w.setCreation, func() { w.createSet(d, r.newestSize(room)) })
 		return
 	case r.newestSize(room) != r.newest.Spec.Replicas:

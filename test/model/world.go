@@ -62,6 +62,9 @@ type world struct {
 	budgets      table[*policyv1.PodDisruptionBudget]
 	attachments  table[*storagev1.VolumeAttachment]
 
+	// mcmDeployments is the one controller that an ambush keeps busy.
+	mcmDeployments *controller
+
 	vms        map[string]*vm
 	onVMChange []func(machine string)
 	begun      map[string]bool
