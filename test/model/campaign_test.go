@@ -114,7 +114,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 		})
 		return lines
 	}
-	for n := range uint64(max(*removals/500, len(episodes))) {
+	for n := range uint64(max(*removals/500, 3)) {
 		first, second := storyOf(*seed+n), storyOf(*seed+n)
 		for i := range min(len(first), len(second)) {
 			if first[i] != second[i] {

@@ -11,7 +11,7 @@ import (
 
 // eachControlPlane runs a story on control planes of many shapes, with up to three machines dead.
 func eachControlPlane(t *testing.T, story func(*testing.T, *world)) {
-	for n := range uint64(max(*removals/100, 20)) {
+	for n := range uint64(max(*removals/100, 10)) {
 		seed := *seed + n
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()

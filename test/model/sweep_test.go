@@ -34,17 +34,30 @@ var mishaps = map[string]func(*world, *request){
 	"lost reply": func(_ *world, r *request) { r.replyLost = true },
 }
 
+// sampled leaves out the actions that are the same on another platform.
+var sampled = map[platform][]string{
+	clusterAPI: {"remove", "replace", "drain", "surge", "cancel"}, gardener: {"remove", "replace", "cancel"},
+	rancher: {"remove"}, topology: {"remove"}, kubeadm: {"remove", "cancel"},
+}
+
 // TestAMishapAfterAnyWrite has a trial in which the mishap follows every write. With -full, each write also gets one of its own.
 func TestAMishapAfterAnyWrite(t *testing.T) {
 	for _, on := range []platform{clusterAPI, topology, rancher, gardener, kubeadm} {
 		for _, a := range actions {
+			if !*full && !slices.Contains(sampled[on], a.name) {
+				continue
+			}
 			t.Run(fmt.Sprint(on, "/", a.name), func(t *testing.T) {
 				t.Parallel()
-				writes := a.try(t, on, func(*world, *request, int) {})
+				writes := 0
+				if *full {
+					writes = a.try(t, on, func(*world, *request, int) {})
+					t.Log(writes, "writes")
+				}
 				for name, mishap := range mishaps {
 					t.Run(name, func(t *testing.T) {
 						a.try(t, on, onceForEachWrite(mishap))
-						for nth := 1; *full && nth <= writes && !t.Failed(); nth++ {
+						for nth := 1; nth <= writes && !t.Failed(); nth++ {
 							a.try(t, on, func(w *world, r *request, n int) {
 								if n == nth {
 									mishap(w, r)
