@@ -1,4 +1,4 @@
-# Releasing. docs/install.md describes the variables.
+# Releasing. docs/tasks/build-a-release.md describes the variables.
 VERSION ?= $(shell git describe --tags --dirty --match 'v[0-9]*' 2>/dev/null || echo v0.0.0-g$$(git describe --always --dirty --exclude '*' 2>/dev/null))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist

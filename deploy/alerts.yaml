@@ -1,4 +1,4 @@
-# Example Prometheus rules. docs/operations.md describes the metrics.
+# Example Prometheus rules. docs/reference/metrics.md describes the metrics.
 groups:
 - name: nodeshed
   rules:

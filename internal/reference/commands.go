@@ -12,7 +12,7 @@ import (
 
 func commandPage(root *cobra.Command) string {
 	p := newPage("Command reference", "the commands in internal/cli")
-	p.block("[The command line](cli.md) explains names, prompts and exit codes.")
+	p.block("[Command-line conventions](command-line.md) explains names, prompts and exit codes.")
 	commands := slices.DeleteFunc(slices.Clone(root.Commands()), func(c *cobra.Command) bool { return c.Hidden })
 	var index [][]string
 	for _, c := range commands {

@@ -23,6 +23,6 @@ func run() error {
 		return err
 	}
 	return errors.Join(
-		os.WriteFile("docs/cli-reference.md", []byte(commandPage(cli.Tree())), 0o644),
-		os.WriteFile("docs/api-reference.md", []byte(apiPage(crds)), 0o644))
+		os.WriteFile("docs/reference/commands.md", []byte(commandPage(cli.Tree())), 0o644),
+		os.WriteFile("docs/reference/api.md", []byte(apiPage(crds)), 0o644))
 }

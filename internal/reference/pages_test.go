@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/cli"
 	"github.com/nodeshed/nodeshed/internal/reference/manual"
 )
@@ -51,11 +52,13 @@ func TestLinksResolve(t *testing.T) {
 	}
 }
 
-func TestTheReadmeListsEveryPage(t *testing.T) {
+func TestTheIndexListsEveryPage(t *testing.T) {
+	const index = "docs/README.md"
 	pages := readPages(t)
 	for path := range pages {
-		if strings.HasPrefix(path, "docs/") && !slices.Contains(pages["README.md"].Links, path) {
-			t.Errorf("README.md does not link to %s", path)
+		link, inManual := strings.CutPrefix(path, "docs/")
+		if inManual && path != index && !slices.Contains(pages[index].Links, link) {
+			t.Errorf("%s does not link to %s", index, link)
 		}
 	}
 }
@@ -76,13 +79,15 @@ func constants(t *testing.T, file, typeName string) (values []string) {
 func TestEveryCauseAndGuardIsExplained(t *testing.T) {
 	pages := readPages(t)
 	for _, cause := range constants(t, "status.go", "Cause") {
-		if stuck := pages["docs/stuck.md"]; !strings.Contains(stuck.Text, "\n### "+cause+"\n") || !slices.Contains(stuck.Links, "#"+strings.ToLower(cause)) {
-			t.Errorf("docs/stuck.md lacks a section or a row for the cause %s", cause)
+		if stuck := pages["docs/tasks/unblock-a-removal.md"]; !strings.Contains(stuck.Text, "\n### "+cause+"\n") || !slices.Contains(stuck.Links, "#"+strings.ToLower(cause)) {
+			t.Errorf("docs/tasks/unblock-a-removal.md lacks a section or a row for the cause %s", cause)
 		}
 	}
+	waivable, others, _ := strings.Cut(pages["docs/reference/guards.md"].Text, "\n### Guards that cannot be waived\n")
 	for _, guard := range constants(t, "guard.go", "Guard") {
-		if !regexp.MustCompile("(?m)^\\| [^|]*`" + guard + "`").MatchString(pages["docs/guards.md"].Text) {
-			t.Errorf("docs/guards.md has no row for the guard %s", guard)
+		row, want := "\n| `"+guard+"` |", slices.Contains(v1.WaivableGuards(), v1.Guard(guard))
+		if strings.Contains(waivable, row) != want || strings.Contains(others, row) == want {
+			t.Errorf("docs/reference/guards.md has no row for the guard %s, or has it in the wrong table", guard)
 		}
 	}
 }

@@ -18,32 +18,78 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-// The manual's examples start from nothing installed and list whole fleets, so they get a sandbox of their
-// own. It has the demo's clusters with fewer machines. Pools grow after their pods have started, which places those.
+// The manual's examples start from nothing installed and list whole fleets, so they get a sandbox of their own.
+// It starts from the tutorial's fleet file, as a reader's does.
+const (
+	tutorial      = "docs/getting-started/tutorial.md"
+	tutorialFleet = "docs/getting-started/fleet.yaml"
+)
+
+// manualFleet is added for the other pages. Its pools grow after their pods have started, which places those on the first nodes.
 const manualFleet = `
 clusters:
 - name: prod
-  pools: [{name: general, replicas: %[1]d}]
+  sharesAPIServerWith: demo
+  pools: [{name: general, replicas: %[1]d}, {name: compute, replicas: %[1]d}, {name: storage, replicas: %[2]d}]
   workloads:
   - {name: storefront, namespace: shop, pool: general, replicas: 3, maxUnavailable: 1}
   - {name: thumbnails, namespace: shop, pool: general, replicas: 1, emptyDir: true}
   - {name: node-exporter, namespace: monitoring, kind: DaemonSet, pool: general}
+  - {name: postgres, namespace: data, kind: StatefulSet, pool: storage, replicas: 1, volumes: 1}
 - name: staging
-  sharesAPIServerWith: prod
+  sharesAPIServerWith: demo
   pools: [{name: spare, kind: MachineSet, replicas: %[2]d}]
   workloads: [{name: billing, namespace: shop, pool: spare, replicas: 1, minAvailable: 1}]
 - name: edge
   namespace: fleet-default
   kind: Rancher
-  sharesAPIServerWith: prod
+  sharesAPIServerWith: demo
   pools: [{name: server, roles: [etcd, control-plane], replicas: 1}, {name: worker, replicas: %[2]d}]
   workloads: [{name: gateway, namespace: edge, pool: worker, replicas: 2, maxUnavailable: 1}]
-- {name: garden, kind: Gardener, sharesAPIServerWith: prod, pools: [{name: batch, replicas: 2, minSize: 1, maxSize: 5}]}
+- {name: garden, kind: Gardener, sharesAPIServerWith: demo, pools: [{name: batch, replicas: 2, minSize: 1, maxSize: 5}]}
 `
 
+// guide is a page whose commands are run.
+type guide struct {
+	page string
+	// prepare brings about the situation that the page starts from.
+	prepare func(*testing.T, *rig.Sandbox)
+	// destroys are the nodes whose VMs its commands destroy, sorted.
+	destroys string
+}
+
 // guides are run in this order, each on the fleet as those before it left it.
-var guides = []string{"README.md", "docs/doctor.md", "docs/cli.md", "docs/stuck.md", "docs/guards.md", "docs/cluster-api.md",
-	"docs/api.md", "docs/forecast.md", "docs/drain.md", "docs/rancher.md", "docs/gardener.md", "docs/dashboard.md", "docs/protection.md", "docs/install.md"}
+var guides = []guide{
+	{page: tutorial, destroys: "backend-1 frontend-2"},
+	{page: "README.md", prepare: addManualFleet, destroys: "general-1 general-4"},
+	{page: "docs/tasks/doctor.md"},
+	{page: "docs/reference/command-line.md"},
+	{page: "docs/reference/guards.md"},
+	{page: "docs/concepts/forecast.md"},
+	{page: "docs/tasks/unblock-a-removal.md"},
+	{page: "docs/tasks/remove-a-node.md", destroys: "compute-1"},
+	{page: "docs/tasks/gate-a-pipeline.md", destroys: "compute-2"},
+	{page: "docs/tasks/shrink-a-cluster.md", destroys: "compute-3 compute-4"},
+	{page: "docs/tasks/remove-a-dead-node.md", prepare: killStorageNode, destroys: "storage-1"},
+	{page: "docs/tasks/cluster-api.md"},
+	{page: "docs/tasks/replace-a-node.md", destroys: "general-2"},
+	{page: "docs/tasks/gitops.md", destroys: "general-3"},
+	{page: "docs/tasks/drain-a-node.md"},
+	{page: "docs/concepts/pool-policy.md"},
+	{page: "docs/tasks/rancher.md", destroys: "worker-1"},
+	{page: "docs/tasks/gardener.md", destroys: "batch-2"},
+	{page: "docs/tasks/dashboard.md"},
+	{page: "docs/tasks/protect-the-control-plane.md"},
+	{page: "docs/tasks/install.md"},
+	{page: "docs/tasks/uninstall.md"},
+}
+
+func addManualFleet(t *testing.T, s *rig.Sandbox) {
+	s.Order(t, "apply", fmt.Sprintf(manualFleet, 1, 1))
+	s.Order(t, "apply", fmt.Sprintf(manualFleet, 4, 2))
+}
+
+func killStorageNode(t *testing.T, s *rig.Sandbox) { s.Order(t, "stop-vm", "storage-1") }
 
 type excuse struct{ page, pattern, why string }
 
@@ -51,40 +97,54 @@ type excuse struct{ page, pattern, why string }
 var notRun = []excuse{
 	{"README.md", `^make `, "this test runs under make, and .ci/run runs the demo"},
 	{"CONTRIBUTING.md", `^(make|go|export) `, "they build and run the tests"},
-	{"docs/cli-reference.md", `^`, "the help's examples name things of no one fleet; a unit test checks their flags"},
+	{tutorial, `^(make |export |kill |bin/nodeshed-sandbox up ` + tutorialFleet + `$)`, "this test starts that fleet, sets the environment and stops the operator itself"},
+	{"docs/reference/commands.md", `^`, "the help's examples name things of no one fleet; a unit test checks their flags"},
 	{"docs/internals/sandbox.md", `^(make|bin/nodeshed-sandbox) `, "they start a sandbox of their own, as the demo does"},
 	{"docs/internals/reliability.md", `^make `, "they are test runs of their own"},
-	{"docs/install.md", `^(go install|make dist) `, "they build; TestARelease runs make dist"},
-	{"docs/install.md", `^(skopeo|helm) `, "they need those programs and a registry; TestInstallation applies the chart"},
-	{"docs/install.md", `^nodeshed install `, "the sandbox's management cluster runs no pods; TestInstallation installs in one that does"},
-	{"docs/operations.md", `^(nodeshed operator|curl) `, "the README's operator already serves this fleet; the scenarios of shares and metrics run the like"},
-	{"docs/autoscaler.md", `^`, "they need openssl, the autoscaler and mounted Secrets; the autoscaler's scenarios set up the like"},
+	{"docs/tasks/install.md", `^(go install|make dist) `, "they build; TestARelease runs make dist"},
+	{"docs/tasks/install.md", `^(skopeo|helm) `, "they need those programs and a registry; TestInstallation applies the chart"},
+	{"docs/tasks/install.md", `^nodeshed install `, "the sandbox's management cluster runs no pods; TestInstallation installs in one that does"},
+	{"docs/tasks/split-a-fleet.md", `^nodeshed operator `, "the tutorial's operator already serves this fleet; the scenarios of shards run the like"},
+	{"docs/reference/metrics.md", `^(nodeshed operator|curl) `, "the tutorial's operator already serves this fleet; the scenario of metrics runs the like"},
+	{"docs/tasks/autoscaler.md", `^`, "they need openssl, the autoscaler and mounted Secrets; the autoscaler's scenarios set up the like"},
 }
 
 func TestTheManual(t *testing.T) {
 	t.Parallel()
 	toRun := commandsToRun(t)
-	s := rig.Must(rig.Start(fmt.Sprintf(manualFleet, 1, 1)))(t)
+	fleet := rig.Must(os.ReadFile(filepath.Join(rig.Root(), tutorialFleet)))(t)
+	s := rig.Must(rig.Start(string(fleet)))(t)
 	t.Cleanup(func() { s.Stop(t.Failed()) })
-	s.Order(t, "apply", fmt.Sprintf(manualFleet, 4, 2))
 	reader := newReader(t, s)
 
 	// The README opens with an example that needs the steps below it.
 	readme := toRun["README.md"]
 	toRun["README.md"] = append(slices.Clone(readme[1:]), readme[0])
-	for _, page := range guides {
-		for _, command := range toRun[page] {
-			reader.follow(page, command)
+	var judged int // entries of the ledger
+	for _, g := range guides {
+		if g.prepare != nil {
+			g.prepare(t, s)
 		}
+		for _, command := range toRun[g.page] {
+			reader.follow(g.page, command)
+		}
+		ledger := s.Ledger(t)
+		if got := destroyedNodes(ledger[judged:]); got != g.destroys {
+			t.Errorf("%s destroyed the VMs of [%s], want [%s]", g.page, got, g.destroys)
+		}
+		judged = len(ledger)
 	}
+}
 
-	var destroyed []string
-	for _, e := range s.Ledger(t) {
+func destroyedNodes(ledger []rig.Entry) string {
+	var nodes []string
+	for _, e := range ledger {
 		if e.Event == "destroyed" {
-			destroyed = append(destroyed, e.Node)
+			nodes = append(nodes, e.Node)
 		}
 	}
-	rig.Equal(t, "the VMs that the examples destroyed", destroyed, "[general-4 general-1 general-2 general-3 worker-1 batch-2]")
+	slices.Sort(nodes)
+	return strings.Join(nodes, " ")
 }
 
 func commandsToRun(t *testing.T) map[string][]manual.Command {
@@ -98,7 +158,7 @@ func commandsToRun(t *testing.T) map[string][]manual.Command {
 			switch used[i] = true; {
 			case i >= 0:
 				t.Logf("%s: not run, as %s: %s", page.Path, notRun[i].why, command.Line)
-			case slices.Contains(guides, page.Path):
+			case slices.ContainsFunc(guides, func(g guide) bool { return g.page == page.Path }):
 				toRun[page.Path] = append(toRun[page.Path], command)
 			default:
 				t.Errorf("%s: %q is not run; add the page to guides, or the reason to notRun", page.Path, command.Line)
@@ -110,9 +170,9 @@ func commandsToRun(t *testing.T) map[string][]manual.Command {
 			t.Errorf("%s has no command that matches %s; take it out of notRun", e.page, e.pattern)
 		}
 	}
-	for _, page := range guides {
-		if len(toRun[page]) == 0 {
-			t.Fatalf("%s has no command to run", page)
+	for _, g := range guides {
+		if len(toRun[g.page]) == 0 {
+			t.Fatalf("%s has no command to run", g.page)
 		}
 	}
 	return toRun
@@ -123,25 +183,26 @@ type reader struct {
 	t       *testing.T
 	sandbox *rig.Sandbox
 	dir     string
+	// operator is the one that the first page to ask for one has started.
+	operator *rig.Operator
 }
 
 func newReader(t *testing.T, s *rig.Sandbox) *reader {
 	r := &reader{t: t, sandbox: s, dir: t.TempDir()}
-	rig.Check(t, os.Symlink(rig.Binary("nodeshed"), filepath.Join(r.dir, "nodeshed")))
+	for _, program := range []string{"nodeshed", "nodeshed-sandbox"} {
+		rig.Check(t, os.Symlink(rig.Binary(program), filepath.Join(r.dir, program)))
+	}
 	return r
 }
 
 func (r *reader) follow(page string, c manual.Command) {
 	t := r.t
 	t.Helper()
-	switch c.Line {
-	case "nodeshed operator &":
-		// As in every test, it has only the shipped ServiceAccount's rights.
-		o := rig.Must(r.sandbox.StartOperator(r.sandbox.Kubeconfig()))(t)
-		t.Cleanup(o.Kill)
-		o.AwaitLog(t, "Starting workers")
+	switch {
+	case strings.HasPrefix(c.Line, "nodeshed operator ") && strings.HasSuffix(c.Line, "&"):
+		r.startOperator()
 		return
-	case "nodeshed uninstall":
+	case c.Line == "nodeshed uninstall":
 		wantNothingForbidden(t, r.sandbox)
 	}
 	code, output := r.run(c)
@@ -161,6 +222,16 @@ func (r *reader) follow(page string, c manual.Command) {
 	if code != c.Code {
 		t.Errorf("%s: %q exited with %d, want %d", page, c.Line, code, c.Code)
 	}
+}
+
+// startOperator starts one unless one runs. As in every test, it has only the shipped ServiceAccount's rights.
+func (r *reader) startOperator() {
+	if r.operator != nil {
+		return
+	}
+	r.operator = rig.Must(r.sandbox.StartOperator(r.sandbox.Kubeconfig()))(r.t)
+	r.t.Cleanup(r.operator.Kill)
+	r.operator.AwaitLog(r.t, "Starting workers")
 }
 
 func (r *reader) run(c manual.Command) (code int, output string) {
@@ -185,7 +256,7 @@ func (r *reader) run(c manual.Command) (code int, output string) {
 
 	shell := exec.CommandContext(ctx, "bash", "-c", line)
 	shell.Dir, shell.Stdin, shell.Stdout, shell.Stderr = r.dir, terminal, log, log
-	shell.Env = []string{"KUBECONFIG=" + r.sandbox.Kubeconfig(), "HOME=" + r.dir, "GORACE=" + os.Getenv("GORACE"),
+	shell.Env = []string{"KUBECONFIG=" + r.sandbox.Kubeconfig(), "NODESHED_SANDBOX=" + r.sandbox.Dir, "HOME=" + r.dir, "GORACE=" + os.Getenv("GORACE"),
 		"PATH=" + strings.Join([]string{r.dir, filepath.Join(r.sandbox.Dir, "bin"), os.Getenv("PATH")}, ":")}
 	rig.Check(t, shell.Start())
 	if serves {

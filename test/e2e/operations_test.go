@@ -100,7 +100,7 @@ func TestMetricsFollowARemovalAcrossARestart(t *testing.T) {
 	checkAlertsAndDocs(t, served)
 }
 
-// checkAlertsAndDocs holds the example rules, and the page on operations, to what an operator has served.
+// checkAlertsAndDocs holds the example rules, and the page on metrics, to what an operator has served.
 func checkAlertsAndDocs(t *testing.T, served rig.Metrics) {
 	var file struct {
 		Groups []struct {
@@ -111,7 +111,7 @@ func checkAlertsAndDocs(t *testing.T, served rig.Metrics) {
 		}
 	}
 	rig.Check(t, yaml.Unmarshal(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "deploy", "alerts.yaml")))(t), &file))
-	docs := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "docs", "operations.md")))(t))
+	docs := string(rig.Must(os.ReadFile(filepath.Join(rig.Root(), "docs", "reference", "metrics.md")))(t))
 	for name := range served {
 		if strings.HasPrefix(name, "nodeshed_") {
 			rig.Contains(t, docs, "`"+name+"`")

@@ -25,22 +25,29 @@ type Page struct {
 	Mentions []string
 }
 
-// Read returns every page under the repository's root.
+// Read returns the pages in the repository's root, and all those under docs/.
 func Read(root fs.FS) ([]*Page, error) {
-	var pages []*Page
-	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
-		paths, _ := fs.Glob(root, pattern)
-		for _, path := range paths {
-			source, err := fs.ReadFile(root, path)
-			if err != nil {
-				return nil, err
-			}
-			page, err := Parse(path, source)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", path, err)
-			}
-			pages = append(pages, page)
+	paths, _ := fs.Glob(root, "*.md")
+	err := fs.WalkDir(root, "docs", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".md") {
+			paths = append(paths, path)
 		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var pages []*Page
+	for _, path := range paths {
+		source, err := fs.ReadFile(root, path)
+		if err != nil {
+			return nil, err
+		}
+		page, err := Parse(path, source)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		pages = append(pages, page)
 	}
 	return pages, nil
 }
