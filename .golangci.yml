@@ -61,6 +61,7 @@ linters:
           allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy,
             &plan github.com/nodeshed/nodeshed/internal/plan,
             &drain github.com/nodeshed/nodeshed/internal/drain,
+            github.com/nodeshed/nodeshed/internal/platform$,
             &crd github.com/nodeshed/nodeshed/internal/platform/crd]
           deny: *layout
         layers-on-cluster-api:
@@ -80,25 +81,50 @@ linters:
           files: ["**/internal/install/**", "!$test"]
           allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain]
           deny: *layout
+        gate-store:
+          list-mode: lax
+          files: ["**/internal/{gate,store}/**", "!$test"]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan]
+          deny: *layout
+        lifecycle:
+          list-mode: lax
+          files: ["**/internal/lifecycle/**", "!$test"]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
+            github.com/nodeshed/nodeshed/internal/gate]
+          deny: *layout
+        pure:
+          files: ["**/internal/{gate,lifecycle}/**"]
+          deny:
+          - {pkg: context, desc: "it only decides; ask for I/O with a lifecycle.Action"}
+          - {pkg: k8s.io/client-go, desc: "it only decides; ask for I/O with a lifecycle.Action"}
+          - {pkg: sigs.k8s.io/controller-runtime, desc: "it only decides; ask for I/O with a lifecycle.Action"}
+        shard:
+          list-mode: lax
+          files: ["**/internal/shard/**", "!$test"]
+          allow: [*text, *retry, *version, *fleet,
+            &store github.com/nodeshed/nodeshed/internal/store]
+          deny: *layout
         reconcilers:
           list-mode: lax
           files: ["**/internal/controller/**", "!$test"]
           allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
+            *store, github.com/nodeshed/nodeshed/internal/lifecycle,
+            &shard github.com/nodeshed/nodeshed/internal/shard,
             &management github.com/nodeshed/nodeshed/internal/management,
             &install github.com/nodeshed/nodeshed/internal/install]
           deny: *layout
         autoscaler-metrics:
           list-mode: lax
           files: ["**/internal/{autoscaler,metrics}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
-            &removal github.com/nodeshed/nodeshed/internal/controller/removal,
-            &poolpolicy github.com/nodeshed/nodeshed/internal/controller/poolpolicy,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *store, *shard,
             &wire github.com/nodeshed/nodeshed/internal/autoscaler/wire]
           deny: *layout
         operator:
           list-mode: lax
           files: ["**/internal/operator/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *removal, *poolpolicy, *crd,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *store, *shard, *crd,
+            &removal github.com/nodeshed/nodeshed/internal/controller/removal,
+            &poolpolicy github.com/nodeshed/nodeshed/internal/controller/poolpolicy,
             &autoscaler github.com/nodeshed/nodeshed/internal/autoscaler,
             &metrics github.com/nodeshed/nodeshed/internal/metrics]
           deny: *layout

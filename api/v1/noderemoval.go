@@ -1,6 +1,8 @@
 package v1
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -9,8 +11,15 @@ import (
 const MaxTargets = 1000
 
 // LabelFinished is set to "true" on a NodeRemoval once it has finished, so that a list can leave it out.
-// One that an older operator finished may lack it.
+// It comes only once each removal that ran beside it has finished too.
 const LabelFinished = "nodeshed.io/finished"
+
+// AnnotationUnconfirmed is on a NodeRemoval of the autoscaler provider's until the provider knows that its
+// create has landed. One that still has it after ConfirmWithin is cancelled, since its caller got an error.
+const AnnotationUnconfirmed = "nodeshed.io/unconfirmed"
+
+// ConfirmWithin is how long a NodeRemoval may keep AnnotationUnconfirmed. It outlasts a call to the provider.
+const ConfirmWithin = 45 * time.Second
 
 // NodeRemoval is one request to take particular machines out of a cluster, and
 // the record of how it went. It lives in the namespace of the machines. Deleting

@@ -31,7 +31,7 @@ func (p *Provider) NodeGroupDeleteNodes(ctx context.Context, d *wire.Deletion) (
 	}
 	return p.change(ctx, d.GetId(), func(s *sized) error {
 		unreachable := p.connect(s) // a repeat succeeds without it
-		machines, err := staying(s, d.GetNodes())
+		machines, err := p.staying(ctx, s, d.GetNodes())
 		if err != nil || len(machines) == 0 {
 			return err
 		}
@@ -50,11 +50,18 @@ func (p *Provider) NodeGroupDeleteNodes(ctx context.Context, d *wire.Deletion) (
 }
 
 // staying returns the nodes' machines, less those that are going or gone, so that a repeat changes nothing.
-func staying(s *sized, nodes []*wire.Node) (machines []*fleet.Machine, err error) {
+func (p *Provider) staying(ctx context.Context, s *sized, nodes []*wire.Node) (machines []*fleet.Machine, err error) {
 	known, claims := newSnapshot(s.Cluster), plan.Claims(s.Removals, s.Cluster.Key)
+	// Only a repeat that comes after the machine has gone needs the finished records.
+	var finished []v1.NodeRemoval
+	if slices.ContainsFunc(nodes, func(node *wire.Node) bool { return known.machineOf(node) == nil }) {
+		if finished, err = p.removals.Finished(ctx, s.Cluster.Namespace); err != nil {
+			return nil, err
+		}
+	}
 	for _, node := range nodes {
 		switch m := known.machineOf(node); {
-		case m == nil && removed(s, node):
+		case m == nil && (removed(s, s.Removals, node) || removed(s, finished, node)):
 		case m == nil:
 			return nil, status.Errorf(codes.NotFound, "no machine of cluster %s has node %q with provider ID %q", s.Cluster.Key, node.GetName(), node.GetProviderId())
 		case m.Pool != s.pool.Name:
@@ -79,8 +86,8 @@ func standsForNoNode(s *sized, node *wire.Node, m *fleet.Machine) bool {
 	return node.GetName() == node.GetProviderId() && s.Workload != nil && s.Workload.NodeOf(m.MachineRef) != nil
 }
 
-func removed(s *sized, node *wire.Node) bool {
-	return slices.ContainsFunc(s.Removals, func(r v1.NodeRemoval) bool {
+func removed(s *sized, by []v1.NodeRemoval, node *wire.Node) bool {
+	return slices.ContainsFunc(by, func(r v1.NodeRemoval) bool {
 		return r.Spec.Cluster == s.Cluster.Name && slices.ContainsFunc(r.Status.Machines, func(m v1.MachineStatus) bool {
 			return m.Pool == s.pool.Name && (node.GetProviderId() == instanceID(m.MachineRef) || node.GetProviderId() == placeholder(m.MachineRef))
 		})
@@ -89,7 +96,7 @@ func removed(s *sized, node *wire.Node) bool {
 
 // connect adds the workload cluster, without which the guards cannot judge.
 func (p *Provider) connect(s *sized) (err error) {
-	if s.Workload, err = p.removals.Workload(s.Cluster); err != nil {
+	if s.Workload, err = p.workload(s.Cluster); err != nil {
 		return status.Errorf(codes.Unavailable, "cannot reach cluster %s: %v", s.Cluster.Name, err)
 	}
 	return nil
@@ -118,7 +125,7 @@ func draft(s *sized, machines []*fleet.Machine, reason string) (*v1.NodeRemoval,
 }
 
 func (p *Provider) record(ctx context.Context, removal *v1.NodeRemoval) error {
-	err := p.removals.Record(ctx, removal)
+	err := p.removals.Create(ctx, removal)
 	if err == nil {
 		p.log.Info("Recorded a removal for the autoscaler", "removal", removal.Name)
 	}

@@ -126,7 +126,7 @@ func (p *Provider) GetAvailableGPUTypes(ctx context.Context, _ *wire.Nothing) (*
 	for _, pool := range v.Pools {
 		types[pool.Shape.Labels[p.Options.GPULabel]] = &anypb.Any{}
 	}
-	if snapshot, _ := p.removals.Workload(v.Cluster); snapshot != nil {
+	if snapshot, _ := p.workload(v.Cluster); snapshot != nil {
 		for _, node := range snapshot.Nodes {
 			types[node.Labels[p.Options.GPULabel]] = &anypb.Any{}
 		}

@@ -3,7 +3,9 @@
 package autoscaler
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -17,9 +19,10 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/autoscaler/wire"
-	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/store"
+	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
 // Provider serves the pools of one cluster.
@@ -27,11 +30,12 @@ type Provider struct {
 	wire.UnimplementedCloudProviderServer
 	Options
 	// Listener, if set, stands in for Listen.
-	Listener net.Listener
-	log      logr.Logger
-	fleet    fleet.Fleet
-	cached   client.Reader
-	removals *removal.Reconciler
+	Listener    net.Listener
+	log         logr.Logger
+	fleet       fleet.Fleet
+	cached      client.Reader
+	removals    *store.Store
+	connections *workload.Connections
 
 	// turn lets one change through at a time, so that two cannot both take the last place.
 	turn chan struct{}
@@ -57,9 +61,9 @@ type view struct {
 }
 
 // New returns a provider. The caller runs it, and passes the platforms' changes to WakeCluster.
-func New(opts Options, log logr.Logger, platforms fleet.Fleet, cached client.Reader, removals *removal.Reconciler) *Provider {
+func New(opts Options, log logr.Logger, platforms fleet.Fleet, cached client.Reader, removals *store.Store, connections *workload.Connections) *Provider {
 	return &Provider{Options: opts, log: log.WithValues("cluster", opts.Cluster.String()), fleet: platforms, cached: cached, removals: removals,
-		turn: make(chan struct{}, 1), refreshed: make(chan struct{}, 1)}
+		connections: connections, turn: make(chan struct{}, 1), refreshed: make(chan struct{}, 1)}
 }
 
 // WakeCluster tells of a change in a cluster.
@@ -86,9 +90,18 @@ func (p *Provider) look(ctx context.Context) (view, error) {
 			return view{}, fmt.Errorf("namespace %s has no cluster named %q", p.Cluster.Namespace, p.Cluster.Name)
 		}
 		p.last = newSnapshot(cluster)
-		_, _ = p.removals.Workload(cluster) // connects, ahead of the first deletion
+		_, _ = p.workload(cluster) // connects, ahead of the first deletion
 	}
 	return view{p.last, policies.Items}, nil
+}
+
+// workload returns the workload cluster as its watches have it, and keeps those running from now on.
+func (p *Provider) workload(cluster *fleet.Cluster) (*workload.Snapshot, error) {
+	conn, err := p.connections.Pin(cluster)
+	if conn == nil {
+		return nil, cmp.Or(err, errors.New("connecting to the workload cluster"))
+	}
+	return conn.Snapshot(), nil
 }
 
 func newSnapshot(cluster *fleet.Cluster) *snapshot {

@@ -56,7 +56,7 @@ func (p *Provider) clearStaleMarks(ctx context.Context) (judged bool, err error)
 	if in.Cluster, err = p.fleet.Cluster(ctx, v.Key, false); err != nil || in.Cluster == nil {
 		return false, err
 	}
-	if in.Workload, err = p.removals.Workload(in.Cluster); err != nil {
+	if in.Workload, err = p.workload(in.Cluster); err != nil {
 		return false, err
 	}
 	if in.Removals, err = p.inFlight(ctx, v); err != nil {

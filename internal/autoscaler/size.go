@@ -18,7 +18,7 @@ import (
 // inFlight returns the namespace's removals. Those of the autoscaler's that have
 // yet to be accepted count as running: they have passed the same guards here.
 func (p *Provider) inFlight(ctx context.Context, v view) ([]v1.NodeRemoval, error) {
-	removals, err := p.removals.Removals(ctx, v.Namespace)
+	removals, err := p.removals.Promised(ctx, v.Namespace)
 	for i := range removals {
 		r := &removals[i]
 		if r.Labels[requesterLabel] != requester || r.Status.Phase != "" && r.Status.Phase != v1.PhasePending {

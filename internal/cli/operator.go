@@ -18,6 +18,7 @@ func (a *app) operatorCommand() *cobra.Command {
 	var opts operator.Options
 	var provider providerFlags
 	var selector string
+	var verbosity int
 	logFormat := "json"
 	cmd := &cobra.Command{
 		Use:   "operator",
@@ -38,6 +39,10 @@ func (a *app) operatorCommand() *cobra.Command {
 			if cmd.Flags().Changed("selector") && strings.TrimSpace(selector) == "" {
 				return usage("--selector is empty, which would take every cluster; leave it out for that")
 			}
+			// At higher levels client-go logs the bodies of answers, and so the kubeconfig Secrets.
+			if verbosity < 0 || verbosity > 2 {
+				return usage("--v takes 0, 1 or 2, not %d", verbosity)
+			}
 			if err := completeOperator(&opts, selector); err != nil {
 				return err
 			}
@@ -49,9 +54,10 @@ func (a *app) operatorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(a.err, nil))
+			logging := &slog.HandlerOptions{Level: slog.Level(-verbosity)}
+			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(a.err, logging))
 			if logFormat == "text" {
-				opts.Logger = logr.FromSlogHandler(slog.NewTextHandler(a.err, nil))
+				opts.Logger = logr.FromSlogHandler(slog.NewTextHandler(a.err, logging))
 			}
 			return operator.Run(cmd.Context(), conn, opts)
 		},
@@ -65,6 +71,7 @@ func (a *app) operatorCommand() *cobra.Command {
 	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
 	flags.BoolVar(&opts.InternalAccess, "gardener-internal", false, "Reach Gardener's shoots at their addresses inside the seed, by the Secret gardener-internal")
 	flags.Var(choiceFlag(&logFormat, "json", "text"), "log-format", "json (the default) or text")
+	flags.IntVarP(&verbosity, "v", "v", 0, "0 logs each write and Event; 1 adds refused writes, statuses and what commits wait for; 2 adds each decision")
 	provider.bind(flags, &opts.Autoscaler)
 	return cmd
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/nodeshed/nodeshed/internal/drain"
@@ -67,8 +66,7 @@ func (e *exam) leftOnPools() {
 func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 	// It deletes no machine: with Abandon, a commit only finishes for those that are deleting.
 	order := &fleet.Commit{Removal: by, Cluster: e.Cluster.Key, Pool: pool.Object, Shrink: true, Abandon: true,
-		Current: func(context.Context) error { return nil },
-		Permit:  func(context.Context, []types.UID) (bool, error) { return false, nil }}
+		Current: func(context.Context) error { return nil }}
 	var marked []string
 	for _, m := range e.Cluster.MachinesOf(pool.Name) {
 		if m.CommittedBy.UID == by.UID {

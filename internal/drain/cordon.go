@@ -64,6 +64,16 @@ type Closure struct {
 	Now     time.Time
 }
 
+// AppliedTo reports whether a node is closed in this way already.
+func (c Closure) AppliedTo(node *corev1.Node) bool {
+	made := changesOf(node)
+	loadBalancers := !made.LoadBalancer
+	if c.Exclude {
+		loadBalancers = metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
+	}
+	return made.UID == c.Removal.UID && node.Spec.Unschedulable && slices.ContainsFunc(node.Spec.Taints, ourTaint) && loadBalancers
+}
+
 // Cordon makes a node unschedulable and taints it. Called again, it puts back
 // whatever has been stripped. still is asked before any write, and after the node was read.
 func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, c Closure, still func() error) error {

@@ -256,6 +256,9 @@ func (p *Pass) holdForUptime(t *Target, pod verdict.Pod, ruling verdict.Ruling, 
 	return true
 }
 
+// Acts reports whether Act has anything to send.
+func (p *Pass) Acts() bool { return len(p.requests) > 0 || p.Scales() }
+
 // Act sends the requests that Look decided on.
 func (p *Pass) Act(ctx context.Context) error {
 	for _, r := range p.requests {

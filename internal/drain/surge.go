@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -195,12 +196,22 @@ func ClaimSurges(ctx context.Context, api kubernetes.Interface, snapshot *worklo
 	return nil
 }
 
-// EndSpentSurges restores each Deployment of the removal's that has no pod left on the nodes, after its autoscaler.
-func EndSpentSurges(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, removal fleet.Owner, nodes []string) error {
+// SpentSurges returns the Deployments that the removal has surged, and that have no pod left on the nodes.
+func SpentSurges(snapshot *workload.Snapshot, removal fleet.Owner, nodes []string) (spent []*appsv1.Deployment) {
 	for _, d := range snapshot.Deployments {
-		if d.Labels[surgedByLabel] != string(removal.UID) || hasPodOn(snapshot, d, nodes) {
-			continue
+		if d.Labels[surgedByLabel] == string(removal.UID) && !hasPodOn(snapshot, d, nodes) {
+			spent = append(spent, d)
 		}
+	}
+	slices.SortFunc(spent, func(a, b *appsv1.Deployment) int {
+		return strings.Compare(workload.Key(a).String(), workload.Key(b).String())
+	})
+	return spent
+}
+
+// RestoreDeployments ends the surge of each Deployment, after its autoscaler's.
+func RestoreDeployments(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, removal fleet.Owner, surged []*appsv1.Deployment) error {
+	for _, d := range surged {
 		if err := restoreScalers(ctx, api, snapshot, d, removal); err != nil {
 			return err
 		}

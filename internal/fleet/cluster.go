@@ -17,12 +17,17 @@ import (
 // Key identifies a cluster.
 type Key = types.NamespacedName
 
+// ClusterOf returns the cluster that a removal is for.
+func ClusterOf(removal *v1.NodeRemoval) Key {
+	return Key{Namespace: removal.Namespace, Name: removal.Spec.Cluster}
+}
+
 // Cluster is a snapshot of one cluster, as its platform sees it.
 type Cluster struct {
 	Key
 	// Platform is the name that people see, and Via the code that acts on the cluster.
 	Platform string
-	Via      Platform
+	Via      Driver
 	// Labels decide which operator serves it.
 	Labels   map[string]string
 	Phase    string

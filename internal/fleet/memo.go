@@ -7,10 +7,12 @@ import (
 
 // Memoized has a platform build each cached answer once for each change. Every removal
 // of a cluster looks at it after every change, and a large one takes milliseconds to build.
-func Memoized(p Platform) Platform { return &memo{Platform: p} }
+func Memoized(p Platform) Platform { return &memo{Platform: p, driver: DriverOf(p)} }
 
 type memo struct {
 	Platform
+	driver Driver
+
 	mu sync.Mutex
 	// answers is nil unless Watch is there to drop those that are out of date.
 	answers map[Query]*answer
@@ -39,7 +41,7 @@ func (m *memo) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
 	}
 	clusters, err := m.Platform.Clusters(ctx, q)
 	for _, c := range clusters {
-		c.Via = m
+		c.Via = m.driver
 	}
 	if a.clusters, a.built = clusters, err == nil; len(clusters) == 0 {
 		m.drop(func(other Query) bool { return other == q }) // names that match nothing must not pile up

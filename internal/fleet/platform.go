@@ -5,45 +5,36 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
-// Platform is a machine controller that nodeshed works on top of.
+// Platform is a machine controller that nodeshed works on top of. It may implement the optional interfaces of Driver too.
 // No method waits: one that cannot finish says what it waits for, and is called again.
 type Platform interface {
+	Inventory
+	Remover
+}
+
+// Inventory reads a platform's clusters.
+type Inventory interface {
 	// Clusters returns ErrNotInstalled if the platform's CRDs are absent.
 	Clusters(ctx context.Context, q Query) ([]*Cluster, error)
 	// Watch reports each cluster that changes, until ctx ends; a key without a name
 	// stands for its whole namespace. It also fills the cache behind Query.Cached,
 	// and waits for CRDs that are not there yet.
 	Watch(ctx context.Context, namespaces []string, changed func(Key)) error
+}
 
-	// Commit deletes a batch of machines, and no other.
+// Remover deletes a batch of machines, and no other. Each method reads past every cache, and is safe to repeat after a crash.
+type Remover interface {
+	// Prepare holds the pool still, and names in Progress.Ready the machines that could be deleted now. It deletes none.
+	Prepare(ctx context.Context, c *Commit) (Progress, error)
+	// Commit deletes the machines in Permitted, withdraws from the others, and lowers the size for all that it has deleted.
 	Commit(ctx context.Context, c *Commit) (Progress, error)
-	// Release takes everything that Commit wrote off the pool, and lets the deletions finish.
+	// Release takes everything that Prepare and Commit wrote off the pool, and lets the deletions finish.
 	Release(ctx context.Context, c *Commit) error
-
-	// ReadSize brings a pool's Desired, Lowered and Count up to date, from one read of their owner.
-	ReadSize(ctx context.Context, cluster Key, pool *Pool) error
-	// Resize writes a pool's size, unless it is no longer Desired. It refuses a size that would cost a machine.
-	Resize(ctx context.Context, cluster Key, pool *Pool, to int32) error
-	// RehearseShrink sends, as a dry run, the writes that would lower a pool's size for these machines.
-	RehearseShrink(ctx context.Context, cluster Key, pool *Pool, machines []types.UID) error
-	// DeletePool deletes a pool at its owner, if its size is zero.
-	DeletePool(ctx context.Context, cluster Key, pool *Pool) error
-
-	// SetStanding brings a machine in line with its PoolPolicy.
-	SetStanding(ctx context.Context, cluster Key, m v1.MachineRef, want Standing) error
-	// HandBack lets an adopted deletion go on, without the platform draining again.
-	HandBack(ctx context.Context, cluster Key, m v1.MachineRef) error
-
-	// ClearMark takes a machine's Mark off, unless it has been written again since.
-	ClearMark(ctx context.Context, cluster Key, m *Machine) error
-	// ClearStray takes a Stray off, if it still is one.
-	ClearStray(ctx context.Context, cluster Key, stray Stray) error
-	// ReadShape completes a pool's Shape from the templates that it refers to.
-	ReadShape(ctx context.Context, cluster Key, pool *Pool) (Shape, error)
 }
 
 // Query selects clusters. Empty fields select all.
@@ -84,19 +75,26 @@ type Commit struct {
 	Floor int32
 	// Abandon deletes no further machine, and finishes for those that are deleting.
 	Abandon bool
+	// Permitted are the machines whose guards have just passed, on state read past every cache. No other is deleted.
+	Permitted []types.UID
 
 	// Current fails if the removal's record has changed since this order was made
 	// from it. Asked after the platform's objects are read, it keeps an operator
 	// that stalled from repeating work whose markers another has cleaned up.
 	Current func(context.Context) error
-	// Permit is asked just before machines are deleted.
-	Permit func(context.Context, []types.UID) (bool, error)
-	// Next is asked before each later machine of a pool with AtomicBatch.
-	Next func(context.Context, types.UID) (Wait, error)
+}
+
+// Permits reports whether the guards have just passed for all these machines.
+func (c *Commit) Permits(machines ...types.UID) bool {
+	return sets.New(c.Permitted...).HasAll(machines...)
 }
 
 // Progress is how far a commit has come.
 type Progress struct {
+	// Ready are the machines that Prepare has cleared for deletion, once their guards have passed again.
+	Ready []types.UID
+	// Next is a later machine of an atomic batch that Commit will delete once it is in Permitted.
+	Next types.UID
 	// Committed are the machines past their point of no return.
 	Committed []types.UID
 	// Subtracted is how much this commit has lowered the pool's size.

@@ -78,7 +78,7 @@ type Count struct {
 // ErrSizeChanged means that a pool's size is no longer the one that a change was worked out from.
 var ErrSizeChanged = errors.New("look again")
 
-// CheckResize is the rule of Platform.Resize, given the pool's size and its number of machines as they are now.
+// CheckResize is the rule of Scaler.Resize, given the pool's size and its number of machines as they are now.
 func (p *Pool) CheckResize(size int32, machines int, to int32) error {
 	switch {
 	case size != p.Desired:

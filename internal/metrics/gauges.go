@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/shard"
 )
 
 var (
@@ -62,7 +62,7 @@ func number(is bool) float64 {
 	return 0
 }
 
-func (g gauges) addFleet(share removal.Share, clusters []*fleet.Cluster, records []v1.NodeRemoval, now time.Time) {
+func (g gauges) addFleet(served shard.Shard, clusters []*fleet.Cluster, records []v1.NodeRemoval, now time.Time) {
 	byKey := map[fleet.Key]*fleet.Cluster{}
 	for _, c := range clusters {
 		byKey[c.Key] = c
@@ -71,7 +71,7 @@ func (g gauges) addFleet(share removal.Share, clusters []*fleet.Cluster, records
 	for i := range records {
 		r := &records[i]
 		switch cluster := byKey[fleet.Key{Namespace: r.Namespace, Name: r.Spec.Cluster}]; {
-		case !share.Counts(r, cluster):
+		case !served.Counts(r, cluster):
 			theirs.Insert(r.UID)
 		case r.Spec.DryRun:
 		case cluster == nil:
@@ -84,7 +84,7 @@ func (g gauges) addFleet(share removal.Share, clusters []*fleet.Cluster, records
 	for _, c := range clusters {
 		for _, pool := range c.Pools {
 			// What a vanished removal has left is reported by the cluster's operator.
-			if slices.ContainsFunc(pool.Holders, func(by fleet.Owner) bool { return ours.Has(by.UID) || !theirs.Has(by.UID) && c.In(share.Selector) }) {
+			if slices.ContainsFunc(pool.Holders, func(by fleet.Owner) bool { return ours.Has(by.UID) || !theirs.Has(by.UID) && c.In(served.Selector) }) {
 				g.add(poolHeld, 1, c.Namespace, c.Name, pool.Name)
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
-	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/shard"
 )
 
 const scrapeTimeout = 8 * time.Second
@@ -23,7 +23,7 @@ type Source struct {
 	Cached client.Reader
 	// Namespaces limits it to these; none means all.
 	Namespaces []string
-	Share      removal.Share
+	Shard      shard.Shard
 	// Elected is closed once the operator leads. Until then it reports nothing, or sums would count twice.
 	Elected <-chan struct{}
 	// Reachable tells of each workload cluster that is in use.
@@ -75,7 +75,7 @@ func (s *Source) read(g gauges) error {
 		if err := s.Cached.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
-		g.addFleet(s.Share, clusters, list.Items, time.Now())
+		g.addFleet(s.Shard, clusters, list.Items, time.Now())
 	}
 	for cluster, up := range s.Reachable() {
 		g.add(reachable, number(up), cluster.Namespace, cluster.Name)

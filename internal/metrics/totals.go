@@ -51,7 +51,7 @@ func (t *Totals) Handler(s *Source) toolscache.ResourceEventHandler {
 		if before.UID != after.UID {
 			before = &v1.NodeRemoval{}
 		}
-		if s.leading() && s.Share.Holds(after) && !after.Spec.DryRun {
+		if s.leading() && s.Shard.Owns(after) && !after.Spec.DryRun {
 			t.count(before, after)
 		}
 	}

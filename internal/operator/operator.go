@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,6 +34,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/management"
 	"github.com/nodeshed/nodeshed/internal/metrics"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
+	"github.com/nodeshed/nodeshed/internal/store"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
@@ -44,7 +46,7 @@ type Options struct {
 	Selector       labels.Selector
 	LeaderElect    bool
 	LeaseNamespace string
-	// LeaseName replaces the name that the share gives its lease.
+	// LeaseName replaces the name that the shard gives its lease.
 	LeaseName     string
 	HealthAddress string
 	// MetricsAddress is empty if no metrics are to be served.
@@ -62,7 +64,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err := checkAccess(ctx, conn, opts.Namespaces); err != nil {
 		return err
 	}
-	share, totals := opts.share(), metrics.NewTotals()
+	served, totals := opts.shard(), metrics.NewTotals()
 	listener, address, err := opts.listenEarly(ctx)
 	if err != nil {
 		return err
@@ -70,7 +72,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	var guard transport.WrapperFunc
 	var lock resourcelock.Interface
 	if opts.LeaderElect {
-		held, err := newFencedLeaseLock(conn.Config, share.Lease, advertised(address))
+		held, err := newFencedLeaseLock(conn.Config, served.Lease, advertised(address))
 		if err != nil {
 			return err
 		}
@@ -78,6 +80,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	}
 	cfg := rest.CopyConfig(conn.Config)
 	cfg.Wrap(guard)
+	cfg.Wrap(logWrites("management"))
 	if conn, err = management.Connect(cfg); err != nil {
 		return err
 	}
@@ -88,7 +91,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		Metrics:                             metricsserver.Options{BindAddress: "0"},
 		HealthProbeBindAddress:              opts.HealthAddress,
 		LeaderElection:                      opts.LeaderElect,
-		LeaderElectionID:                    share.Lease.Name,
+		LeaderElectionID:                    served.Lease.Name,
 		LeaderElectionResourceLockInterface: lock,
 		LeaderElectionReleaseOnCancel:       true,
 		LeaseDuration:                       new(leaseDuration),
@@ -97,7 +100,9 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err != nil {
 		return err
 	}
-	removals, err := removal.Add(ctx, mgr, totals.CountingOverrides(conn), conn.Fleet, share, opts.workloadConfig(conn, guard))
+	records := store.New(conn, mgr.GetCache(), clock.RealClock{})
+	removals, err := removal.Add(ctx, mgr, removal.Options{Store: records, Live: totals.CountingOverrides(conn), Cached: mgr.GetCache(),
+		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: opts.workloadConfig(conn, guard)})
 	if err != nil {
 		return err
 	}
@@ -105,10 +110,10 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if err != nil {
 		return err
 	}
-	provider := autoscaler.New(opts.Autoscaler, opts.Logger.WithName("autoscaler"), conn.Fleet.Only(opts.Selector), mgr.GetCache(), removals)
+	provider := autoscaler.New(opts.Autoscaler, opts.Logger.WithName("autoscaler"), conn.Fleet.Only(opts.Selector), mgr.GetCache(), records, removals.Connections())
 	if opts.Autoscaler.Listen != "" {
 		if listener != nil {
-			relayed := newRelay(listener, opts.Logger.WithName("autoscaler"), opts.Autoscaler.CertFile == "", leaderAt(conn, share.Lease))
+			relayed := newRelay(listener, opts.Logger.WithName("autoscaler"), opts.Autoscaler.CertFile == "", leaderAt(conn, served.Lease))
 			go relayed.run(ctx, mgr.Elected())
 			provider.Listener = relayed
 		}
@@ -116,7 +121,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	}
 	if err := errors.Join(err,
 		serveMetrics(ctx, mgr, opts.MetricsAddress, totals, &metrics.Source{Fleet: conn.Fleet, Cached: mgr.GetCache(),
-			Namespaces: opts.Namespaces, Share: share, Elected: mgr.Elected(), Reachable: removals.Reachable}),
+			Namespaces: opts.Namespaces, Shard: served, Elected: mgr.Elected(), Reachable: removals.Connections().Reachable}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("management-cluster", func(r *http.Request) error { return checkAccess(r.Context(), conn, opts.Namespaces) }),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -157,6 +162,7 @@ func (o Options) workloadConfig(secrets client.Reader, guard transport.WrapperFu
 		cfg, err := workload.ConfigFromSecret(ctx, secrets, c.Namespace, ref)
 		if err == nil {
 			cfg.Wrap(guard)
+			cfg.Wrap(logWrites(c.Key.String()))
 		}
 		return cfg, err
 	}

@@ -2,99 +2,84 @@ package removal
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"errors"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/lifecycle"
+	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-// The reasons for which a removal stops or ends.
-const (
-	reasonDone         = "Done"
-	reasonDryRun       = "DryRun"
-	reasonRefused      = "Refused"
-	reasonCancelled    = "Cancelled"
-	reasonDrainTimeout = "DrainTimeout"
-	reasonTaken        = "MachineTaken"
-	reasonNotCounted   = "SizeNotLowered"
-	reasonPoolChanged  = "PoolChanged"
-	reasonMoved        = "ClusterMoved"
-)
+// wrongClusterRetry is when a connection that leads to the wrong cluster is looked at again. No watch covers its Secret.
+const wrongClusterRetry = 2 * time.Second
 
-// observe notices what others have done since the last pass.
-func (p *pass) observe(ctx context.Context) error {
-	if p.world != nil {
-		p.narrow()
+// observe takes the snapshots that the first decision is made on.
+func (r *run) observe(ctx context.Context) {
+	removal, o := *r.saved, &r.observed
+	*o = lifecycle.Observation{Removal: &removal, EvictedBefore: r.state.evictedBefore, Results: lifecycle.Results{
+		Prepare: map[string]*lifecycle.Attempt{}, Commit: map[string]*lifecycle.Attempt{},
+		Recheck: map[string]*lifecycle.RecheckResult{}, Release: map[string]*lifecycle.Outcome{},
+	}}
+	if o.Err = r.readCluster(ctx, false); o.Err == nil && o.Cluster == nil {
+		r.conn = r.connections.Existing(fleet.ClusterOf(r.saved))
+		o.Err = r.readCluster(ctx, true)
 	}
-	for _, t := range p.where(func(t *target) bool { return t.State.InFlight() }) {
-		if p.unreachable != nil && !p.dissolving() {
-			t.wait(p.unreachableWait())
-		}
+	if o.Err == nil && o.Cluster != nil {
+		r.connect(ctx)
 	}
-	if err := p.observeMove(ctx); err != nil || p.stoppedByMove() {
+	o.Connected = r.conn != nil
+}
+
+// readCluster reads the cluster and the policies, past the caches if fresh is set.
+func (r *run) readCluster(ctx context.Context, fresh bool) error {
+	cluster, err := r.Fleet.Cluster(ctx, fleet.ClusterOf(r.saved), !fresh)
+	// A new request is refused without its platform. A running one must not take that for the cluster being gone.
+	if err != nil && (!errors.Is(err, fleet.ErrNotInstalled) || r.saved.Status.Phase == v1.PhaseRunning) {
 		return err
 	}
-	if p.Spec.Action == v1.ActionAdopt {
-		return p.observeAdopted(ctx)
+	from := r.Cached
+	if fresh {
+		from = r.Live
 	}
-	if p.Spec.Cancel || p.DeletionTimestamp != nil {
-		return p.stop(ctx, reasonCancelled, "cancelled")
-	}
-	if len(p.where(p.taken)) == 0 && len(p.where(p.moved)) == 0 || p.stopping() != nil {
-		return nil
-	}
-	if err := p.confirm(ctx); err != nil {
+	var policies v1.PoolPolicyList
+	if err := from.List(ctx, &policies, client.InNamespace(r.saved.Namespace)); err != nil {
 		return err
 	}
-	if err := p.observeMove(ctx); err != nil {
-		return err
-	}
-	if taken := p.where(p.taken); len(taken) > 0 {
-		return p.stop(ctx, reasonTaken, fmt.Sprintf("someone else deleted %s before nodeshed committed, so no size was lowered for it", labels(taken)))
-	}
-	if moved := p.where(p.moved); len(moved) > 0 {
-		return p.stop(ctx, reasonPoolChanged, fmt.Sprintf("%s is no longer in the pool that was planned; plan again", labels(moved)))
-	}
+	r.observed.Cluster, r.observed.Policies, r.observed.Fresh = cluster, policies.Items, fresh
 	return nil
 }
 
-func (p *pass) unreachableWait() fleet.Wait {
-	return fleet.Wait{Cause: v1.CauseUnreachable, Object: p.Spec.Cluster, For: p.outOfReach(), Forbidden: fleet.LacksPermission(p.unreachable),
-		Remedies: v1.Remedies{fleet.Manually("mend the connection or " + p.cluster.Kubeconfig.String() + "; it goes on by itself")}}
-}
-
-// taken leaves the machines of a commit to the platform, which can tell our deletion from another's.
-func (p *pass) taken(t *target) bool {
-	return t.State.Reversible() && !inCommit(&p.Status, t.UID) && (t.machine == nil || t.machine.Deleting) && !p.stoppedByMove()
-}
-
-func (p *pass) moved(t *target) bool {
-	if !t.State.Reversible() || t.machine == nil || !p.Spec.Action.Deletes() {
-		return false
+func (r *run) connect(ctx context.Context) {
+	o := &r.observed
+	r.conn, o.Unreachable = r.connections.Use(r.key(), o.Cluster)
+	if r.conn == nil {
+		return
 	}
-	pool := p.cluster.Pool(t.machine.Pool)
-	return pool == nil || !slices.ContainsFunc(p.Status.Pools, func(s v1.PoolStatus) bool { return s.Name == t.Pool && s.Object == pool.Object })
+	snapshot := r.conn.Snapshot()
+	o.Unreachable = r.conn.CheckIdentity(snapshot, o.Cluster)
+	if o.Unreachable == nil {
+		o.Workload = snapshot
+		return
+	}
+	// Nothing that happens in the wrong cluster concerns us.
+	r.connections.Narrow(r.key(), o.Cluster.Key, workload.Interest{})
+	r.wakeAfter(r.key(), wrongClusterRetry)
+	r.conn.Doubt(ctx)
+	r.conn = nil
 }
 
-// stop records that the removal is to be undone. The first reason stands.
-func (p *pass) stop(ctx context.Context, reason, message string) error {
-	if p.stopping() != nil {
-		return nil
+// narrow limits wake-ups to the changes that concern the targets.
+func (r *run) narrow() {
+	if o := r.observed; !r.narrowed && o.Cluster != nil && o.Workload != nil {
+		r.connections.Narrow(r.key(), o.Cluster.Key, lifecycle.Interest(o))
+		r.narrowed = true
 	}
-	p.setCondition(v1.ConditionStopping, metav1.ConditionTrue, reason, message)
-	p.note(corev1.EventTypeWarning, "Stopping", message)
-	if err := p.save(ctx); err != nil {
-		return err
-	}
-	p.memory.evictor.Stop()
-	return nil
 }
 
-func (p *pass) stopping() *metav1.Condition {
-	return meta.FindStatusCondition(p.Status.Conditions, v1.ConditionStopping)
-}
+func (r *run) key() types.NamespacedName { return client.ObjectKeyFromObject(r.saved) }
+
+func (r *run) owner() fleet.Owner { return fleet.Owner{Name: r.saved.Name, UID: r.saved.UID} }

@@ -2,8 +2,6 @@ package removal
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/util/workqueue"
@@ -17,6 +15,9 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/lifecycle"
+	"github.com/nodeshed/nodeshed/internal/shard"
+	"github.com/nodeshed/nodeshed/internal/store"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
@@ -24,20 +25,22 @@ type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 // Options are what a Reconciler works with.
 type Options struct {
-	// Live reads past every cache, and writes.
-	Live client.Client
-	// Cached reads NodeRemovals and PoolPolicies from a cache, which may lag.
+	Store *store.Store
+	// Live reads past every cache, and writes Events. Cached reads PoolPolicies from a cache, which may lag.
+	Live   client.Client
 	Cached client.Reader
 	Fleet  fleet.Fleet
-	Share  Share
+	Shard  shard.Shard
 	Clock  clock.PassiveClock
 	// Configure says how to reach each workload cluster.
 	Configure workload.Configure
 }
 
-// New returns a reconciler whose background work ends with life. It has a removal reconciled again by adding it to the queue.
+// New returns a reconciler whose background work ends with life, and logs to its logger. It has a removal
+// reconciled again by adding it to the queue. The caller passes the platforms' changes to WakeCluster.
 func New(life context.Context, opts Options, q queue) *Reconciler {
-	r := &Reconciler{life: life, live: opts.Live, cached: opts.Cached, fleet: opts.Fleet, share: opts.Share, clock: opts.Clock, tracker: newTracker()}
+	r := &Reconciler{Options: opts, life: life, tracker: newTracker(),
+		claimer: shard.Claimer{Shard: opts.Shard, Store: opts.Store, Fleet: opts.Fleet, Leases: opts.Live, Clock: opts.Clock}}
 	r.connections = workload.NewConnections(life, opts.Configure, r.wake)
 	if q != nil {
 		r.queue.Store(&q)
@@ -45,9 +48,9 @@ func New(life context.Context, opts Options, q queue) *Reconciler {
 	return r
 }
 
-// Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share Share, configure workload.Configure) (*Reconciler, error) {
-	r := New(life, Options{Live: live, Cached: mgr.GetCache(), Fleet: platforms, Share: share, Clock: clock.RealClock{}, Configure: configure}, nil)
+// Add is New for a reconciler that a manager runs.
+func Add(life context.Context, mgr ctrl.Manager, opts Options) (*Reconciler, error) {
+	r := New(life, opts, nil)
 	return r, ctrl.NewControllerManagedBy(mgr).Named("removal").
 		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
 			r.queue.Store(&q)
@@ -66,8 +69,8 @@ func Add(life context.Context, mgr ctrl.Manager, live client.Client, platforms f
 		Complete(r)
 }
 
-// Reachable reports whether each workload cluster in use answers.
-func (r *Reconciler) Reachable() map[fleet.Key]bool { return r.connections.Reachable() }
+// Connections are those to the workload clusters, for others to share.
+func (r *Reconciler) Connections() *workload.Connections { return r.connections }
 
 // OnRemoval wakes a removal for its own edits, and its whole cluster when it frees or takes something.
 func (r *Reconciler) OnRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Request] {
@@ -77,42 +80,24 @@ func (r *Reconciler) OnRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Reques
 	return handler.TypedFuncs[*v1.NodeRemoval, ctrl.Request]{
 		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*v1.NodeRemoval], q queue) { own(e.Object, q) },
 		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*v1.NodeRemoval], q queue) {
-			moved := milestones(&e.ObjectOld.Status) != milestones(&e.ObjectNew.Status) || claimOn(e.ObjectOld) != claimOn(e.ObjectNew)
+			moved := lifecycle.Milestones(&e.ObjectOld.Status) != lifecycle.Milestones(&e.ObjectNew.Status) || shard.OwnerOf(e.ObjectOld) != shard.OwnerOf(e.ObjectNew)
 			if moved {
-				r.WakeCluster(clusterOf(e.ObjectNew))
+				r.WakeCluster(fleet.ClusterOf(e.ObjectNew))
 			}
 			// A deletion raises the generation too.
 			edited := e.ObjectOld.Generation != e.ObjectNew.Generation
 			if edited {
 				r.hurry(client.ObjectKeyFromObject(e.ObjectNew))
 			}
-			if moved || edited || e.ObjectOld.UID != e.ObjectNew.UID {
+			confirmed := e.ObjectOld.Annotations[v1.AnnotationUnconfirmed] != e.ObjectNew.Annotations[v1.AnnotationUnconfirmed]
+			if moved || edited || confirmed || e.ObjectOld.UID != e.ObjectNew.UID {
 				own(e.ObjectNew, q)
 			}
 		},
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*v1.NodeRemoval], q queue) {
-			r.setRecording(client.ObjectKeyFromObject(e.Object), nil)
+			r.Store.Deleted(client.ObjectKeyFromObject(e.Object))
 			own(e.Object, q)
-			r.WakeCluster(clusterOf(e.Object))
+			r.WakeCluster(fleet.ClusterOf(e.Object))
 		},
 	}
-}
-
-// milestones sums up the part of a status that other removals depend on.
-func milestones(s *v1.NodeRemovalStatus) string {
-	var b strings.Builder
-	if s.Phase != v1.PhasePending {
-		b.WriteString(string(s.Phase))
-	}
-	for i := range s.Machines {
-		b.WriteString(string(s.Machines[i].State) + s.Machines[i].Replacement)
-	}
-	for _, pool := range s.Pools {
-		fmt.Fprint(&b, pool.Commit)
-	}
-	return b.String()
-}
-
-func clusterOf(removal *v1.NodeRemoval) fleet.Key {
-	return fleet.Key{Namespace: removal.Namespace, Name: removal.Spec.Cluster}
 }

@@ -8,31 +8,32 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// step is safe to repeat. It does its write if that is still to do, and says what it waits for.
-type step func(context.Context) (fleet.Wait, error)
-
-// steps is the protocol; docs/internals/architecture.md says why each step is there. A
-// deleting Machine still counts toward its set and is the set's first choice to
-// delete, so while our hook holds it, the set does nothing at either size.
-func (c *commit) steps() []step {
+// steps is the protocol: those that prepare the pool, and those from the deletion on. docs/internals/architecture.md
+// says why each is there. A deleting Machine still counts toward its set and is the set's first choice to delete,
+// so while our hook holds it, the set does nothing at either size.
+func (c *commit) steps() (prepare, commit []platform.Step) {
 	switch {
 	case c.going():
-		return nil
+		return nil, nil
 	case !c.Shrink:
-		return []step{c.deleteTargets}
+		return []platform.Step{c.awaitFinalizers}, []platform.Step{c.deleteTargets}
 	case c.Pool.Kind == kindControlPlane:
 		return c.controlPlaneSteps()
 	case len(c.pending()) == 0 && len(c.held()) == 0 && c.subtracted() == 0:
-		return []step{c.withdraw}
+		return nil, []platform.Step{c.withdraw}
 	}
-	return []step{
-		c.awaitSteady,   // no earlier change of size is still on its way; the pool is given back meanwhile
-		c.takeTurn,      // one commit at a time; a deployment is paused in the same write
-		c.awaitPause,    // its controller has stopped, so no rollout moves the sets
-		c.deleteTargets, // guards again, then hook and delete: the point of no return
+	prepare = []platform.Step{
+		c.awaitSteady,     // no earlier change of size is still on its way; the pool is given back meanwhile
+		c.takeTurn,        // one commit at a time; a deployment is paused in the same write
+		c.awaitPause,      // its controller has stopped, so no rollout moves the sets
+		c.awaitFinalizers, // without Cluster API's finalizer a machine vanishes at once, whatever its hooks
+	}
+	return prepare, []platform.Step{
+		c.deleteTargets, // hook and delete those that are permitted: the point of no return
 		c.awaitDeleting, // the cache that picks victims sees the targets deleting
 		c.lowerSets,     // each target's own set, with a marker
 		c.awaitSets,     // their controller has seen the new sizes
@@ -49,46 +50,64 @@ type commit struct {
 	sets []*MachineSet
 	// machines are all of the pool's, and targets those of the order that still exist, in its order.
 	machines, targets []*Machine
+	// next is the control plane's machine that waits to be permitted.
+	next types.UID
 }
 
-// Commit implements fleet.Platform.
-func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progress, error) {
+// Prepare implements fleet.Remover.
+func (p *Platform) Prepare(ctx context.Context, order *fleet.Commit) (fleet.Progress, error) {
 	c, err := p.readCommit(ctx, order)
-	if err == nil {
-		err = order.Current(ctx)
-	}
 	if err != nil {
 		return fleet.Progress{}, err
 	}
-	var wait fleet.Wait
-	for _, step := range append(c.steps(), c.fenceLateWrites) {
-		if wait, err = step(ctx); err != nil || wait.Waiting() {
-			break
-		}
-	}
-	progress := fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), PoolGoing: c.going(), Wait: wait,
-		Shortfall: "someone took nodeshed's hook off, so the pool makes up the rest"}
-	if c.owner != nil {
-		progress.Absorbed = c.owner.marker(order).Absorbed
+	prepare, _ := c.steps()
+	wait, err := platform.Run(ctx, prepare...)
+	progress := c.progress(wait)
+	if len(prepare) > 0 && err == nil && !wait.Waiting() {
+		progress.Ready = crd.UIDs(c.pending())
 	}
 	return progress, err
 }
 
+// Commit implements fleet.Remover. It repeats the preparation, since the pool may have changed while the guards ran.
+func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progress, error) {
+	c, err := p.readCommit(ctx, order)
+	if err != nil {
+		return fleet.Progress{}, err
+	}
+	prepare, commit := c.steps()
+	wait, err := platform.Run(ctx, slices.Concat(prepare, commit, []platform.Step{c.fenceLateWrites})...)
+	return c.progress(wait), err
+}
+
+func (c *commit) progress(wait fleet.Wait) fleet.Progress {
+	progress := fleet.Progress{Next: c.next, Committed: c.committed(), Subtracted: c.subtracted(), PoolGoing: c.going(), Wait: wait,
+		Shortfall: "someone took nodeshed's hook off, so the pool makes up the rest"}
+	if c.owner != nil {
+		progress.Absorbed = c.owner.marker(c.Commit).Absorbed
+	}
+	return progress
+}
+
+// readCommit asks last whether the order still stands. An operator that stalled
+// would otherwise repeat a decrement whose marker another has since removed.
 func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit, error) {
 	pool, err := p.readPool(ctx, order.Cluster, order.Pool)
-	c := &commit{Commit: order, livePool: pool}
-	if err != nil || pool.own == nil {
-		return c, err
-	}
-	if c.sets, c.machines, err = pool.members(ctx); err != nil {
+	if err != nil {
 		return nil, err
+	}
+	c := &commit{Commit: order, livePool: pool}
+	if pool.own != nil {
+		if c.sets, c.machines, err = pool.members(ctx); err != nil {
+			return nil, err
+		}
 	}
 	for _, ref := range order.Machines {
 		if i := slices.IndexFunc(c.machines, func(m *Machine) bool { return m.UID == ref.UID }); i >= 0 {
 			c.targets = append(c.targets, c.machines[i])
 		}
 	}
-	return c, nil
+	return c, order.Current(ctx)
 }
 
 func (c *commit) marked(m *Machine) bool {

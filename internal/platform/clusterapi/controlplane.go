@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
@@ -13,14 +14,14 @@ import (
 // if both are deleting before the first has left etcd. It neither scales nor
 // rolls while any machine is deleting, so each is kept by a finalizer of ours
 // until the next is deleting.
-func (c *commit) controlPlaneSteps() []step {
+func (c *commit) controlPlaneSteps() (prepare, commit []platform.Step) {
 	if !c.started() {
 		if len(c.pending()) < len(c.Machines) {
-			return []step{c.withdraw}
+			return nil, []platform.Step{c.withdraw}
 		}
-		return []step{c.awaitSteadyControlPlane, c.takeTurn, c.deleteFirst}
+		return []platform.Step{c.awaitSteadyControlPlane, c.takeTurn, c.awaitFinalizers}, []platform.Step{c.deleteFirst}
 	}
-	return []step{
+	return nil, []platform.Step{
 		c.awaitNoticed,      // its controller, another process, sees the first deletion
 		c.lowerControlPlane, // to the final size, with a marker
 		c.awaitFollowed,
@@ -42,8 +43,8 @@ func (c *commit) awaitSteadyControlPlane(ctx context.Context) (fleet.Wait, error
 }
 
 func (c *commit) deleteFirst(ctx context.Context) (fleet.Wait, error) {
-	if wait, ok, err := c.permit(ctx, c.targets); !ok {
-		return wait, err
+	if !c.Permits(crd.UIDs(c.targets)...) {
+		return c.withdraw(ctx)
 	}
 	// The first is marked last, so that once it is ours, all are marked.
 	for i, m := range slices.Backward(c.targets) {
@@ -100,8 +101,9 @@ func (c *commit) deleteAfter(ctx context.Context, m *Machine, earlier []*Machine
 			return wait, nil
 		}
 	}
-	if wait, err := c.Next(ctx, m.UID); err != nil || wait.Waiting() {
-		return wait, err
+	if !c.Permits(m.UID) {
+		c.next = m.UID
+		return fleet.Wait{For: "checking the other members before " + m.Name + " goes"}, nil
 	}
 	return proceed, c.delete(ctx, m)
 }

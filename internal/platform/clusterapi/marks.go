@@ -17,7 +17,7 @@ func markOn(m *Machine) *fleet.Mark {
 	return &fleet.Mark{What: markAnnotation, Since: crd.WrittenAt(m, "metadata", "annotations", markAnnotation)}
 }
 
-// ClearMark implements fleet.Platform.
+// ClearMark implements fleet.MarkCleaner.
 func (p *Platform) ClearMark(ctx context.Context, cluster fleet.Key, seen *fleet.Machine) error {
 	return p.annotateMachine(ctx, cluster, seen.MachineRef, func(m *Machine, a map[string]string) {
 		if markOn(m).Same(seen.Mark) {

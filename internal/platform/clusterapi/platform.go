@@ -19,7 +19,7 @@ type Layer interface {
 	Describe(ctx context.Context, q fleet.Query, clusters []*fleet.Cluster) ([]*fleet.Cluster, error)
 	// SizeOf returns the size behind a deployment whose machines get these labels, or nil if it is not the layer's.
 	SizeOf(ctx context.Context, namespace string, labels map[string]string) (*Size, error)
-	// Watch is as fleet.Platform's.
+	// Watch is as fleet.Inventory's.
 	Watch(ctx context.Context, namespaces []string, changed func(fleet.Key)) error
 }
 
@@ -29,6 +29,15 @@ type Platform struct {
 	core, controlPlanes *crd.Group
 	layers              []Layer
 }
+
+var _ interface {
+	fleet.Platform
+	fleet.Scaler
+	fleet.PoolDeleter
+	fleet.Adopter
+	fleet.MarkCleaner
+	fleet.NodeTemplater
+} = (*Platform)(nil)
 
 // New returns the platform, with the layers that may be built on it.
 func New(server crd.Server, layers ...Layer) *Platform {
@@ -46,7 +55,7 @@ type objects struct {
 	rules         MachineDrainRuleList
 }
 
-// Clusters implements fleet.Platform.
+// Clusters implements fleet.Inventory.
 func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluster, error) {
 	if err := p.core.Installed(ctx, q); err != nil {
 		return nil, err
@@ -76,7 +85,7 @@ func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluste
 	return clusters, nil
 }
 
-// Watch implements fleet.Platform.
+// Watch implements fleet.Inventory.
 func (p *Platform) Watch(ctx context.Context, namespaces []string, changed func(fleet.Key)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, g := range []*crd.Group{p.core, p.controlPlanes} {

@@ -119,7 +119,7 @@ func (p *Platform) ownerOf(ctx context.Context, key fleet.Key, pool *fleet.Pool)
 	return l, err
 }
 
-// ReadSize implements fleet.Platform.
+// ReadSize implements fleet.Scaler.
 func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool) error {
 	l, err := p.listedPool(ctx, key, pool)
 	if err == nil {
@@ -136,7 +136,7 @@ func (p *Platform) listedPool(ctx context.Context, key fleet.Key, pool *fleet.Po
 	return l, err
 }
 
-// Resize implements fleet.Platform.
+// Resize implements fleet.Scaler.
 func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, to int32) error {
 	l, err := p.listedPool(ctx, key, pool)
 	if err != nil {
@@ -155,7 +155,7 @@ func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, 
 	return l.owner.write(ctx, to)
 }
 
-// DeletePool implements fleet.Platform.
+// DeletePool implements fleet.PoolDeleter.
 func (p *Platform) DeletePool(ctx context.Context, key fleet.Key, pool *fleet.Pool) error {
 	l, err := p.ownerOf(ctx, key, pool)
 	switch {

@@ -51,7 +51,7 @@ type machineTemplate struct {
 	} `json:"status"`
 }
 
-// ReadShape implements fleet.Platform. The pool's annotations override what its provider reports.
+// ReadShape implements fleet.NodeTemplater. The pool's annotations override what its provider reports.
 func (p *Platform) ReadShape(ctx context.Context, key fleet.Key, pool *fleet.Pool) (fleet.Shape, error) {
 	l, err := p.readPool(ctx, key, pool.Object)
 	if err != nil || l.own == nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// RehearseShrink implements fleet.Platform.
+// RehearseShrink implements fleet.Scaler.
 func (p *Platform) RehearseShrink(ctx context.Context, key fleet.Key, pool *fleet.Pool, machines []types.UID) error {
 	l, err := p.readPool(ctx, key, pool.Object)
 	if err != nil || l.going() {

@@ -10,14 +10,10 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// Release implements fleet.Platform. The removal has recorded the decrement by now, so its markers can go.
+// Release implements fleet.Remover. The removal has recorded the decrement by now, so its markers can go.
 func (p *Platform) Release(ctx context.Context, order *fleet.Commit) error {
 	c, err := p.readCommit(ctx, order)
 	if err != nil {
-		return err
-	}
-	// A stalled operator must not release the next batch of the same removal.
-	if err := order.Current(ctx); err != nil {
 		return err
 	}
 	if err := c.unpause(ctx); err != nil {

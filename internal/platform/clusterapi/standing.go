@@ -10,7 +10,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// SetStanding implements fleet.Platform. It writes to the Machine and never to
+// SetStanding implements fleet.Adopter. It writes to the Machine and never to
 // a template, which others own and whose change could start a rollout.
 func (p *Platform) SetStanding(ctx context.Context, cluster fleet.Key, ref v1.MachineRef, want fleet.Standing) error {
 	return p.annotateMachine(ctx, cluster, ref, func(m *Machine, a map[string]string) {
@@ -31,7 +31,7 @@ func (p *Platform) SetStanding(ctx context.Context, cluster fleet.Key, ref v1.Ma
 	})
 }
 
-// HandBack implements fleet.Platform.
+// HandBack implements fleet.Adopter.
 func (p *Platform) HandBack(ctx context.Context, cluster fleet.Key, ref v1.MachineRef) error {
 	return p.annotateMachine(ctx, cluster, ref, func(m *Machine, a map[string]string) {
 		if a[adoptHook] != "" && m.DeletionTimestamp != nil {

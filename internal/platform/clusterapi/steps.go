@@ -84,10 +84,17 @@ func (c *commit) awaitPause(context.Context) (fleet.Wait, error) {
 	return proceed, nil
 }
 
+func (c *commit) awaitFinalizers(context.Context) (fleet.Wait, error) {
+	if slices.ContainsFunc(c.pending(), func(m *Machine) bool { return !slices.Contains(m.Finalizers, machineFinalizer) }) {
+		return c.waitFor("Cluster API to take up the machine"), nil
+	}
+	return proceed, nil
+}
+
 func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 	pending := c.pending()
-	if wait, ok, err := c.permit(ctx, pending); !ok {
-		return wait, err
+	if len(pending) == 0 || !c.Permits(crd.UIDs(pending)...) {
+		return c.withdraw(ctx)
 	}
 	return proceed, crd.Each(ctx, pending, func(ctx context.Context, m *Machine) error {
 		if err := c.mark(ctx, m, c.Shrink, false); err != nil {
@@ -95,21 +102,6 @@ func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 		}
 		return c.delete(ctx, m)
 	})
-}
-
-// permit asks whether the machines may be deleted now, and withdraws from them if not.
-func (c *commit) permit(ctx context.Context, machines []*Machine) (wait fleet.Wait, ok bool, err error) {
-	// Without Cluster API's finalizer a machine vanishes at once, whatever its hooks.
-	if slices.ContainsFunc(machines, func(m *Machine) bool { return !slices.Contains(m.Finalizers, machineFinalizer) }) {
-		return c.waitFor("Cluster API to take up the machine"), false, nil
-	}
-	if len(machines) > 0 {
-		if ok, err = c.Permit(ctx, crd.UIDs(machines)); ok || err != nil {
-			return proceed, ok && err == nil, err
-		}
-	}
-	wait, err = c.withdraw(ctx)
-	return wait, false, err
 }
 
 // mark claims a machine, and keeps Cluster API from draining it again at its own pace.

@@ -26,7 +26,7 @@ func dropTurn(annotations map[string]string) {
 	}
 }
 
-// ClearStray implements fleet.Platform.
+// ClearStray implements fleet.MarkCleaner.
 func (p *Platform) ClearStray(ctx context.Context, cluster fleet.Key, stray fleet.Stray) error {
 	group, obj := p.core, ownSize(stray.Object.Kind, &PoolObject{}).Object
 	switch stray.Object.Kind {

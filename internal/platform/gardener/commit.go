@@ -7,30 +7,30 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/platform"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// step is safe to repeat. It does its write if that is still to do, and says what it waits for.
-type step func(context.Context) (fleet.Wait, error)
-
-// steps is the protocol; docs/internals/architecture.md says why each step is there. MCM has no
-// hooks, and picks a victim whenever its cache shows a surplus, so it is never shown one.
-func (c *commit) steps() []step {
+// steps is the protocol: those that prepare the pool, and those from the deletion on. docs/internals/architecture.md says why
+// each is there. MCM has no hooks, and picks a victim whenever its cache shows a surplus, so it is never shown one.
+func (c *commit) steps() (prepare, commit []platform.Step) {
 	switch {
 	case c.going():
-		return nil
+		return nil, nil
 	case !c.Shrink:
-		return []step{c.deleteTargets}
+		return nil, []platform.Step{c.deleteTargets}
 	case len(c.pending()) == 0 && !c.begun():
-		return []step{c.withdraw}
+		return nil, []platform.Step{c.withdraw}
 	}
-	return []step{
-		c.awaitTurn,     // one commit at a time
-		c.awaitSteady,   // one active set, no machine terminating, and all counts agree
-		c.pause,         // with the turn, in one write: no rollout starts
-		c.awaitPause,    // MCM has seen it, and so is done with any rollout's writes to the set
-		c.raiseFence,    // the set creates no replacement; the next pass checks all of the above again
-		c.deleteTargets, // guards again, then mark and delete: the point of no return
+	prepare = []platform.Step{
+		c.awaitTurn,   // one commit at a time
+		c.awaitSteady, // one active set, no machine terminating, and all counts agree
+		c.pause,       // with the turn, in one write: no rollout starts
+		c.awaitPause,  // MCM has seen it, and so is done with any rollout's writes to the set
+		c.raiseFence,  // the set creates no replacement; the next pass checks all of the above again
+	}
+	return prepare, []platform.Step{
+		c.deleteTargets, // mark and delete those that are permitted: the point of no return
 		c.recordDeleted, // on the set, and only then may the machines vanish
 		c.awaitGone,     // from the API server, and from the cache that picks victims
 		c.lower,         // the deployment, with a marker, and never below the machines that it has
@@ -52,21 +52,38 @@ type commit struct {
 	shortfall string
 }
 
-// Commit implements fleet.Platform.
+// Prepare implements fleet.Remover.
+func (p *Platform) Prepare(ctx context.Context, order *fleet.Commit) (fleet.Progress, error) {
+	c, err := p.readCommit(ctx, order)
+	if err != nil {
+		return fleet.Progress{}, err
+	}
+	prepare, _ := c.steps()
+	wait, err := platform.Run(ctx, prepare...)
+	progress := c.progress(wait)
+	if !c.going() && err == nil && !wait.Waiting() {
+		progress.Ready = crd.UIDs(c.pending())
+	}
+	return progress, err
+}
+
+// Commit implements fleet.Remover. It repeats the preparation, since the pool may have changed while the guards ran.
 func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progress, error) {
 	c, err := p.readCommit(ctx, order)
 	if err != nil {
 		return fleet.Progress{}, err
 	}
-	var wait fleet.Wait
-	for _, step := range append(c.steps(), c.fenceLateWrites) {
-		if wait, err = step(ctx); err != nil || wait.Waiting() {
-			break
-		}
-	}
-	return fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), Shortfall: c.shortfall, PoolGoing: c.going(), Wait: wait}, err
+	prepare, commit := c.steps()
+	wait, err := platform.Run(ctx, slices.Concat(prepare, commit, []platform.Step{c.fenceLateWrites})...)
+	return c.progress(wait), err
 }
 
+func (c *commit) progress(wait fleet.Wait) fleet.Progress {
+	return fleet.Progress{Committed: c.committed(), Subtracted: c.subtracted(), Shortfall: c.shortfall, PoolGoing: c.going(), Wait: wait}
+}
+
+// readCommit asks last whether the order still stands. An operator that stalled
+// would otherwise repeat a decrement whose marker another has since removed.
 func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit, error) {
 	pool, err := p.readPool(ctx, order.Cluster, order.Pool)
 	if err == nil && pool.deployment != nil {

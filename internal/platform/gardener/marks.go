@@ -30,7 +30,7 @@ func preferred(m *Machine, template *Template) bool {
 	return priority(m.Annotations) < priority(template.Metadata.Annotations)
 }
 
-// ClearMark implements fleet.Platform.
+// ClearMark implements fleet.MarkCleaner.
 func (p *Platform) ClearMark(ctx context.Context, cluster fleet.Key, seen *fleet.Machine) error {
 	api, err := p.machines.API(ctx)
 	if err != nil {
@@ -46,7 +46,7 @@ func (p *Platform) ClearMark(ctx context.Context, cluster fleet.Key, seen *fleet
 	})...))
 }
 
-// ClearStray implements fleet.Platform. A turn is a label here, so even junk in it reads as a removal's UID, and only a void is a stray.
+// ClearStray implements fleet.MarkCleaner. A turn is a label here, so even junk in it reads as a removal's UID, and only a void is a stray.
 func (p *Platform) ClearStray(ctx context.Context, cluster fleet.Key, stray fleet.Stray) error {
 	api, err := p.machines.API(ctx)
 	if err != nil {

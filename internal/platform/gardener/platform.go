@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
@@ -20,11 +19,19 @@ const (
 	kindMachine    = "Machine"
 )
 
-// Platform implements fleet.Platform.
+// Platform implements fleet.Platform. MCM has no hooks, so it is no fleet.Adopter.
 type Platform struct {
 	// classes is never watched: they are large, and read only for a node's shape.
 	machines, workers, classes *crd.Group
 }
+
+var _ interface {
+	fleet.Platform
+	fleet.Scaler
+	fleet.PoolDeleter
+	fleet.MarkCleaner
+	fleet.NodeTemplater
+} = (*Platform)(nil)
 
 // New returns the platform.
 func New(server crd.Server) *Platform {
@@ -48,7 +55,7 @@ type objects struct {
 	workers     WorkerList
 }
 
-// Clusters implements fleet.Platform.
+// Clusters implements fleet.Inventory.
 func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluster, error) {
 	if err := p.machines.Installed(ctx, q); err != nil {
 		return nil, err
@@ -68,7 +75,7 @@ func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluste
 	return o.snapshot(), nil
 }
 
-// Watch implements fleet.Platform.
+// Watch implements fleet.Inventory.
 func (p *Platform) Watch(ctx context.Context, namespaces []string, changed func(fleet.Key)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, g := range []*crd.Group{p.machines, p.workers} {
@@ -82,11 +89,3 @@ func (p *Platform) Watch(ctx context.Context, namespaces []string, changed func(
 func clusterOf(obj client.Object) fleet.Key {
 	return fleet.Key{Namespace: obj.GetNamespace(), Name: obj.GetNamespace()}
 }
-
-// SetStanding implements fleet.Platform. There is nothing to set: see the cluster's Caveats.
-func (*Platform) SetStanding(context.Context, fleet.Key, v1.MachineRef, fleet.Standing) error {
-	return nil
-}
-
-// HandBack implements fleet.Platform. With no hooks, no deletion is ever adopted.
-func (*Platform) HandBack(context.Context, fleet.Key, v1.MachineRef) error { return nil }

@@ -75,7 +75,7 @@ func decrementsOf(d *MachineDeployment) fleet.Decrements {
 	return fleet.Decrements{types.UID(d.Labels[turnLabel]): int32(by)}
 }
 
-// ReadSize implements fleet.Platform.
+// ReadSize implements fleet.Scaler.
 func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool) error {
 	l, err := p.existingPool(ctx, key, pool)
 	if err == nil {
@@ -84,7 +84,7 @@ func (p *Platform) ReadSize(ctx context.Context, key fleet.Key, pool *fleet.Pool
 	return err
 }
 
-// Resize implements fleet.Platform.
+// Resize implements fleet.Scaler.
 func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, to int32) error {
 	l, err := p.existingPool(ctx, key, pool)
 	var machines int
@@ -101,7 +101,7 @@ func (p *Platform) Resize(ctx context.Context, key fleet.Key, pool *fleet.Pool, 
 	return crd.Patch(ctx, l.api, l.deployment, crd.Set("/spec/replicas", to))
 }
 
-// RehearseShrink implements fleet.Platform.
+// RehearseShrink implements fleet.Scaler.
 func (p *Platform) RehearseShrink(ctx context.Context, key fleet.Key, pool *fleet.Pool, machines []types.UID) error {
 	l, err := p.readPool(ctx, key, pool.Object)
 	if err != nil || l.deployment == nil {
@@ -110,7 +110,7 @@ func (p *Platform) RehearseShrink(ctx context.Context, key fleet.Key, pool *flee
 	return crd.Rehearse(ctx, l.api, l.deployment, crd.Set("/spec/replicas", max(l.deployment.Spec.Replicas-int32(len(machines)), 0)))
 }
 
-// DeletePool implements fleet.Platform.
+// DeletePool implements fleet.PoolDeleter.
 func (p *Platform) DeletePool(ctx context.Context, key fleet.Key, pool *fleet.Pool) error {
 	l, err := p.readPool(ctx, key, pool.Object)
 	switch {
@@ -122,7 +122,7 @@ func (p *Platform) DeletePool(ctx context.Context, key fleet.Key, pool *fleet.Po
 	return client.IgnoreNotFound(crd.Delete(ctx, l.api, l.deployment))
 }
 
-// ReadShape implements fleet.Platform.
+// ReadShape implements fleet.NodeTemplater.
 func (p *Platform) ReadShape(ctx context.Context, key fleet.Key, pool *fleet.Pool) (fleet.Shape, error) {
 	l, err := p.existingPool(ctx, key, pool)
 	if err != nil {

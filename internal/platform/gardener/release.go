@@ -10,7 +10,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// Release implements fleet.Platform. The removal has recorded the decrement by now, so its marker can go.
+// Release implements fleet.Remover. The removal has recorded the decrement by now, so its marker can go.
 func (p *Platform) Release(ctx context.Context, order *fleet.Commit) error {
 	c, err := p.readCommit(ctx, order)
 	if err != nil {

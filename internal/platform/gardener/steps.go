@@ -120,12 +120,7 @@ func (c *commit) raiseFence(ctx context.Context) (fleet.Wait, error) {
 
 func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 	pending := c.pending()
-	if len(pending) == 0 {
-		return c.withdraw(ctx)
-	}
-	if ok, err := c.Permit(ctx, crd.UIDs(pending)); err != nil {
-		return proceed, err
-	} else if !ok {
+	if len(pending) == 0 || !c.Permits(crd.UIDs(pending)...) {
 		return c.withdraw(ctx)
 	}
 	return proceed, crd.Each(ctx, pending, func(ctx context.Context, m *Machine) error {

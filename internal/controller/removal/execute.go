@@ -1,0 +1,132 @@
+package removal
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/lifecycle"
+)
+
+// execute carries an action out, and files its result for the next decision. An error that it returns ends the reconcile.
+func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
+	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("action", nameOf(action)))
+	o, results := &r.observed, &r.observed.Results
+	for _, check := range results.Recheck {
+		check.Stale = true
+	}
+	switch a := action.(type) {
+	case lifecycle.Continue:
+	case lifecycle.Lock:
+		o.Err = r.lock(ctx)
+	case lifecycle.Refresh:
+		results.Refresh = outcome(r.readCluster(ctx, true))
+	case lifecycle.Review:
+		if !r.reviews.Join(o.Cluster.Key, r.key()) {
+			return errQueued
+		}
+		results.Review = r.review(ctx, a)
+	case lifecycle.Recheck:
+		results.Recheck[a.Pool] = r.recheck(ctx, a)
+	case lifecycle.ListPods:
+		results.ListPods = r.readNodes(ctx, a.Machines, true)
+	case lifecycle.GetNodes:
+		results.GetNodes = r.readNodes(ctx, a.Machines, false)
+	case lifecycle.Cordon:
+		results.Cordon = r.cordon(ctx, a)
+	case lifecycle.InspectDrain:
+		results.InspectDrain = r.inspectDrain(a)
+	case lifecycle.Evict:
+		results.Evict = outcome(r.evict(ctx, a))
+	case lifecycle.EndSurges:
+		results.EndSurges = outcome(drain.RestoreDeployments(ctx, r.conn.Client, o.Workload, r.owner(), a.Deployments))
+	case lifecycle.Undo:
+		results.Undo = outcome(r.undo(ctx, a), a.Machines...)
+	case lifecycle.CleanUp:
+		results.CleanUp = r.cleanUp(ctx, a)
+	case lifecycle.Restore:
+		results.Restore = outcome(r.restore(ctx, a))
+	case lifecycle.Prepare:
+		progress, err := o.Cluster.Via.Prepare(ctx, r.order(a.Order))
+		results.Prepare[a.Pool] = &lifecycle.Attempt{Progress: progress, Err: err}
+	case lifecycle.Commit:
+		results.Commit[a.Pool] = r.commit(ctx, a)
+	case lifecycle.Release:
+		results.Release[a.Pool] = outcome(o.Cluster.Via.Release(ctx, r.order(a.Order)))
+	case lifecycle.HandBack:
+		results.HandBack = outcome(r.handBack(ctx, a), uids(a.Machines)...)
+	case lifecycle.DeletePool:
+		results.DeletePool = outcome(r.deletePool(ctx, a))
+	default:
+		return fmt.Errorf("a bug in nodeshed: nothing executes the action %s", nameOf(action))
+	}
+	return nil
+}
+
+func (r *run) lock(ctx context.Context) (err error) {
+	r.unlock, err = r.Store.Lock(ctx, fleet.ClusterOf(r.saved))
+	return err
+}
+
+func (r *run) order(order fleet.Commit) *fleet.Commit {
+	order.Current = r.checkCurrent
+	return &order
+}
+
+func (r *run) commit(ctx context.Context, a lifecycle.Commit) *lifecycle.Attempt {
+	attempt := &lifecycle.Attempt{Permitted: a.Order.Permitted, Err: r.announce(ctx, a.Overrides)}
+	if attempt.Err == nil {
+		attempt.Progress, attempt.Err = r.observed.Cluster.Via.Commit(ctx, r.order(a.Order))
+	}
+	return attempt
+}
+
+func (r *run) handBack(ctx context.Context, a lifecycle.HandBack) error {
+	if err := r.announce(ctx, a.Overrides); err != nil {
+		return err
+	}
+	cluster := r.observed.Cluster
+	return inParallel(a.Machines, func(_ int, m v1.MachineRef) error { return cluster.Via.HandBack(ctx, cluster.Key, m) })
+}
+
+func (r *run) deletePool(ctx context.Context, a lifecycle.DeletePool) error {
+	if err := r.checkCurrent(ctx); err != nil {
+		return err
+	}
+	return r.observed.Cluster.Via.DeletePool(ctx, r.observed.Cluster.Key, a.Pool)
+}
+
+func outcome(err error, machines ...types.UID) *lifecycle.Outcome {
+	return &lifecycle.Outcome{Machines: machines, Err: err}
+}
+
+func uids(machines []v1.MachineRef) (ids []types.UID) {
+	for _, m := range machines {
+		ids = append(ids, m.UID)
+	}
+	return ids
+}
+
+func nameOf(action lifecycle.Action) string {
+	if action == nil {
+		return "nothing"
+	}
+	return reflect.TypeOf(action).Name()
+}
+
+// inParallel returns the first error. One item's failure does not cut another's request short.
+func inParallel[T any](items []T, do func(int, T) error) error {
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i, item := range items {
+		group.Go(func() error { return do(i, item) })
+	}
+	return group.Wait()
+}

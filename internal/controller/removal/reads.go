@@ -1,0 +1,101 @@
+package removal
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/drain"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/lifecycle"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/shard"
+	"github.com/nodeshed/nodeshed/internal/workload"
+)
+
+// review reads what the guards of a new request need, and leaves the cluster locked.
+func (r *run) review(ctx context.Context, a lifecycle.Review) *lifecycle.ReviewResult {
+	o, result := &r.observed, &lifecycle.ReviewResult{}
+	// Before the lock, since a webhook may be slow to answer.
+	if o.Workload != nil {
+		result.Rehearsals, result.Resizes = drain.Rehearse(ctx, r.conn.Client, o.Workload, a.Machines), r.rehearseShrink(ctx, a.Machines)
+	}
+	result.Err = r.lock(ctx)
+	r.reviews.Leave(r.key())
+	if result.Err != nil {
+		return result
+	}
+	// The autoscaler's requests were planned on these caches, with the size read past them. Reading
+	// every machine for each would slow its next call, and Recheck does so before the deletion.
+	fresh := !r.Store.CreatedHere(r.saved)
+	// Peers first: a machine that one has just deleted then shows in at least one of the two reads.
+	if o.Peers, result.Err = r.Store.Peers(ctx, r.saved, fresh || r.Shard.Partial()); result.Err != nil {
+		return result
+	}
+	if rival := r.Shard.Rival(r.saved, o.Peers); rival != nil {
+		result.Rival, result.RivalOperator, result.Err = rival.Name, shard.OwnerOf(rival), r.giveUpClaim(ctx)
+		return result
+	}
+	result.Err = r.readCluster(ctx, fresh)
+	return result
+}
+
+func (r *run) giveUpClaim(ctx context.Context) error {
+	saved, err := r.claimer.Release(ctx, r.saved)
+	if err == nil {
+		r.saved = saved
+	}
+	return err
+}
+
+func (r *run) recheck(ctx context.Context, a lifecycle.Recheck) *lifecycle.RecheckResult {
+	result := &lifecycle.RecheckResult{}
+	if result.Peers, result.Err = r.Store.Peers(ctx, r.saved, true); result.Err == nil {
+		result.Err = r.readCluster(ctx, true)
+	}
+	if result.Err != nil || r.observed.Cluster == nil {
+		return result
+	}
+	var machines []*fleet.Machine
+	for _, ref := range a.Machines {
+		if m := r.observed.Cluster.Machine(ref.UID); m != nil {
+			machines = append(machines, m)
+		}
+	}
+	result.Resizes = r.rehearseShrink(ctx, machines)
+	result.Pods = *r.readNodes(ctx, a.Machines, true)
+	return result
+}
+
+func (r *run) rehearseShrink(ctx context.Context, machines []*fleet.Machine) plan.Resizes {
+	if !r.saved.Spec.Action.Shrinks() {
+		return nil
+	}
+	return r.observed.Cluster.RehearseShrinks(ctx, machines)
+}
+
+func (r *run) readNodes(ctx context.Context, machines []v1.MachineRef, withPods bool) *lifecycle.NodeReads {
+	nodes := make([]lifecycle.LiveNode, len(machines))
+	err := inParallel(machines, func(i int, m v1.MachineRef) error {
+		if m.Node == "" {
+			return nil
+		}
+		node, err := r.conn.Client.CoreV1().Nodes().Get(ctx, m.Node, metav1.GetOptions{})
+		if err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		nodes[i].Node = node
+		if withPods && workload.Belongs(node, m) {
+			nodes[i].Pods, err = workload.ReadPods(ctx, r.conn.Client, m.Node)
+		}
+		return err
+	})
+	reads := &lifecycle.NodeReads{Nodes: map[types.UID]lifecycle.LiveNode{}, Err: err}
+	for i, m := range machines {
+		reads.Nodes[m.UID] = nodes[i]
+	}
+	return reads
+}

@@ -1,0 +1,178 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+)
+
+// commit has the platform delete the machines that are ready, pool by pool. For each pool
+// that is: record the batch, Prepare, Recheck, Commit, record the decrement, and Release.
+func (d *decider) commit() Action {
+	if action := d.openCommits(); action != nil {
+		return action
+	}
+	for i := range d.status.Pools {
+		pool := &d.status.Pools[i]
+		if pool.Commit == nil {
+			continue
+		}
+		if action := d.advance(poolCommit{pool, d.withUIDs(pool.Commit.Machines)}); action != nil {
+			return action
+		}
+	}
+	return nil
+}
+
+// poolCommit is an open commit, with its machines in the order in which they go.
+type poolCommit struct {
+	*v1.PoolStatus
+	batch []*target
+}
+
+func (d *decider) advance(c poolCommit) Action {
+	switch {
+	case d.Cluster == nil:
+		c.Commit = nil
+		return d.save()
+	case c.Commit.Settled:
+		return d.release(c)
+	}
+	prepared, committed := d.Results.Prepare[c.Name], d.Results.Commit[c.Name]
+	switch {
+	case committed != nil:
+		return d.afterCommit(c, committed)
+	case prepared == nil && d.stillWaits(c):
+		return nil
+	case d.abandons(c) || !slices.ContainsFunc(c.batch, (*target).reversible):
+		return Commit{Pool: c.Name, Order: d.order(c)}
+	case prepared == nil:
+		return Prepare{Pool: c.Name, Order: d.order(c)}
+	case prepared.Err != nil || prepared.Wait.Waiting():
+		action, _ := d.recordProgress(c, prepared)
+		return action
+	case len(prepared.Ready) == 0:
+		return Commit{Pool: c.Name, Order: d.order(c)}
+	}
+	return d.permit(c, d.withUIDs(prepared.Ready))
+}
+
+func (d *decider) afterCommit(c poolCommit, attempt *Attempt) Action {
+	action, done := d.recordProgress(c, attempt)
+	switch {
+	case action != nil:
+		return action
+	case done:
+		return d.settle(c, attempt.Progress)
+	case attempt.Next != "" && attempt.Err == nil && !slices.Contains(attempt.Permitted, attempt.Next):
+		return d.permitNext(c, attempt.Next)
+	}
+	return nil
+}
+
+// order is what the platform is asked for. It permits no deletion.
+func (d *decider) order(c poolCommit) fleet.Commit {
+	order := fleet.Commit{Removal: d.owner(), Cluster: d.Cluster.Key, Pool: c.Object, Machines: refs(c.batch), Shrink: d.spec.Action.Shrinks(), Abandon: d.abandons(c)}
+	if pool := d.Cluster.Pool(c.Name); pool != nil {
+		order.Floor = plan.Floor(d.Cluster, pool, d.policyOf(c.batch[0]), d.waived(c.batch[0], d.Peers))
+	}
+	for _, t := range c.batch {
+		leavesPods := !t.settings.Drain || (t.PodsLeft > 0 && d.timedOut(t, v1.OnTimeoutProceed))
+		if t.Machine != nil && leavesPods {
+			order.Undrained = append(order.Undrained, t.UID)
+		}
+	}
+	return order
+}
+
+// abandons reports whether a commit is to delete no further machine. Rather than keep
+// a pool paused for a machine that is no longer ready, it starts over when that is.
+func (d *decider) abandons(c poolCommit) bool {
+	if _, setBack := d.Memory.setbacks[c.Name]; setBack || d.stopping() != nil || d.Unreachable != nil {
+		return true
+	}
+	return d.Workload != nil && slices.ContainsFunc(c.batch, func(t *target) bool { return t.reversible() && t.Machine != nil && !d.ready(t) })
+}
+
+// recordProgress notes which machines are past their point of no return, and reports whether the platform is done.
+func (d *decider) recordProgress(c poolCommit, attempt *Attempt) (action Action, done bool) {
+	d.limitFailures(c.Name, attempt.Progress, attempt.Err)
+	crossed := filter(c.batch, func(t *target) bool { return t.reversible() && slices.Contains(attempt.Committed, t.UID) })
+	if len(crossed) > 0 {
+		return d.move(v1.StateDeleting, crossed...), false
+	}
+	if attempt.Wait.Waiting() {
+		waitAll(c.batch, attempt.Wait)
+	}
+	if last, asked := d.Memory.commitWaits[c.Name]; asked && attempt.Err == nil && attempt.Wait.Cause == "" {
+		last.wait = attempt.Wait
+		d.Memory.commitWaits[c.Name] = last
+	}
+	return nil, !d.failed(attempt.Err) && !attempt.Wait.Waiting()
+}
+
+// commitWait is a routine wait of a commit, and what the cache showed when the platform was asked.
+type commitWait struct {
+	seen commitView
+	wait fleet.Wait
+}
+
+type commitView struct {
+	revision   uint64
+	milestones string
+	abandon    bool
+	// period has the pool read again now and then, in case the cache has missed something.
+	period int64
+}
+
+// stillWaits spares the platform's live reads while a commit waits for its pool, and the
+// cache shows no change there. Every change in the cluster causes a reconcile.
+func (d *decider) stillWaits(c poolCommit) bool {
+	pool := d.Cluster.Pool(c.Name)
+	if pool == nil || fleet.IsControlPlaneOrEtcd(pool.Roles) {
+		return false
+	}
+	seen := commitView{revision: pool.Revision, milestones: Milestones(d.status), abandon: d.abandons(c), period: d.Now.Unix() / int64(ResyncEvery/time.Second)}
+	if last := d.Memory.commitWaits[c.Name]; last.seen == seen && last.wait.Waiting() {
+		waitAll(c.batch, last.wait)
+		return true
+	}
+	d.Memory.commitWaits[c.Name] = commitWait{seen: seen}
+	return false
+}
+
+// settle records the decrement. Only then may the platform remove its markers.
+func (d *decider) settle(c poolCommit, progress fleet.Progress) Action {
+	deleted := filter(c.batch, func(t *target) bool { return !t.reversible() })
+	switch {
+	case progress.PoolGoing && len(deleted) < len(c.batch):
+		d.stop(reasonTaken, "someone else is deleting pool "+c.Name)
+	case !progress.PoolGoing && d.spec.Action.Shrinks() && int(progress.Subtracted) < len(deleted):
+		d.stop(reasonNotCounted, fmt.Sprintf("pool %s was lowered by only %d for %s: %s", c.Name, progress.Subtracted, names(deleted), progress.Shortfall))
+	}
+	if progress.Absorbed > 0 {
+		d.event(corev1.EventTypeWarning, "ScaleDownAbsorbed", fmt.Sprintf(
+			"someone else lowered pool %s meanwhile, and both decrements would have passed a guard, so theirs counts for %s", c.Name, names(deleted)))
+	}
+	c.Commit.Settled = true
+	c.Subtracted += progress.Subtracted
+	return d.save()
+}
+
+func (d *decider) release(c poolCommit) Action {
+	result := d.Results.Release[c.Name]
+	if result == nil {
+		return Release{Pool: c.Name, Order: d.order(c)}
+	}
+	if d.failed(result.Err) {
+		return nil
+	}
+	c.Commit = nil
+	return d.save()
+}

@@ -1,0 +1,40 @@
+package lifecycle
+
+import (
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+)
+
+// Memory is what one decision passes to the next without storing it. A restart loses
+// it, which costs requests and restarts some timers. The zero value remembers nothing.
+type Memory struct {
+	// paused is whether the cluster was, when it was last seen.
+	paused bool
+	// nodesGone are the machines whose Node has been seen to go, so that any Node of that name is a new one.
+	nodesGone map[types.UID]bool
+	stalls    map[types.UID]stall
+	// poolOnly stands for the machines in the report of a removal that has none.
+	poolOnly v1.MachineStatus
+
+	// These three are by pool.
+	commitWaits  map[string]commitWait
+	setbacks     map[string]setback
+	failingSince map[string]time.Time
+}
+
+func (m Memory) clone() Memory {
+	m.nodesGone, m.stalls = writable(m.nodesGone), writable(m.stalls)
+	m.commitWaits, m.setbacks, m.failingSince = writable(m.commitWaits), writable(m.setbacks), writable(m.failingSince)
+	return m
+}
+
+func writable[K comparable, V any](m map[K]V) map[K]V {
+	if m == nil {
+		return map[K]V{}
+	}
+	return maps.Clone(m)
+}
