@@ -148,13 +148,27 @@ func (s *Snapshot) PodsOn(node string) []*corev1.Pod {
 func (s *Snapshot) BudgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	var covering []*policyv1.PodDisruptionBudget
 	for _, b := range s.Budgets[pod.Namespace] {
-		// A missing selector matches no pod, and an empty one every pod.
-		if selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+		if selects(b.Spec.Selector, pod) {
 			covering = append(covering, b)
 		}
 	}
 	slices.SortFunc(covering, func(a, b *policyv1.PodDisruptionBudget) int { return cmp.Compare(a.Name, b.Name) })
 	return covering
+}
+
+// selects is false for a missing selector, and true for an empty one.
+func selects(selector *metav1.LabelSelector, pod *corev1.Pod) bool {
+	if selector == nil {
+		return false
+	}
+	// Most budgets are another workload's, and compiling each one's selector for each pod would cost more than the rest of a plan.
+	for key, value := range selector.MatchLabels {
+		if pod.Labels[key] != value {
+			return false
+		}
+	}
+	compiled, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && compiled.Matches(labels.Set(pod.Labels))
 }
 
 // PodsIn returns a namespace's pods, in no order.

@@ -106,13 +106,13 @@ func TestACrowdOfRunningRemovalsHoldsUpNoOtherCluster(t *testing.T) {
 		r.Reach(machines[i], v1.StateCordoned)
 	}
 	first, release := n.hang(t)
-	minutes := 60
+	slots := crowdSize
 	rig.Eventually(t, "the crowd to hold half of the workers", func() error {
 		err := n.holds(t, 16)
 		if err != nil {
-			// A changed policy has each of them ask again whether it may drain, for which it needs the lock.
-			minutes++
-			n.crowded.Run("policy", n.crowded.Name, "--load-balancer-wait", fmt.Sprint(minutes, "m")).Want(t, 0)
+			// A higher limit gives each of them a slot, and to take that it needs the lock.
+			slots++
+			n.crowded.Run("policy", n.crowded.Name, "--max-parallel", fmt.Sprint(slots)).Want(t, 0)
 		}
 		return err
 	})
