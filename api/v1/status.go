@@ -281,4 +281,33 @@ type Commit struct {
 	// Whether the deletions and the new size are final, so that only the clean-up is left.
 	// +optional
 	Settled bool `json:"settled,omitempty"`
+	// Whether it waits for the pool, so that other removals can still join it.
+	// +optional
+	Gathering bool `json:"gathering,omitempty"`
+	// The machines of the removals that have joined it.
+	// +listType=atomic
+	// +optional
+	Guests []Guest `json:"guests,omitempty"`
+	// Why the size was not lowered for every guest that was deleted, if it was not.
+	// +optional
+	Shortfall string `json:"shortfall,omitempty"`
+	// The UID of the removal whose commit this one has joined.
+	// +optional
+	Host types.UID `json:"host,omitempty"`
+	// Whether it has asked that host to keep its machines.
+	// +optional
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// Guest is another removal's machine in a commit.
+type Guest struct {
+	MachineRef `json:",inline"`
+	// The UID of the removal that names it.
+	Removal types.UID `json:"removal"`
+	// Whether it is past its point of no return.
+	// +optional
+	Deleted bool `json:"deleted,omitempty"`
+	// Whether the pool's size was lowered for it. This is set once the commit is settled.
+	// +optional
+	Subtracted bool `json:"subtracted,omitempty"`
 }

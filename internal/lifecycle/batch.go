@@ -47,6 +47,7 @@ func (d *decider) openCommits() (action Action) {
 
 func (d *decider) openCommit(pool *v1.PoolStatus, batch []*target) {
 	pool.Commit = &v1.Commit{Machines: uids(batch)}
+	d.share(poolCommit{pool, batch})
 	if pool.Siblings == nil {
 		pool.Siblings = d.siblings(pool.Name)
 	}

@@ -36,11 +36,19 @@ type poolCommit struct {
 	batch []*target
 }
 
+func (c poolCommit) hasUndeleted() bool {
+	return slices.ContainsFunc(c.batch, (*target).reversible) || len(c.undeletedGuests()) > 0
+}
+
 func (d *decider) advance(c poolCommit) Action {
 	switch {
 	case d.Cluster == nil:
 		c.Commit = nil
 		return d.save()
+	case c.Commit.Host != "":
+		return d.followHost(c)
+	case c.Commit.Gathering:
+		return d.gather(c)
 	case c.Commit.Settled:
 		return d.release(c)
 	}
@@ -50,7 +58,7 @@ func (d *decider) advance(c poolCommit) Action {
 		return d.afterCommit(c, committed)
 	case prepared == nil && d.stillWaits(c):
 		return nil
-	case d.abandons(c) || !slices.ContainsFunc(c.batch, (*target).reversible):
+	case d.abandons(c) || !c.hasUndeleted():
 		return Commit{Pool: c.Name, Order: d.order(c)}
 	case prepared == nil:
 		return Prepare{Pool: c.Name, Order: d.order(c)}
@@ -60,7 +68,7 @@ func (d *decider) advance(c poolCommit) Action {
 	case len(prepared.Ready) == 0:
 		return Commit{Pool: c.Name, Order: d.order(c)}
 	}
-	return d.permit(c, d.withUIDs(prepared.Ready))
+	return d.permit(c, prepared.Ready)
 }
 
 func (d *decider) afterCommit(c poolCommit, attempt *Attempt) Action {
@@ -79,8 +87,12 @@ func (d *decider) afterCommit(c poolCommit, attempt *Attempt) Action {
 // order is what the platform is asked for. It permits no deletion.
 func (d *decider) order(c poolCommit) fleet.Commit {
 	order := fleet.Commit{Removal: d.owner(), Cluster: d.Cluster.Key, Pool: c.Object, Machines: refs(c.batch), Shrink: d.spec.Action.Shrinks(), Abandon: d.abandons(c)}
+	waived := d.waived(c.batch[0], d.Peers)
+	for _, g := range c.Commit.Guests {
+		order.Machines, waived = append(order.Machines, g.MachineRef), nil // one removal's waiver does not hold for another
+	}
 	if pool := d.Cluster.Pool(c.Name); pool != nil {
-		order.Floor = plan.Floor(d.Cluster, pool, d.policyOf(c.batch[0]), d.waived(c.batch[0], d.Peers))
+		order.Floor = plan.Floor(d.Cluster, pool, d.policyOf(c.batch[0]), waived)
 	}
 	for _, t := range c.batch {
 		leavesPods := !t.settings.Drain || (t.PodsLeft > 0 && d.timedOut(t, v1.OnTimeoutProceed))
@@ -94,7 +106,7 @@ func (d *decider) order(c poolCommit) fleet.Commit {
 // abandons reports whether a commit is to delete no further machine. Rather than keep
 // a pool paused for a machine that is no longer ready, it starts over when that is.
 func (d *decider) abandons(c poolCommit) bool {
-	if _, setBack := d.Memory.setbacks[c.Name]; setBack || d.stopping() != nil || d.Unreachable != nil {
+	if _, setBack := d.Memory.setbacks[c.Name]; setBack || d.stopping() != nil || d.Unreachable != nil || d.guestWithdrew(c, d.Peers) {
 		return true
 	}
 	return d.Workload != nil && slices.ContainsFunc(c.batch, func(t *target) bool { return t.reversible() && t.Machine != nil && !d.ready(t) })
@@ -104,8 +116,9 @@ func (d *decider) abandons(c poolCommit) bool {
 func (d *decider) recordProgress(c poolCommit, attempt *Attempt) (action Action, done bool) {
 	d.limitFailures(c.Name, attempt.Progress, attempt.Err)
 	crossed := filter(c.batch, func(t *target) bool { return t.reversible() && slices.Contains(attempt.Committed, t.UID) })
-	if len(crossed) > 0 {
-		return d.move(v1.StateDeleting, crossed...), false
+	if guests := c.markGuestsDeleted(attempt.Committed); guests || len(crossed) > 0 {
+		d.move(v1.StateDeleting, crossed...)
+		return d.save(), false
 	}
 	if attempt.Wait.Waiting() {
 		waitAll(c.batch, attempt.Wait)
@@ -150,27 +163,34 @@ func (d *decider) stillWaits(c poolCommit) bool {
 // settle records the decrement. Only then may the platform remove its markers.
 func (d *decider) settle(c poolCommit, progress fleet.Progress) Action {
 	deleted := filter(c.batch, func(t *target) bool { return !t.reversible() })
+	subtracted := d.creditGuests(c, progress, int32(len(deleted)))
 	switch {
 	case progress.PoolGoing && len(deleted) < len(c.batch):
 		d.stop(reasonTaken, "someone else is deleting pool "+c.Name)
-	case !progress.PoolGoing && d.spec.Action.Shrinks() && int(progress.Subtracted) < len(deleted):
-		d.stop(reasonNotCounted, fmt.Sprintf("pool %s was lowered by only %d for %s: %s", c.Name, progress.Subtracted, names(deleted), progress.Shortfall))
+	case !progress.PoolGoing && d.spec.Action.Shrinks() && int(subtracted) < len(deleted):
+		d.stop(reasonNotCounted, fmt.Sprintf("pool %s was lowered by only %d for %s: %s", c.Name, subtracted, names(deleted), progress.Shortfall))
 	}
 	if progress.Absorbed > 0 {
 		d.event(corev1.EventTypeWarning, "ScaleDownAbsorbed", fmt.Sprintf(
 			"someone else lowered pool %s meanwhile, and both decrements would have passed a guard, so theirs counts for %s", c.Name, names(deleted)))
 	}
+	delete(d.Memory.released, c.Name)
 	c.Commit.Settled = true
-	c.Subtracted += progress.Subtracted
+	c.Subtracted += subtracted
 	return d.save()
 }
 
 func (d *decider) release(c poolCommit) Action {
-	result := d.Results.Release[c.Name]
-	if result == nil {
+	switch result := d.Results.Release[c.Name]; {
+	case d.Memory.released[c.Name]:
+	case result == nil:
 		return Release{Pool: c.Name, Order: d.order(c)}
+	case d.failed(result.Err):
+		return nil
 	}
-	if d.failed(result.Err) {
+	d.Memory.released[c.Name] = true
+	if guest := d.guestBehind(c); guest != nil {
+		waitAll(c.batch, fleet.Wait{For: "waiting for removal " + guest.Name + " to record its part of the commit"})
 		return nil
 	}
 	c.Commit = nil

@@ -59,6 +59,8 @@ type Decision struct {
 	Action Action
 	// WakeAt is the next deadline, if there is one.
 	WakeAt time.Time
+	// Parked is set if no change of the platform's concerns the removal until another removal's commit moves on.
+	Parked bool
 	Memory Memory
 	// Err has the failures that call for another try.
 	Err error
@@ -72,7 +74,8 @@ func Decide(o Observation) Decision {
 		d.report()
 	}
 	d.summarize()
-	return Decision{Status: *d.status, Save: d.mustSave, Events: d.events, Action: action, WakeAt: d.wakeAt, Memory: d.Memory, Err: d.err}
+	return Decision{Status: *d.status, Save: d.mustSave, Events: d.events, Action: action, WakeAt: d.wakeAt,
+		Parked: action == nil && d.parked(), Memory: d.Memory, Err: d.err}
 }
 
 // runWorkflow returns the first action that a step asks for.

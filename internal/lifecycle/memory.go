@@ -20,15 +20,19 @@ type Memory struct {
 	// poolOnly stands for the machines in the report of a removal that has none.
 	poolOnly v1.MachineStatus
 
-	// These three are by pool.
+	// These are by pool.
+	failedShares map[string]int
+	// released spares the platform another Release while a settled commit waits for its guests.
+	released     map[string]bool
 	commitWaits  map[string]commitWait
 	setbacks     map[string]setback
 	failingSince map[string]time.Time
 }
 
 func (m Memory) clone() Memory {
-	m.nodesGone, m.stalls = writable(m.nodesGone), writable(m.stalls)
+	m.nodesGone, m.stalls, m.failedShares = writable(m.nodesGone), writable(m.stalls), writable(m.failedShares)
 	m.commitWaits, m.setbacks, m.failingSince = writable(m.commitWaits), writable(m.setbacks), writable(m.failingSince)
+	m.released = writable(m.released)
 	return m
 }
 

@@ -15,22 +15,21 @@ import (
 
 // permit is the last check before the point of no return, on state read past every cache.
 // Where it fails, the Commit that it returns permits nothing, and so gives the pool back.
-func (d *decider) permit(c poolCommit, targets []*target) Action {
+func (d *decider) permit(c poolCommit, ready []types.UID) Action {
 	if d.Workload == nil {
 		return nil // the first connection after a restart is still being made
 	}
-	check := d.Results.Recheck[c.Name]
+	commit, check := Commit{Pool: c.Name, Order: d.order(c)}, d.Results.Recheck[c.Name]
 	switch {
 	case check != nil && d.failed(check.Err):
 		d.limitFailures(c.Name, d.Results.Prepare[c.Name].Progress, check.Err)
 		return nil
 	case check == nil || check.Stale:
-		return Recheck{Pool: c.Name, Machines: refs(targets)}
+		return Recheck{Pool: c.Name, Machines: filter(commit.Order.Machines, func(m v1.MachineRef) bool { return slices.Contains(ready, m.UID) })}
 	}
 
-	commit, view := Commit{Pool: c.Name, Order: d.order(c)}, d.view()
-	view.Peers = check.Peers
-	if slices.ContainsFunc(targets, func(t *target) bool { return !d.ready(t) || t.Machine.Deleting }) || gate.MayDelete(view, targets[0].Candidate).Waiting() {
+	targets := d.withUIDs(ready)
+	if !d.stillReady(targets, check) {
 		return commit
 	}
 	if refusal := d.rerunGuards(targets, check); refusal != nil {
@@ -44,10 +43,20 @@ func (d *decider) permit(c poolCommit, targets []*target) Action {
 		d.Memory.setbacks[c.Name] = setback{err, d.Now.Add(recheckAfter)}
 		return commit
 	}
-	if overrides, empty := d.verifyEmpty(targets, &check.Pods); empty {
-		commit.Order.Permitted, commit.Overrides = uids(targets), overrides
+	if overrides, empty := d.verifyEmpty(targets, &check.Pods); empty && d.guestsPass(c, ready, check) {
+		commit.Order.Permitted, commit.Overrides = ready, overrides
 	}
 	return commit
+}
+
+// stillReady asks the gates again. A host has no targets of its own left if only its guests' deletions have failed.
+func (d *decider) stillReady(targets []*target, check *RecheckResult) bool {
+	if slices.ContainsFunc(targets, func(t *target) bool { return !d.ready(t) || t.Machine.Deleting }) {
+		return false
+	}
+	view := d.view()
+	view.Peers = check.Peers
+	return len(targets) == 0 || !gate.MayDelete(view, targets[0].Candidate).Waiting()
 }
 
 // unanswered returns the failure to read the pods, or to get an answer to the dry run.
@@ -55,6 +64,9 @@ func (r *RecheckResult) unanswered() error { return errors.Join(r.Pods.Err, r.Re
 
 // rerunGuards counts this removal's other machines as in flight.
 func (d *decider) rerunGuards(targets []*target, check *RecheckResult) *v1.Refusal {
+	if len(targets) == 0 {
+		return nil
+	}
 	spec, asked := *d.spec, uids(targets)
 	spec.Allow = d.waived(targets[0], check.Peers)
 	rest := *d.Removal

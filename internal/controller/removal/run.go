@@ -55,6 +55,7 @@ func (r *run) untilDone(ctx context.Context) (wakeAt time.Time, err error) {
 	r.state.hurry.Store(&hurry)
 	defer r.releaseLock()
 
+	r.state.parked.Store(false)
 	r.observe(ctx)
 	for {
 		decision := r.decide(ctx)
@@ -103,6 +104,7 @@ func (r *run) report(ctx context.Context, decision lifecycle.Decision) (wakeAt t
 		r.flushEvents(ctx)
 		wakeAt = earliest(wakeAt, next)
 	}
+	r.state.parked.Store(decision.Parked && err == nil)
 	return wakeAt, errors.Join(decision.Err, err)
 }
 

@@ -58,7 +58,7 @@ func Add(life context.Context, mgr ctrl.Manager, opts Options) (*Reconciler, err
 		})).
 		WatchesRawSource(source.Kind(mgr.GetCache(), &v1.NodeRemoval{}, r.OnRemoval())).
 		Watches(&v1.PoolPolicy{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, p client.Object) []ctrl.Request {
-			r.WakeCluster(fleet.Key{Namespace: p.GetNamespace()})
+			r.wakeCluster(fleet.Key{Namespace: p.GetNamespace()}, true)
 			return nil
 		})).
 		WithOptions(controller.Options{
@@ -81,8 +81,8 @@ func (r *Reconciler) OnRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Reques
 		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*v1.NodeRemoval], q queue) { own(e.Object, q) },
 		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*v1.NodeRemoval], q queue) {
 			moved := lifecycle.Milestones(&e.ObjectOld.Status) != lifecycle.Milestones(&e.ObjectNew.Status) || shard.OwnerOf(e.ObjectOld) != shard.OwnerOf(e.ObjectNew)
-			if moved {
-				r.WakeCluster(fleet.ClusterOf(e.ObjectNew))
+			if committing := lifecycle.CommitProgress(&e.ObjectOld.Status) != lifecycle.CommitProgress(&e.ObjectNew.Status); moved || committing {
+				r.wakeCluster(fleet.ClusterOf(e.ObjectNew), committing)
 			}
 			// A deletion raises the generation too.
 			edited := e.ObjectOld.Generation != e.ObjectNew.Generation
@@ -97,7 +97,7 @@ func (r *Reconciler) OnRemoval() handler.TypedFuncs[*v1.NodeRemoval, ctrl.Reques
 		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*v1.NodeRemoval], q queue) {
 			r.Store.Deleted(client.ObjectKeyFromObject(e.Object))
 			own(e.Object, q)
-			r.WakeCluster(fleet.ClusterOf(e.Object))
+			r.wakeCluster(fleet.ClusterOf(e.Object), true)
 		},
 	}
 }

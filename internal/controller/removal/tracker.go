@@ -42,6 +42,8 @@ type state struct {
 	// evictedBefore is the status's count from before this evictor.
 	evictedBefore int32
 	deadlines     *workload.Deadlines
+	// parked is set between reconciles, while the removal only waits for another's commit.
+	parked atomic.Bool
 	// hurry ends the running reconcile's wait for a slow request.
 	hurry atomic.Pointer[context.CancelFunc]
 
@@ -76,15 +78,17 @@ func (t *tracker) wake(key types.NamespacedName) {
 	}
 }
 
-// WakeCluster has a cluster's removals look again; without a name, those of the whole namespace.
-func (t *tracker) WakeCluster(cluster fleet.Key) {
+// WakeCluster has a cluster's removals look again, less those that are parked; without a name, those of the whole namespace.
+func (t *tracker) WakeCluster(cluster fleet.Key) { t.wakeCluster(cluster, false) }
+
+func (t *tracker) wakeCluster(cluster fleet.Key, parkedToo bool) {
 	in := func(other fleet.Key) bool {
 		return other.Namespace == cluster.Namespace && (cluster.Name == "" || cluster.Name == other.Name)
 	}
 	var keys []types.NamespacedName
 	t.mu.Lock()
 	for key, s := range t.running {
-		if in(s.cluster) {
+		if in(s.cluster) && (parkedToo || !s.parked.Load()) {
 			keys = append(keys, key)
 		}
 	}
