@@ -22,6 +22,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/controller/removal"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/management"
+	"github.com/nodeshed/nodeshed/internal/shard"
+	removalstore "github.com/nodeshed/nodeshed/internal/store"
 )
 
 // This file has all that the model knows of the operator's insides.
@@ -43,7 +45,8 @@ func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q 
 	if err != nil {
 		return nil, err
 	}
-	r := removal.New(life, removal.Options{Live: conn, Cached: records, Fleet: conn.Fleet, Share: removal.Share{Selector: labels.Everything()}, Clock: clock.RealClock{},
+	r := removal.New(life, removal.Options{Store: removalstore.New(conn, records, clock.RealClock{}), Live: conn, Cached: records, Fleet: conn.Fleet,
+		Shard: shard.Shard{Selector: labels.Everything()}, Clock: clock.RealClock{},
 		Configure: func(context.Context, *fleet.Cluster) (*rest.Config, error) {
 			return &rest.Config{Host: "workload.invalid", Transport: toWorkload}, nil
 		}}, q)

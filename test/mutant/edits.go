@@ -3,7 +3,7 @@ package mutant
 // All has a mutant for each barrier. test/soak and test/model each lay an ambush for every one.
 var All = []Mutant{
 	{"Rancher", "the wait for earlier scale-downs", []Edit{{"clusterapi/commit.go", "c.awaitSteady, ", ""}}},
-	{"ClusterAPI", "the turn", []Edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}}},
+	{"ClusterAPI", "the turn", []Edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}, neverWaitsForAPeer}},
 	{"ClusterAPI", "the pause", []Edit{{"clusterapi/steps.go", "a[pausedAnnotation] = byCommit", ""}, {"clusterapi/commit.go", "c.awaitPause, ", ""}}},
 	{"ClusterAPI", "the wait for the pause", []Edit{{"clusterapi/commit.go", "c.awaitPause, ", ""}}},
 	{"ClusterAPI", "the hook", []Edit{{"clusterapi/keys.go", `preTerminateHooks + "nodeshed"`, `"example.com/no-hook"`}}},
@@ -15,15 +15,15 @@ var All = []Mutant{
 
 	// These are the same on every platform.
 	{"ClusterAPI", "the voiding of late writes", []Edit{{"crd/bump.go", "if needed {", "if false {"}}},
-	{"ClusterAPI", "the wait for volumes", []Edit{{"../controller/removal/drain.go", "len(volumes) == 0, !t.settings.WaitForVolumes", "true"}}},
-	{"ClusterAPI", "the wait for the drain", []Edit{{"../controller/removal/drain.go", "return !t.settings.Drain || t.node == nil || t.detached", "return true"}, {"../controller/removal/permit.go", "if !abandoned &&", "if false && !abandoned &&"}}},
+	{"ClusterAPI", "the wait for volumes", []Edit{{"../lifecycle/volumes.go", "if !t.settings.WaitForVolumes {", "if true {"}}},
+	{"ClusterAPI", "the wait for the drain", []Edit{{"../lifecycle/ready.go", "return !t.settings.Drain || t.NodeObject == nil || d.detached(t)", "return true"}, {"../lifecycle/ready.go", "if !abandoned &&", "if false && !abandoned &&"}}},
 	{"Rancher", "the quorum guard", []Edit{{"../plan/etcd.go", "return members/2 + 1", "return 0"}}},
 
 	{"KubeadmControlPlane", "the wait for its controller to see the deletion", []Edit{{"clusterapi/controlplane.go", "c.awaitNoticed, ", ""}}},
 	{"KubeadmControlPlane", "the wait for its controller to see the size", []Edit{{"clusterapi/controlplane.go", "c.awaitObserved,", ""}}},
 	{"KubeadmControlPlane", "the finalizer between its two deletions", []Edit{{"clusterapi/controlplane.go", "i < len(c.targets)-1", "false"}}},
 
-	{"Gardener", "the turn", []Edit{{"gardener/commit.go", "c.awaitTurn, ", ""}}},
+	{"Gardener", "the turn", []Edit{{"gardener/commit.go", "c.awaitTurn, ", ""}, neverWaitsForAPeer}},
 	{"Gardener", "the wait for a steady pool", []Edit{{"gardener/commit.go", "c.awaitSteady, ", ""}}},
 	{"Gardener", "the pause", []Edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/paused", true))`, ""}}},
 	{"Gardener", "the wait for the pause", []Edit{{"gardener/commit.go", "c.awaitPause, ", ""}}},
@@ -35,3 +35,6 @@ var All = []Mutant{
 	{"Gardener", "the marker in the decrement's write", []Edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/replicas", d.Spec.Replicas-due))`,
 		"if err := crd.Patch(ctx, c.api, d, crd.Set(\"/spec/replicas\", d.Spec.Replicas-due)); err != nil {\nreturn proceed, err\n}"}}},
 }
+
+// neverWaitsForAPeer takes out the wait by the removals' statuses, which comes before a platform's turn and would hide its absence.
+var neverWaitsForAPeer = Edit{"../lifecycle/host.go", "c.Commit.Gathering = d.poolHolder(c) != nil", ""}
