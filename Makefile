@@ -50,7 +50,7 @@ soak-model:
 	cd test/model && go test -count=1 -timeout=6h -v -full -mutants -seed=$(SEED) -removals=$(MODEL_REMOVALS) $(ARGS)
 
 # Each part gets a sandbox of its own. Naming some parts leaves the model out.
-PARTS := CrashSweep Barriers Campaign
+PARTS := CrashSweep Upgrade Barriers Campaign
 REMOVALS := 1000
 soak: $(if $(filter file,$(origin PARTS)),soak-model) sandbox build
 	cd test/soak && for part in $(PARTS); do \

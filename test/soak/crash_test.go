@@ -24,6 +24,8 @@ const (
 	// kill and lostReply come once it has landed.
 	kill      mishap = "kill"
 	lostReply mishap = "lost-reply"
+	// upgrade is a kill, after which today's operator takes over from a released one.
+	upgrade mishap = "upgrade"
 	// stall freezes the operator with the write on its way. That lands after another operator has cancelled the removal.
 	stall mishap = "stall"
 )
@@ -72,8 +74,12 @@ func (w *tripwire) fault(r rig.Request) bool {
 		if landed := w.name(r); w.picks(landed) {
 			w.sprung = append(w.sprung, landed.name)
 			diary.note(w.cluster, "%s after %s", w.mishap, landed.name)
-			if w.mishap == kill {
+			switch w.mishap {
+			case kill:
 				w.operator.signal(syscall.SIGKILL)
+				w.kills.Add(1)
+			case upgrade:
+				w.operator.restartAs(rig.Binary("nodeshed"))
 				w.kills.Add(1)
 			}
 			r.Drop()

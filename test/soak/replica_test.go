@@ -27,7 +27,7 @@ func startReplica(t *testing.T, c rig.Cluster, binary string, args ...string) *r
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.process = nil; t.Context().Err() == nil {
-			r.process, err = sandbox.StartOperatorFrom(binary, r.Kubeconfig, append(args, "-n", c.Namespace)...)
+			r.process, err = sandbox.StartOperatorFrom(r.binary, r.Kubeconfig, append(args, "-n", c.Namespace)...)
 		}
 		return r.process, err
 	}

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,6 +43,8 @@ type series struct {
 	platform string
 	action   action
 	mishap   mishap
+	// released is the build that each trial of an upgrade starts with.
+	released string
 	// only narrows it to one write.
 	only string
 	// tried are the writes that have had their trial.
@@ -127,7 +130,7 @@ func (s *series) newLane(t *testing.T) *lane {
 		l.apps = l.pool.Apps()
 		l.deploy()
 	}
-	l.operator = alone(t, l.cluster, rig.Binary("nodeshed"))
+	l.operator = alone(t, l.cluster, cmp.Or(s.released, rig.Binary("nodeshed")))
 	return l
 }
 

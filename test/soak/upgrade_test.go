@@ -1,0 +1,77 @@
+package soak
+
+import (
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+// formatOne is the commit that released the first stored format.
+const formatOne = "d453c3e"
+
+// TestUpgrade has the released operator start each removal, and kills it after one of its writes. That leaves
+// the removal in each state, and at each point of a commit. Today's operator must then finish it exactly.
+func TestUpgrade(t *testing.T) {
+	if !*full {
+		t.Skip("it builds an earlier commit; `make soak` runs it")
+	}
+	var report tally
+	released, lanes := buildReleased(t), crew{T: t}
+	for platform, count := range map[string]int{"ClusterAPI": 1, "Rancher": 1, "Gardener": 3, kubeadm: 1} {
+		s := &series{platform: platform, action: remove, mishap: upgrade, released: released, report: &report}
+		if platform == kubeadm {
+			s.only = "DELETE machines #1" // a control plane serves for one trial
+		}
+		for range count {
+			lanes.start(s.String(), func(t *testing.T) {
+				lane := s.newLane(t)
+				if platform == "Gardener" {
+					labelTheKubeconfig(t, lane.cluster)
+				}
+				for more := true; more; more = lane.nextWrite(t) {
+					lane.operator.restartAs(released)
+				}
+			})
+		}
+	}
+	lanes.Wait()
+	t.Log("\n", &report)
+}
+
+func buildReleased(t *testing.T) string {
+	dir := t.TempDir()
+	archive, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "nodeshed")
+	for _, command := range [][]string{
+		{"git", "-C", rig.Root(), "archive", "-o", archive, formatOne},
+		{"tar", "-C", dir, "-xf", archive},
+		{"go", "-C", dir, "build", "-o", binary, "./cmd/nodeshed"},
+	} {
+		if out, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", command, err, out)
+		}
+	}
+	return binary
+}
+
+// labelTheKubeconfig does what the released version asked of Gardener's users.
+func labelTheKubeconfig(t *testing.T, c rig.Cluster) {
+	var own corev1.Secret
+	rig.Check(t, c.Management.Get(t.Context(), client.ObjectKey{Namespace: c.Namespace, Name: "gardener"}, &own))
+	rig.Check(t, c.Management.Create(t.Context(), &corev1.Secret{Data: own.Data, ObjectMeta: metav1.ObjectMeta{
+		Namespace: c.Namespace, Name: "nodeshed", Labels: map[string]string{"nodeshed.io/workload-kubeconfig": "true"}}}))
+}
+
+// restartAs kills the operator, and has it come back as another build.
+func (r *replica) restartAs(binary string) {
+	r.mu.Lock()
+	r.binary = binary
+	r.mu.Unlock()
+	r.signal(syscall.SIGKILL)
+}
