@@ -19,13 +19,14 @@ type memo struct {
 }
 
 type answer struct {
-	mu       sync.Mutex
+	// building is a lock. With a channel, a reader can give up on a build that hangs.
+	building chan struct{}
 	built    bool
 	clusters []*Cluster
 }
 
 func (m *memo) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
-	a := &answer{}
+	a := &answer{building: make(chan struct{}, 1)}
 	m.mu.Lock()
 	if known := m.answers[q]; known != nil {
 		a = known
@@ -34,8 +35,12 @@ func (m *memo) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
 	}
 	m.mu.Unlock()
 
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	select {
+	case a.building <- struct{}{}:
+		defer func() { <-a.building }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	if a.built {
 		return a.clusters, nil
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -29,8 +28,6 @@ type operator struct {
 	queued   map[reconcile.Request]bool
 	wakeAt   map[reconcile.Request]time.Time
 	failures map[reconcile.Request]int
-	// deferred are the steps that wait for another reconcile to yield.
-	deferred []func()
 }
 
 // inbox is what the operator's goroutines have done since the scheduler last looked.
@@ -48,7 +45,6 @@ type addition struct {
 // pass is one call of Reconcile.
 type pass struct {
 	key      reconcile.Request
-	requests []*request
 	result   reconcile.Result
 	err      error
 	panicked string
@@ -107,73 +103,30 @@ func (o *operator) collect() {
 			o.send(r)
 		}
 	}
-	if len(o.deferred) > 0 && o.mayRun(nil) {
-		for _, step := range o.deferred {
-			o.w.after(o.w.latency(), step)
+}
+
+// soon runs one of the operator's steps after a delay, and not while it is frozen.
+func (o *operator) soon(delay time.Duration, step func()) {
+	o.w.after(o.w.latency()+delay, func() {
+		if frozen := time.Until(o.frozenUntil); frozen > 0 {
+			o.soon(frozen, step)
+		} else {
+			step()
 		}
-		o.deferred = nil
-	}
-}
-
-// mayRun keeps a reconcile from starting or going on while another may hold a mutex, since synctest cannot tell that
-// a goroutine which waits for one is at rest. So reconciles overtake each other only where they yield.
-func (o *operator) mayRun(p *pass) bool {
-	if p != nil && !p.yields() {
-		return true
-	}
-	for other := range maps.Values(o.passes) {
-		if !other.yields() {
-			return false
-		}
-	}
-	return true
-}
-
-func (p *pass) yields() bool {
-	p.requests = slices.DeleteFunc(p.requests, func(r *request) bool { return r.Context().Err() != nil })
-	return len(p.requests) > 0 && !slices.ContainsFunc(p.requests, mayHoldALock)
-}
-
-// inTurn runs a step of a reconcile, or with nil the start of one, as soon as it may.
-func (o *operator) inTurn(p *pass, step func()) {
-	again := func() { o.inTurn(p, step) }
-	switch {
-	case o.life.Err() != nil:
-		step()
-	case time.Now().Before(o.frozenUntil):
-		o.w.after(time.Until(o.frozenUntil), again)
-	case o.mayRun(p):
-		step()
-	default:
-		o.deferred = append(o.deferred, again)
-	}
+	})
 }
 
 func (o *operator) send(r *request) {
-	if r.pass != nil {
-		r.pass.requests = append(r.pass.requests, r)
-	}
 	o.w.onSent(r)
-	o.w.after(max(o.w.latency()+r.delay, time.Until(o.frozenUntil)), func() {
+	o.soon(r.delay, func() {
 		if !r.writes() && r.Context().Err() != nil {
 			return
 		}
 		reply := o.w.serve(r)
-		hand := func() { r.replies <- reply }
-		if r.pass != nil {
-			hand = func() {
-				o.inTurn(r.pass, func() {
-					r.pass.requests = slices.DeleteFunc(r.pass.requests, func(other *request) bool { return other == r })
-					r.replies <- reply
-				})
-			}
-		}
-		switch {
-		case o.life.Err() != nil:
-		case r.replyDelay > 0:
-			o.w.after(r.replyDelay, hand)
-		default:
-			hand()
+		if r.replyDelay > 0 {
+			o.soon(r.replyDelay, func() { r.replies <- reply })
+		} else {
+			r.replies <- reply
 		}
 	})
 }
@@ -204,9 +157,7 @@ func (o *operator) enqueueAfter(key reconcile.Request, d time.Duration) {
 	})
 }
 
-func (o *operator) dispatch(key reconcile.Request) {
-	o.w.after(o.w.latency(), func() { o.inTurn(nil, func() { o.begin(key) }) })
-}
+func (o *operator) dispatch(key reconcile.Request) { o.soon(0, func() { o.begin(key) }) }
 
 func (o *operator) begin(key reconcile.Request) {
 	if o.life.Err() != nil {

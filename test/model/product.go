@@ -81,10 +81,6 @@ func backoff(failures int) time.Duration {
 	return min(50*time.Millisecond<<min(failures, 10), 5*time.Second)
 }
 
-// mayHoldALock reports whether a reconcile may send this request under its cluster's mutex: a list, or one about a NodeRemoval.
-func mayHoldALock(r *request) bool {
-	return r.server == r.server.w.management && (r.name == "" || r.resource == "noderemovals")
-}
-
 // sharedByGoroutines reports whether others may wait for this request in a sync.Once, as the cordons of one pass do.
+// It cannot wait for the scheduler, since synctest does not count a goroutine that waits for a mutex as at rest.
 func sharedByGoroutines(r *request) bool { return r.is(http.MethodGet, "noderemovals") && r.name != "" }
