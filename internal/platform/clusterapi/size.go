@@ -38,6 +38,8 @@ type Size struct {
 	Unlisted bool
 	// Stuck says why the object's controller would not pass a new size on, if it would not.
 	Stuck string
+	// Unseen is set if that controller reports having seen only an older generation of the object.
+	Unseen bool
 }
 
 func ownSize(kind string, o *PoolObject) *Size {
@@ -78,7 +80,18 @@ func topologySize(cluster *Cluster, kind string, o *PoolObject) *Size {
 	}
 	size.Value = *replicas
 	size.Stuck, _ = topologyStuck(cluster)
+	size.Unseen = Unseen(cluster, topologyGeneration(cluster))
 	return size
+}
+
+// topologyGeneration is the topology controller's. The Cluster's own observedGeneration is another controller's.
+func topologyGeneration(cluster *Cluster) int64 {
+	return cluster.Status.condition("TopologyReconciled").ObservedGeneration
+}
+
+// Unseen reports whether an object's controller is behind it. One that reports no generation is not waited for.
+func Unseen(obj metav1.Object, observed int64) bool {
+	return observed > 0 && observed < obj.GetGeneration()
 }
 
 // count describes the field for the guards.

@@ -98,7 +98,7 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 	pool.Hold(pool.Turn)
 	pool.Resizing, pool.RollingOut = o.Status.ObservedGeneration < o.Generation || o.Status.is("ScalingDown"), o.Status.is("RollingOut")
 	cmp.Or(topologySize(b.object, kind, o), ownSize(kind, o)).Describe(pool)
-	pool.Revision = crd.RevisionOf(o) + uint64(b.object.Generation)
+	pool.Revision = crd.RevisionOf(o) + uint64(b.object.Generation+topologyGeneration(b.object))
 	switch kind {
 	case kindControlPlane:
 		pool.Roles, pool.AtomicBatch = []v1.Role{v1.RoleControlPlane}, true

@@ -185,5 +185,17 @@ func (c *commit) lowerOwner(ctx context.Context) (fleet.Wait, error) {
 // awaitFollowed matters for Rancher and topologies, which pass a size on late. A
 // pause lifted before that creates a replacement, and then removes a bystander.
 func (c *commit) awaitFollowed(context.Context) (fleet.Wait, error) {
-	return c.ownerWait(), nil
+	if wait := c.ownerWait(); wait.Waiting() {
+		return wait, nil
+	}
+	// Someone's scale-up can bring the owner back to the deployment's old size. The two then agree
+	// while both changes are still on their way, and the lower one would cost a machine when it arrives.
+	var planned int32
+	for _, set := range c.sets {
+		planned += set.Spec.Replicas
+	}
+	if c.owner.Value != planned && c.owner.Unseen && c.owner.Stuck == "" {
+		return c.waitFor("Cluster " + c.owner.Object.GetName() + " to pass its sizes on"), nil
+	}
+	return proceed, nil
 }

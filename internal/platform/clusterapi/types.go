@@ -143,7 +143,8 @@ type Condition struct {
 	Reason  string                 `json:"reason"`
 	Message string                 `json:"message"`
 	// Since is left as text, since a fleet has tens of thousands and only one is read.
-	Since string `json:"lastTransitionTime"`
+	Since              string `json:"lastTransitionTime"`
+	ObservedGeneration int64  `json:"observedGeneration"`
 }
 
 // PoolObject is the shape that all kinds of pool share.

@@ -85,7 +85,7 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 	pool := cluster.Pools[at]
 	c.size(spec.Name).Describe(pool)
 	pool.UnsupportedReason, pool.Shape = "", fleet.Shape{Labels: spec.Labels, Taints: spec.Taints}
-	pool.Revision += uint64(c.Generation) + uint64(len(c.stuck()))
+	pool.Revision += uint64(c.Generation+c.Status.ObservedGeneration) + uint64(len(c.stuck()))
 	pool.Roles = roles(spec.EtcdRole, spec.ControlPlaneRole, spec.WorkerRole)
 	if own := spec.AutoscalingMinSize; own != nil && (pool.Min == nil || *own > *pool.Min) {
 		pool.Min = own

@@ -86,7 +86,8 @@ func (c *Cluster) pools() []MachinePool { return ptr.Deref(c.Spec.RKEConfig, RKE
 func (c *Cluster) size(pool string) *clusterapi.Size {
 	i := slices.IndexFunc(c.pools(), func(p MachinePool) bool { return p.Name == pool })
 	size := &clusterapi.Size{Object: c, Kind: "Cluster.provisioning", Resource: provisioned,
-		Parent: "spec.rkeConfig.machinePools", Field: "quantity", Entry: pool, Index: i, Unlisted: i < 0, Stuck: c.stuck()}
+		Parent: "spec.rkeConfig.machinePools", Field: "quantity", Entry: pool, Index: i, Unlisted: i < 0, Stuck: c.stuck(),
+		Unseen: clusterapi.Unseen(c, c.Status.ObservedGeneration)}
 	if i >= 0 {
 		size.Value = ptr.Deref(c.pools()[i].Quantity, 1)
 	}

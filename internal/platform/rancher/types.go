@@ -40,7 +40,8 @@ func (c *Cluster) UnmarshalJSON(data []byte) error {
 //
 // +kubebuilder:object:generate=true
 type ClusterStatus struct {
-	Conditions []Condition `json:"conditions"`
+	ObservedGeneration int64       `json:"observedGeneration"`
+	Conditions         []Condition `json:"conditions"`
 }
 
 // Condition is one condition.
