@@ -113,7 +113,7 @@ func etcdMembers(w *world) {
 	}
 	w.begin()
 	for _, m := range machines[1:] {
-		w.ask(v1.NodeRemovalSpec{Action: w.action(0.25)}, m)
+		w.ask(v1.NodeRemovalSpec{Action: w.action(0.25), Drain: v1.DrainSettings{Enabled: new(w.chance(0.7))}}, m)
 	}
 }
 

@@ -110,7 +110,7 @@ func (w *world) leftovers() (left []string) {
 		for _, v := range s.versions {
 			for _, trace := range []string{"nodeshed", fenceLabel, forceLabel, `"paused":true`, corev1.LabelNodeExcludeBalancers} {
 				if strings.Contains(string(v.json()), trace) {
-					left = append(left, fmt.Sprintf("%s keeps %s: %s", v.GetName(), trace, v.json()))
+					left = append(left, fmt.Sprintf("%s %s keeps %s", s.kind.Kind, v.GetName(), trace))
 				}
 			}
 		}

@@ -20,6 +20,13 @@ func (w *world) runOwner() {
 				w.deployments.edit(d.Name, func(d *resource) { d.Spec.Replicas = *size })
 			}
 		}
+		w.owners.edit(name, func(live *resource) {
+			if w.platform == rancher {
+				live.Status.ObservedGeneration = owner.Generation
+			} else {
+				live.Status.Conditions = []condition{{Type: "TopologyReconciled", Status: "True", ObservedGeneration: owner.Generation}}
+			}
+		})
 	})
 	owners = inform(theOwner, w.owners, func(owner *resource) { c.enqueue(owner.Name) })
 }

@@ -1,0 +1,68 @@
+package model
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+)
+
+// races are those that the model has found in nodeshed, each laid as an ambush so that no seed is needed.
+var races = []struct {
+	name string
+	ambush
+}{
+	{"two members are admitted at once", ambush{on: rancher, setUp: fiveMembers, spring: admissionsReplyLost}},
+	{"a scale-up just before the decrement", ambush{on: rancher, setUp: lateRendering, spring: scaledUpOnce(deletedMachine)}},
+	{"a scale-up just before the decrement", ambush{on: topology, setUp: lateRendering, spring: scaledUpOnce(deletedMachine)}},
+	{"a scale-up just after the decrement", ambush{on: rancher, setUp: lateRendering, spring: scaledUpOnce(loweredOwner)}},
+	{"a scale-up just after the decrement", ambush{on: topology, setUp: lateRendering, spring: scaledUpOnce(loweredOwner)}},
+}
+
+func TestRacesThatTheModelHasFound(t *testing.T) {
+	for _, race := range races {
+		t.Run(fmt.Sprint(race.on, "/", race.name), func(t *testing.T) {
+			t.Parallel()
+			race.lay(t, *seed, func(t *testing.T, w *world) {
+				w.uphold(t)
+				for _, r := range w.removals.all() {
+					if r.Status.Phase != v1.PhaseSucceeded {
+						t.Fatalf("%s has not succeeded:\n%s", r.Name, w.story())
+					}
+				}
+			})
+		})
+	}
+}
+
+func fiveMembers(w *world) []*resource { return w.addPool(poolName, 5, etcdRole) }
+
+// admissionsReplyLost has two removals wait behind a third. The operator does not learn that it has admitted one, and admits the other.
+func admissionsReplyLost(s *scene) {
+	s.teardown = ambushLag / 4
+	s.remove(s.bystander)
+	s.first(&s.onServed, deletedMachine, func(*request) {})
+	s.remove(s.second)
+	s.remove(s.target)
+	s.run(s.teardown / 2)
+	s.lag(theOperator, ambushLag, "noderemovals")
+	s.first(&s.onServed, func(r *request) bool {
+		return r.landed && r.is(http.MethodPut, "noderemovals") && r.name != "r0" && r.has(`"admitted":true`)
+	}, func(r *request) { r.replyLost = true })
+}
+
+func loweredOwner(r *request) bool { return r.landed && r.is(http.MethodPatch, "clusters") }
+
+// scaledUpOnce brings the size at its owner back to the deployment's, while two changes are still on their way there.
+func scaledUpOnce(moment func(*request) bool) func(*scene) {
+	return func(s *scene) {
+		s.remove(s.target)
+		s.first(&s.onServed, moment, func(r *request) {
+			// The operator looks again only after both, and the owner takes them one by one.
+			r.replyDelay = 2 * time.Second
+			s.after(time.Second, s.scaleUp)
+		})
+	}
+}
