@@ -77,6 +77,8 @@ type Commit struct {
 	Abandon bool
 	// Permitted are the machines whose guards have just passed, on state read past every cache. No other is deleted.
 	Permitted []types.UID
+	// Versions are those of Progress. A machine that has changed while the guards ran is not deleted.
+	Versions map[types.UID]string
 
 	// Current fails if the removal's record has changed since this order was made
 	// from it. Asked after the platform's objects are read, it keeps an operator
@@ -93,6 +95,8 @@ func (c *Commit) Permits(machines ...types.UID) bool {
 type Progress struct {
 	// Ready are the machines that Prepare has cleared for deletion, once their guards have passed again.
 	Ready []types.UID
+	// Versions has the resourceVersion of each.
+	Versions map[types.UID]string
 	// Next is a later machine of an atomic batch that Commit will delete once it is in Permitted.
 	Next types.UID
 	// Committed are the machines past their point of no return.

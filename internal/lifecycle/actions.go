@@ -81,6 +81,8 @@ type (
 		Pool      string
 		Order     fleet.Commit
 		Overrides []Override
+		// Guests are the other removals whose machines it permits. It fails if one has been edited since.
+		Guests []*v1.NodeRemoval
 	}
 	// Release is fleet.Remover's.
 	Release struct {

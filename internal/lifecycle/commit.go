@@ -114,7 +114,7 @@ func (d *decider) abandons(c poolCommit) bool {
 
 // recordProgress notes which machines are past their point of no return, and reports whether the platform is done.
 func (d *decider) recordProgress(c poolCommit, attempt *Attempt) (action Action, done bool) {
-	d.limitFailures(c.Name, attempt.Progress, attempt.Err)
+	d.limitFailures(c, attempt.Progress, attempt.Err)
 	crossed := filter(c.batch, func(t *target) bool { return t.reversible() && slices.Contains(attempt.Committed, t.UID) })
 	if guests := c.markGuestsDeleted(attempt.Committed); guests || len(crossed) > 0 {
 		d.move(v1.StateDeleting, crossed...)

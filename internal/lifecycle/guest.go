@@ -19,19 +19,27 @@ func (d *decider) followHost(c poolCommit) Action {
 	if len(crossed) > 0 {
 		return d.move(v1.StateDeleting, crossed...)
 	}
-	unlisted := len(listed) == 0
+	unlisted, spared := len(listed) == 0, spares(host, listed)
 	switch {
-	case !unlisted && host.Settled:
+	case !unlisted && host.Settled && !spared:
 		return d.settleAsGuest(c, host.Shortfall, listed)
-	case c.Commit.Leaving && unlisted:
+	case c.Commit.Leaving && (unlisted || spared):
 		return d.leaveHost(c)
 	case c.Commit.Leaving:
+	case spared:
+		d.Memory.failedShares[c.Name]++
+		fallthrough
 	case d.abandons(c), unlisted && (host.of == nil || !host.Gathering || d.withdraws(c)):
 		c.Commit.Leaving = true
 		return d.save()
 	}
 	d.awaitPeer(c, host.of, "goes in one commit with removal "+host.of.Name)
 	return nil
+}
+
+// spares reports whether a host has settled without deleting any of the machines that it listed for a guest.
+func spares(host peerCommit, listed []v1.Guest) bool {
+	return len(listed) > 0 && host.Settled && !slices.ContainsFunc(listed, func(g v1.Guest) bool { return g.Deleted })
 }
 
 // hostOf returns a guest's host, if that has a commit in the pool, and the guest's machines that it has taken on.
@@ -51,11 +59,15 @@ func (d *decider) leaveHost(c poolCommit) Action {
 	if check == nil {
 		return Recheck{Pool: c.Name}
 	}
-	if _, listed := d.hostOf(c, check.Peers); d.failed(check.Err) || len(listed) > 0 {
+	if host, listed := d.hostOf(c, check.Peers); d.failed(check.Err) || (len(listed) > 0 && !spares(host, listed)) {
 		return nil
 	}
 	if check.Stale {
 		return Recheck{Pool: c.Name}
+	}
+	if deleted := filter(c.batch, func(t *target) bool { return !t.reversible() }); len(deleted) > 0 {
+		d.stop(reasonNotCounted, fmt.Sprintf("the removal whose commit deleted %s was itself deleted by force, so pool %s may not have been lowered; run nodeshed doctor --fix",
+			names(deleted), c.Name))
 	}
 	c.Commit = nil
 	return d.save()
@@ -67,9 +79,6 @@ func (d *decider) settleAsGuest(c poolCommit, shortfall string, listed []v1.Gues
 	subtracted := len(filter(listed, func(g v1.Guest) bool { return g.Subtracted }))
 	if subtracted < len(deleted) && shortfall != "" {
 		d.stop(reasonNotCounted, fmt.Sprintf("pool %s was lowered by only %d for %s: %s", c.Name, subtracted, names(deleted), shortfall))
-	}
-	if len(deleted) == 0 {
-		d.Memory.failedShares[c.Name]++
 	}
 	c.Subtracted += int32(subtracted)
 	c.Commit = nil

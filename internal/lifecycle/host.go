@@ -9,6 +9,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/gate"
+	"github.com/nodeshed/nodeshed/internal/verdict"
 )
 
 // A pool has one commit at a time, so the removals that are ready meanwhile share the next. The first of them is its
@@ -37,12 +38,24 @@ func (d *decider) share(c poolCommit) {
 
 // mayShare is true of the plain case: workers that were drained, and take nothing down with them.
 func (d *decider) mayShare(c poolCommit) bool {
-	if d.spec.Action != v1.ActionRemove || len(d.targets) > largestSharedCommit || d.Memory.failedShares[c.Name] >= sharedAttempts {
+	if d.spec.Action != v1.ActionRemove || len(d.targets) > largestSharedCommit || d.Memory.failedShares[c.Name] >= sharedAttempts || d.rollingOut(c) {
 		return false
 	}
 	return !slices.ContainsFunc(c.batch, func(t *target) bool {
-		return fleet.IsControlPlaneOrEtcd(t.Roles) || !t.settings.Drain || !d.detached(t) || t.PodsLeft > 0
+		plain := !fleet.IsControlPlaneOrEtcd(t.Roles) && t.settings.Drain && d.detached(t) && t.PodsLeft == 0
+		return !plain || d.takesGuardedPod(t, LiveNode{Node: t.NodeObject, Pods: d.Workload.PodsOn(t.Node)})
 	})
+}
+
+// rollingOut rules sharing out. The guard rollout counts only one removal's machines, so it must see the decrement of the one before.
+func (d *decider) rollingOut(c poolCommit) bool {
+	pool := d.Cluster.Pool(c.Name)
+	return pool == nil || pool.RollingOut || pool.OutdatedSlack != nil
+}
+
+// takesGuardedPod rules sharing out. Only a removal's own drain judges a PodDisruptionBudget, and only its own record can tell of an override.
+func (d *decider) takesGuardedPod(t *target, node LiveNode) bool {
+	return slices.ContainsFunc(d.podsLeft(t, node), verdict.Pod.Guarded)
 }
 
 // peerCommit is another removal's open commit.
@@ -147,10 +160,10 @@ func (d *decider) guestWithdrew(c poolCommit, peers []v1.NodeRemoval) bool {
 	})
 }
 
-// guestsPass makes each guest's own last check for it, under its own settings and waivers.
-func (d *decider) guestsPass(c poolCommit, ready []types.UID, check *RecheckResult) bool {
-	if d.guestWithdrew(c, check.Peers) {
-		return false
+// checkGuests makes each guest's own last check for it, under its own settings and waivers. It returns the guests that it has read.
+func (d *decider) checkGuests(c poolCommit, ready []types.UID, check *RecheckResult) (guests []*v1.NodeRemoval, passed bool) {
+	if len(c.Commit.Guests) > 0 && (d.rollingOut(c) || d.guestWithdrew(c, check.Peers)) {
+		return nil, false
 	}
 	machines := map[types.UID][]types.UID{}
 	for _, g := range c.Commit.Guests {
@@ -159,11 +172,16 @@ func (d *decider) guestsPass(c poolCommit, ready []types.UID, check *RecheckResu
 		}
 	}
 	for i := range check.Peers {
-		if uids := machines[check.Peers[i].UID]; uids != nil && !d.guestPasses(i, uids, check) {
-			return false
+		uids := machines[check.Peers[i].UID]
+		if uids == nil {
+			continue
 		}
+		if !d.guestPasses(i, uids, check) {
+			return nil, false
+		}
+		guests = append(guests, &check.Peers[i])
 	}
-	return true
+	return guests, true
 }
 
 func (d *decider) guestPasses(peer int, machines []types.UID, check *RecheckResult) bool {
@@ -181,9 +199,11 @@ func (d *decider) guestPasses(peer int, machines []types.UID, check *RecheckResu
 	if guest.cancelled() || !guest.stillReady(targets, &its) || guest.rerunGuards(targets, &its) != nil {
 		return false
 	}
-	// An override or a missing Node must be on the guest's own record, so it has to commit alone.
-	overrides, empty := guest.verifyEmpty(targets, &its.Pods)
-	return empty && len(overrides) == 0 && len(guest.events) == 0
+	if _, empty := guest.verifyEmpty(targets, &its.Pods); !empty {
+		return false
+	}
+	// A missing Node must be on the guest's own record, so that guest has to commit alone.
+	return !slices.ContainsFunc(targets, func(t *target) bool { return t.NodeMissing || guest.takesGuardedPod(t, its.Pods.Nodes[t.UID]) })
 }
 
 // markGuestsDeleted reports whether more of the guests' machines are past their point of no return.

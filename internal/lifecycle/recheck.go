@@ -22,7 +22,7 @@ func (d *decider) permit(c poolCommit, ready []types.UID) Action {
 	commit, check := Commit{Pool: c.Name, Order: d.order(c)}, d.Results.Recheck[c.Name]
 	switch {
 	case check != nil && d.failed(check.Err):
-		d.limitFailures(c.Name, d.Results.Prepare[c.Name].Progress, check.Err)
+		d.limitFailures(c, d.Results.Prepare[c.Name].Progress, check.Err)
 		return nil
 	case check == nil || check.Stale:
 		return Recheck{Pool: c.Name, Machines: filter(commit.Order.Machines, func(m v1.MachineRef) bool { return slices.Contains(ready, m.UID) })}
@@ -33,6 +33,9 @@ func (d *decider) permit(c poolCommit, ready []types.UID) Action {
 		return commit
 	}
 	if refusal := d.rerunGuards(targets, check); refusal != nil {
+		if refusal.Guard == v1.GuardResize && len(c.Commit.Guests) > 0 {
+			return commit // the dry run was for the guests too, and may pass without them
+		}
 		refused := *d.status.Plan
 		refused.Refusals = []v1.Refusal{*refusal}
 		d.status.Plan = &refused
@@ -43,8 +46,10 @@ func (d *decider) permit(c poolCommit, ready []types.UID) Action {
 		d.Memory.setbacks[c.Name] = setback{err, d.Now.Add(recheckAfter)}
 		return commit
 	}
-	if overrides, empty := d.verifyEmpty(targets, &check.Pods); empty && d.guestsPass(c, ready, check) {
-		commit.Order.Permitted, commit.Overrides = ready, overrides
+	overrides, empty := d.verifyEmpty(targets, &check.Pods)
+	if guests, passed := d.checkGuests(c, ready, check); empty && passed {
+		commit.Order.Permitted, commit.Order.Versions = ready, d.Results.Prepare[c.Name].Versions
+		commit.Overrides, commit.Guests = overrides, guests
 	}
 	return commit
 }

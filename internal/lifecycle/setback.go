@@ -35,11 +35,13 @@ func (d *decider) failureWait(err error) fleet.Wait {
 		Remedies: v1.Remedies{fleet.ByWaiting("it is tried again")}}
 }
 
-// limitFailures sets a commit back that has deleted nothing, and has failed for too long.
-func (d *decider) limitFailures(pool string, progress fleet.Progress, err error) {
+// limitFailures abandons a commit that has failed for too long, unless it has deleted a machine.
+// A shared one is abandoned even then, since one removal's undeletable machine must not hold the others.
+func (d *decider) limitFailures(c poolCommit, progress fleet.Progress, err error) {
+	pool, holdsOthers := c.Name, len(c.Commit.Guests) > 0 && c.hasUndeleted()
 	switch since, failing := d.Memory.failingSince[pool]; {
 	case apierrors.IsConflict(err):
-	case err == nil, len(progress.Committed) > 0:
+	case err == nil, len(progress.Committed) > 0 && !holdsOthers:
 		delete(d.Memory.failingSince, pool)
 	case !failing:
 		d.Memory.failingSince[pool] = d.Now

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -87,6 +88,9 @@ func TestAHostDeletesNothingUnlessEveryGuestPassesItsOwnCheck(t *testing.T) {
 		"it is cancelled": func(guest *v1.NodeRemoval, _ *RecheckResult) { guest.Spec.Cancel = true },
 		"it is leaving":   func(guest *v1.NodeRemoval, _ *RecheckResult) { guest.Status.Pools[0].Commit.Leaving = true },
 		"it is gone":      func(guest *v1.NodeRemoval, _ *RecheckResult) { *guest = v1.NodeRemoval{} },
+		"a pod that stays has a budget": func(_ *v1.NodeRemoval, check *RecheckResult) {
+			check.Pods.Nodes[build.UID("w-3")] = LiveNode{Node: build.Node("w-3"), Pods: []*corev1.Pod{build.Pod("agent-1", "w-3", build.Pinned)}}
+		},
 		"a pod has landed": func(_ *v1.NodeRemoval, check *RecheckResult) {
 			check.Pods.Nodes[build.UID("w-3")] = LiveNode{Node: build.Node("w-3"), Pods: []*corev1.Pod{build.Pod("late", "w-3")}}
 		},
@@ -94,6 +98,8 @@ func TestAHostDeletesNothingUnlessEveryGuestPassesItsOwnCheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSharing(t)
 			s.freePool()
+			agents := build.Budget("agent", 1, 1, 1)
+			s.host.Workload.Budgets[agents.Namespace] = append(s.host.Workload.Budgets[agents.Namespace], agents)
 			on(s.host, func(a Recheck) {
 				check := s.host.Results.Recheck[a.Pool]
 				check.Peers = []v1.NodeRemoval{*s.guest.Removal.DeepCopy()}
@@ -150,4 +156,45 @@ func TestARemovalThatSharingKeepsFailingCommitsAlone(t *testing.T) {
 	s := newSharing(t)
 	s.guest.Removal.Status.Pools[0].Commit, s.guest.Memory.failedShares = nil, map[string]int{"w": sharedAttempts}
 	s.reconcile(s.guest, looks+" "+deletes)
+}
+
+func TestNoCommitIsSharedOnceARolloutHasBegun(t *testing.T) {
+	s := newSharing(t)
+	s.freePool()
+	// Each removal alone is within what the rollout can spare.
+	s.host.Cluster.Pool("w").OutdatedSlack, s.host.machine("w-2").Outdated, s.host.machine("w-3").Outdated = new(int32(1)), true, true
+	s.reconcile(s.host, hosts+" "+givesBack)
+	s.reconcile(s.guest, looks+" [] Recheck [] "+deletes)
+}
+
+func TestAGuestWhoseMachineCannotBeDeletedDoesNotHoldItsHost(t *testing.T) {
+	s := newSharing(t)
+	s.freePool()
+	s.host.after = func(action Action) {
+		if a, ok := action.(Commit); ok {
+			attempt := &Attempt{Progress: fleet.Progress{Committed: []types.UID{build.UID("w-2")}, Subtracted: 1}}
+			if !a.Order.Abandon {
+				attempt.Err = errors.New("a webhook denies it")
+			}
+			s.host.Results.Commit[a.Pool] = attempt
+		} else if a, ok := action.(Prepare); ok && s.host.status(0).State == v1.StateDeleting {
+			s.host.Results.Prepare[a.Pool].Ready = []types.UID{build.UID("w-3")}
+		}
+	}
+	s.reconcile(s.host, hosts+" Commit! [Deleting]")
+	s.host.Now = epoch.Add(failingLimit)
+	s.reconcile(s.host, "Cordon Prepare Recheck Commit!")
+	s.reconcile(s.host, "Cordon Commit [] Release []")
+}
+
+func TestAGuestFailsIfItsHostIsDeletedByForceBeforeTheDecrement(t *testing.T) {
+	s := newSharing(t)
+	s.freePool()
+	on(s.host, func(a Commit) { s.host.Results.Commit[a.Pool].Wait = fleet.Wait{For: "waiting for the VM"} })
+	s.reconcile(s.host, hosts+" Commit! [Deleting]")
+	s.reconcile(s.guest, looks+" [Deleting]")
+	*s.host.Removal = v1.NodeRemoval{}
+	s.guest.destroy("w-3")
+	s.reconcile(s.guest, "[] Recheck [] GetNodes CleanUp [Deleted] Restore [Failed]")
+	s.guest.says("may not have been lowered")
 }

@@ -85,7 +85,7 @@ func TestACommitThatKeepsFailingGivesItsPoolBackUnlessItHasDeleted(t *testing.T)
 			o := observation(&r, "w-1 w-2")
 			o.Now, o.Memory = epoch.Add(at), m
 			d := newDecider(o)
-			d.limitFailures("w", progress, errors.New("the webhook is down"))
+			d.limitFailures(poolCommit{&v1.PoolStatus{Name: "w", Commit: &v1.Commit{}}, d.targets}, progress, errors.New("the webhook is down"))
 			m = d.Memory
 		}
 		if len(m.setbacks) != want {

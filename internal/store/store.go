@@ -85,16 +85,29 @@ func (s *Store) List(ctx context.Context, namespace string, live bool) ([]v1.Nod
 		newest, _ := s.newest(&list.Items[i])
 		list.Items[i], listed[newest.Name] = *newest, true
 	}
-	s.mu.Lock()
-	for key, removal := range s.latest {
-		// A label that was copied from an old record must not hide a running removal from the guards.
-		if key.Namespace == namespace && !listed[key.Name] && removal.Status.Phase == v1.PhaseRunning {
-			list.Items = append(list.Items, *removal)
+	// A label that was copied from an old record must not hide a running removal from the guards.
+	for _, key := range s.runningBut(namespace, listed) {
+		hidden := &v1.NodeRemoval{}
+		if err := from.Get(ctx, key, hidden); err == nil {
+			hidden, _ = s.newest(hidden)
+			list.Items = append(list.Items, *hidden)
+		} else if !apierrors.IsNotFound(err) {
+			return nil, err
 		}
 	}
-	s.mu.Unlock()
 	slices.SortFunc(list.Items, func(a, b v1.NodeRemoval) int { return strings.Compare(a.Name, b.Name) })
 	return list.Items, nil
+}
+
+func (s *Store) runningBut(namespace string, names map[string]bool) (keys []types.NamespacedName) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, removal := range s.latest {
+		if key.Namespace == namespace && !names[key.Name] && removal.Status.Phase == v1.PhaseRunning {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }
 
 // Peers is List without one removal.
@@ -113,6 +126,24 @@ func (s *Store) CheckCurrent(ctx context.Context, removal *v1.NodeRemoval) error
 		return nil
 	}
 	s.remember(latest)
+	return changed(removal)
+}
+
+// CheckUnedited fails with a conflict if any of one namespace's removals has been edited, cancelled or deleted since it was read.
+func (s *Store) CheckUnedited(ctx context.Context, removals []*v1.NodeRemoval) error {
+	if len(removals) == 0 {
+		return nil
+	}
+	latest, err := s.List(ctx, removals[0].Namespace, true)
+	for _, removal := range removals {
+		if err == nil && !slices.ContainsFunc(latest, func(r v1.NodeRemoval) bool { return r.UID == removal.UID && r.Generation == removal.Generation }) {
+			return changed(removal)
+		}
+	}
+	return err
+}
+
+func changed(removal *v1.NodeRemoval) error {
 	return apierrors.NewConflict(v1.GroupVersion.WithResource("noderemovals").GroupResource(), removal.Name, errors.New("it has changed"))
 }
 

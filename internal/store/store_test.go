@@ -64,7 +64,7 @@ func summary(removals []v1.NodeRemoval) (s string) {
 func TestAListHasTheLastWritesAndNoLabelledRecord(t *testing.T) {
 	s := New(nil, stuckCache{record("old", "1", v1.PhaseSucceeded, labelled), record("behind", "2", v1.PhasePending),
 		record("ahead", "10", v1.PhaseRunning), record("copied", "3", v1.PhasePending, labelled)}, clock.RealClock{})
-	for _, name := range []string{"behind", "ahead", "copied"} {
+	for _, name := range []string{"behind", "ahead", "copied", "deleted by force"} {
 		s.remember(new(record(name, "9", v1.PhaseRunning)))
 	}
 	if got, err := s.List(t.Context(), "a", false); err != nil || summary(got) != "ahead@10 behind@9 copied@9 " {

@@ -45,6 +45,28 @@ func TestRemovalsShareACommitWhateverFollowsAWrite(t *testing.T) {
 	}
 }
 
+func TestAGuestThatIsCancelledDuringItsHostsLastCheckKeepsItsMachine(t *testing.T) {
+	var cancelled string
+	tryShared(t, clusterAPI, func(w *world, _ *request, _ int, names []string) {
+		w.onSent = func(r *request) {
+			if cancelled == "" && r.dryRun() && hasGuests(w, names[1]) {
+				cancelled, r.delay = names[3], time.Second
+				w.cancel(cancelled)
+			}
+		}
+		if cancelled != "" && w.removals.get(cancelled).Status.Machines[0].State == v1.StateDeleting {
+			t.Error("its machine was deleted")
+		}
+	})
+	if cancelled == "" {
+		t.Error("no host made a dry run")
+	}
+}
+
+func hasGuests(w *world, host string) bool {
+	return slices.ContainsFunc(w.removals.get(host).Status.Pools, func(p v1.PoolStatus) bool { return p.Commit != nil && len(p.Commit.Guests) == 2 })
+}
+
 // tryShared calls after for each write that lands once the first commit is deleting. Each removal that is not cancelled must succeed.
 func tryShared(t *testing.T, on platform, after func(w *world, r *request, n int, names []string)) (writes int, shared bool) {
 	simulate(t, on, *seed, func(t *testing.T, w *world) {
@@ -66,7 +88,7 @@ func tryShared(t *testing.T, on platform, after func(w *world, r *request, n int
 			if !r.landed || len(names) < 4 || r.resource == "events" {
 				return
 			}
-			shared = shared || slices.ContainsFunc(w.removals.get(names[1]).Status.Pools, func(p v1.PoolStatus) bool { return p.Commit != nil && len(p.Commit.Guests) == 2 })
+			shared = shared || hasGuests(w, names[1])
 			writes++
 			after(w, r, writes, names)
 		}

@@ -82,8 +82,14 @@ func (r *run) order(order fleet.Commit) *fleet.Commit {
 
 func (r *run) commit(ctx context.Context, a lifecycle.Commit) *lifecycle.Attempt {
 	attempt := &lifecycle.Attempt{Permitted: a.Order.Permitted, Err: r.announce(ctx, a.Overrides)}
+	a.Order.Current = func(ctx context.Context) error {
+		if err := r.Store.CheckUnedited(ctx, a.Guests); err != nil {
+			return err
+		}
+		return r.checkCurrent(ctx)
+	}
 	if attempt.Err == nil {
-		attempt.Progress, attempt.Err = r.observed.Cluster.Via.Commit(ctx, r.order(a.Order))
+		attempt.Progress, attempt.Err = r.observed.Cluster.Via.Commit(ctx, &a.Order)
 	}
 	return attempt
 }

@@ -48,3 +48,21 @@ func Each[T any](ctx context.Context, objects []T, do func(context.Context, T) e
 	}
 	return group.Wait()
 }
+
+// Versions returns the objects' resourceVersions, by UID.
+func Versions[T metav1.Object](objects []T) map[types.UID]string {
+	versions := map[types.UID]string{}
+	for _, obj := range objects {
+		versions[obj.GetUID()] = obj.GetResourceVersion()
+	}
+	return versions
+}
+
+// Require makes the next write of each object conflict, unless it still has its version among these.
+func Require[T metav1.Object](objects []T, versions map[types.UID]string) {
+	for _, obj := range objects {
+		if version, ok := versions[obj.GetUID()]; ok {
+			obj.SetResourceVersion(version)
+		}
+	}
+}

@@ -62,7 +62,7 @@ func (p *Platform) Prepare(ctx context.Context, order *fleet.Commit) (fleet.Prog
 	wait, err := platform.Run(ctx, prepare...)
 	progress := c.progress(wait)
 	if !c.going() && err == nil && !wait.Waiting() {
-		progress.Ready = crd.UIDs(c.pending())
+		progress.Ready, progress.Versions = crd.UIDs(c.pending()), crd.Versions(c.pending())
 	}
 	return progress, err
 }
@@ -73,6 +73,7 @@ func (p *Platform) Commit(ctx context.Context, order *fleet.Commit) (fleet.Progr
 	if err != nil {
 		return fleet.Progress{}, err
 	}
+	crd.Require(c.pending(), order.Versions)
 	prepare, commit := c.steps()
 	wait, err := platform.Run(ctx, slices.Concat(prepare, commit, []platform.Step{c.fenceLateWrites})...)
 	return c.progress(wait), err
