@@ -113,8 +113,13 @@ func (l *livePool) members(ctx context.Context) ([]*MachineSet, []*Machine, erro
 // ownerOf finds a pool's size, also for a layer's pool that has no deployment at present.
 func (p *Platform) ownerOf(ctx context.Context, key fleet.Key, pool *fleet.Pool) (*livePool, error) {
 	l, err := p.readPool(ctx, key, pool.Object)
-	if err == nil && l.own == nil && pool.Object.UID == "" {
-		l.owner, err = p.layerSize(ctx, key.Namespace, pool.Labels)
+	if err != nil || l.own != nil {
+		return l, err
+	}
+	// Rancher 2.11 deletes the deployment of an empty pool, and may have done so since the pool was listed.
+	size, err := p.layerSize(ctx, key.Namespace, pool.Labels)
+	if size != nil && (pool.Object.UID == "" || size.Value == 0) {
+		l.owner = size
 	}
 	return l, err
 }
