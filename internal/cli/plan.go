@@ -68,7 +68,7 @@ func checkExit(err error) error {
 		return exitWith(exitRefused, "Refused by %s; nothing was changed.", refused.Guard)
 	}
 	if errors.As(err, new(*request.PodsUnchecked)) {
-		return exitWith(exitFailed, "error: %v; mend that, or give --workload-context", err)
+		return exitWith(exitFailed, "error: %v; fix that, or give --workload-context", err)
 	}
 	return err
 }

@@ -78,8 +78,8 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 	switch {
 	case item.Adopt:
 		adopt = "yes: nodeshed drains what others delete"
-	case cluster.Caveats.NoHooks != "":
-		adopt = "no: " + cluster.Caveats.NoHooks
+	case !cluster.AdoptDeletions.Supported():
+		adopt = "no: " + cluster.AdoptDeletions.Reason()
 	case !item.Drain:
 		adopt = "no"
 	}

@@ -23,7 +23,7 @@ func (e *exam) deadNodes() {
 		if !m.Joined() || m.Deleting {
 			continue
 		}
-		f := Finding{Check: CheckNode, Object: "machine " + m.Name, Remedies: v1.Remedies{fleet.Manually("mend it"), fleet.ByReplacing("", m.Name)}}
+		f := Finding{Check: CheckNode, Object: "machine " + m.Name, Remedies: v1.Remedies{fleet.Manually("fix it"), fleet.ByReplacing("", m.Name)}}
 		f.Message, f.Note = e.unhealthyReason(m)
 		if f.Message != "" {
 			e.report(f)

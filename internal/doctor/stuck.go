@@ -58,7 +58,7 @@ func (e *exam) failedMachines() {
 	for _, m := range e.Cluster.Machines {
 		if m.Failure != nil && !m.Deleting {
 			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Message: "cannot be provisioned: " + text.Clip(m.Failure.Reason(), 500),
-				Remedies: v1.Remedies{fleet.Manually("mend what the provider reports"), fleet.ByReplacing("to try a new machine, ", m.Name)}})
+				Remedies: v1.Remedies{fleet.Manually("fix what the provider reports"), fleet.ByReplacing("to try a new machine, ", m.Name)}})
 		}
 	}
 }

@@ -83,7 +83,7 @@ func (p *Pass) explainAttempt(t *Target, pod verdict.Pod, a attempt) {
 	case a.refusal != nil && a.forced:
 		t.block(pod, v1.Blocker{Cause: v1.CauseEvictionRefused, Object: p.Workload.OwnerOf(pod.Pod).String(),
 			Message: "the API server refused to delete it: " + text.Clip(a.refusal.Error(), 300), Forbidden: fleet.LacksPermission(a.refusal)},
-			fleet.Manually("mend what the message names"), p.byProceeding())
+			fleet.Manually("fix what the message names"), p.byProceeding())
 	case a.refusal != nil:
 		p.refused(t, pod, v1.Blocker{Message: "the API server refused: " + text.Clip(a.refusal.Error(), 300), Forbidden: fleet.LacksPermission(a.refusal)},
 			fleet.ByWaiting("it is asked again"))

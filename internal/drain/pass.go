@@ -52,9 +52,9 @@ type Pass struct {
 	Leaving sets.Set[string]
 	// PlannedDown are the workloads whose downtime the plan has shown, as it names them.
 	PlannedDown sets.Set[string]
-	// Doomed are pods that their budgets still count, although they are going down with other machines.
-	Doomed []verdict.Pod
-	Now    time.Time
+	// UnaccountedDisruptions are pods that their budgets still count, although they are going down with other machines.
+	UnaccountedDisruptions []verdict.Pod
+	Now                    time.Time
 	// Edit returns the command that changes the removal by some flags.
 	Edit func(flags string) string
 	// MayAbandon is set if deleting the machine with its pods can be offered as a way out.
@@ -110,7 +110,7 @@ func (p *Pass) Look(targets []*Target) {
 	})
 	spared := p.spared(all)
 	tally := verdict.NewTally(p.Workload)
-	tally.Spend(p.Doomed)
+	tally.Spend(p.UnaccountedDisruptions)
 	for _, d := range queue {
 		if spared.Has(d.UID) {
 			d.target.note(rankSpared, "pod "+d.ID()+" goes last, since a timeout could not give back what it loses")

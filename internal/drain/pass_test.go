@@ -131,7 +131,7 @@ func TestNoProbeCanTakeWhatABudgetOnlySeemsToHave(t *testing.T) {
 	b := newBench(t, web(1), web(2, build.Bare), build.Budget("web", 2, 2, 3))
 	b.expect(0, "probe web-1", "Budget")
 	b.configure = func(_ *Target, p *Pass) {
-		p.Doomed = []verdict.Pod{{Pod: web(3), Budgets: p.Workload.Budgets[build.Namespace]}}
+		p.UnaccountedDisruptions = []verdict.Pod{{Pod: web(3), Budgets: p.Workload.Budgets[build.Namespace]}}
 	}
 	b.expect(0, "", "Budget")
 }

@@ -41,7 +41,7 @@ func (p *Pass) terminating(t *Target, pod verdict.Pod, a attempt) {
 		finalizer := pod.Finalizers[0]
 		patch := fmt.Sprintf(`in the workload cluster, kubectl patch pod %s -n %s --type=json -p '[{"op":"remove","path":"/metadata/finalizers/0"}]'`, pod.Name, pod.Namespace)
 		t.block(pod, v1.Blocker{Cause: v1.CauseFinalizer, Object: finalizer, Message: "held by finalizer " + finalizer},
-			fleet.Manually("mend its controller"), fleet.Manually(patch), p.byProceeding())
+			fleet.Manually("fix its controller"), fleet.Manually(patch), p.byProceeding())
 	case p.Now.After(overdue):
 		t.block(pod, v1.Blocker{Cause: v1.CausePodStuck, Object: t.Name, Message: "still terminating after its grace period"},
 			fleet.Manually("look at the kubelet of "+t.Name), p.byProceeding())

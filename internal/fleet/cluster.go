@@ -35,8 +35,10 @@ type Cluster struct {
 	Deleting bool
 	// Paused is set while the platform's controllers leave the whole cluster alone.
 	Paused bool
-	// UnsupportedReason says why no pool of this cluster can change, if none can.
-	UnsupportedReason string
+	// Change is that of any of its pools.
+	Change Capability
+	// AdoptDeletions is draining the machines that others delete. SkipDrain is deleting a machine without the platform's own drain.
+	AdoptDeletions, SkipDrain Capability
 	// NeedsWorker is set where the platform stops working without a worker.
 	NeedsWorker bool
 	Kubeconfig  SecretKey
@@ -73,12 +75,8 @@ func (s SecretKey) String() string {
 	return "Secret " + s.Name
 }
 
-// Caveats are what a platform cannot do, in words for a plan. Each is empty where it can.
+// Caveats are a platform's side effects, in words for a plan. Each is empty where it has none.
 type Caveats struct {
-	// NoHooks says why deletions that others start cannot be adopted.
-	NoHooks string
-	// AlwaysDrains says what happens to pods that are left on a machine.
-	AlwaysDrains string
 	// Shrinking says what a pool goes without while its size is lowered.
 	Shrinking string
 	// Overshoots says how a pool that grows can come to delete another machine.
@@ -116,7 +114,7 @@ func (c *Cluster) RehearseShrinks(ctx context.Context, machines []*Machine) map[
 		byPool[m.Pool] = append(byPool[m.Pool], m.UID)
 	}
 	for name, leaving := range byPool {
-		if pool := c.Pool(name); pool != nil && pool.UnsupportedReason == "" {
+		if pool := c.Pool(name); pool != nil && pool.Change.Supported() {
 			if err := c.Via.RehearseShrink(ctx, c.Key, pool, leaving); err != nil {
 				failures[name] = err
 			}

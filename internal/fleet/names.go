@@ -132,8 +132,8 @@ func FindPool(clusters []*Cluster, name string) (*Cluster, *Pool, error) {
 		return cluster, pool, nil
 	case len(homes) > 1:
 		return nil, nil, BadInput("pool %q is ambiguous: it names %s; give --cluster or -n", name, strings.Join(homes, " and "))
-	case len(clusters) == 1 && clusters[0].UnsupportedReason != "":
-		return nil, nil, BadInput("no pool is named %q: %s", name, clusters[0].UnsupportedReason)
+	case len(clusters) == 1 && !clusters[0].Change.Supported():
+		return nil, nil, BadInput("no pool is named %q: %s", name, clusters[0].Change.Reason())
 	}
 	return nil, nil, BadInput("no pool is named %q%s", name, Near(name, names))
 }

@@ -93,7 +93,7 @@ func TestFindPool(t *testing.T) {
 		_, _, err := fleet.FindPool(clusters, name)
 		expectBadName(t, err, says)
 	}
-	_, _, err := fleet.FindPool([]*fleet.Cluster{{UnsupportedReason: "it is imported"}}, "web")
+	_, _, err := fleet.FindPool([]*fleet.Cluster{{Change: fleet.Unsupported("it is imported")}}, "web")
 	expectBadName(t, err, "it is imported")
 }
 

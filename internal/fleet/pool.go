@@ -42,8 +42,8 @@ type Pool struct {
 	Delay string
 	// Shape is what the pool's own objects tell of a new node.
 	Shape Shape
-	// UnsupportedReason says why nodeshed cannot change the pool, and UndeletableReason why it cannot delete it.
-	UnsupportedReason, UndeletableReason string
+	// Change is resizing it, or deleting its machines. Delete is deleting the pool itself.
+	Change, Delete Capability
 	// AtomicBatch is set where all of a removal's machines must be drained before any is deleted.
 	AtomicBatch bool
 	// OddOnly is set where the platform refuses an even size.

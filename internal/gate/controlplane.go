@@ -47,7 +47,7 @@ func MayDeleteNext(v View, uid types.UID) fleet.Wait {
 		return wait
 	}
 	if unsafe := plan.UnsafeNext(v.Cluster, v.Workload, uid); unsafe != "" {
-		return fleet.Wait{Cause: v1.CauseControlPlane, Object: v.Removal.Spec.Cluster, For: unsafe, Remedies: v1.Remedies{fleet.Manually("mend the unhealthy members")}}
+		return fleet.Wait{Cause: v1.CauseControlPlane, Object: v.Removal.Spec.Cluster, For: unsafe, Remedies: v1.Remedies{fleet.Manually("fix the unhealthy members")}}
 	}
 	return fleet.Wait{}
 }
@@ -127,7 +127,7 @@ func membersHealthy(v View) fleet.Wait {
 	}
 	return fleet.Wait{Cause: v1.CauseControlPlane, Object: v.Removal.Spec.Cluster,
 		For:      strings.TrimSuffix(text.List(unhealthy)+" must be healthy again before the next control-plane machine goes: "+reason, ": "),
-		Remedies: v1.Remedies{fleet.ByWaiting("wait for it, or mend it"), fleet.ByReplacing("", unhealthy[0])}}
+		Remedies: v1.Remedies{fleet.ByWaiting("wait for it, or fix it"), fleet.ByReplacing("", unhealthy[0])}}
 }
 
 // adoptedOrder lets the members that others delete go one at a time, and none that the cluster needs.
@@ -140,7 +140,7 @@ func adoptedOrder(v View, c Candidate) fleet.Wait {
 			Remedies: v1.Remedies{fleet.Manually("take an etcd snapshot, and wait for other members to be healthy"),
 				fleet.Manually("to let it go all the same, " + c.Machine.Unhook)}}
 	}
-	if plan.EtcdDoomed(v.Cluster, v.Workload, c.Machine) {
+	if plan.NoHealthyMemberStays(v.Cluster, v.Workload, c.Machine) {
 		return hold("quorum is at stake: every etcd member is unhealthy or being deleted, and cluster " + v.Cluster.Name + " is lost with the last")
 	}
 	if next := plan.NextAdopted(v.Cluster, v.Workload); next != nil && next != c.Machine {

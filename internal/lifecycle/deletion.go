@@ -114,7 +114,7 @@ func (d *decider) leftoversOf(t *target, node *corev1.Node) Leftovers {
 	}
 	if len(node.Finalizers) > 0 {
 		t.wait(fleet.Wait{Cause: v1.CauseFinalizer, Object: node.Finalizers[0], For: "the VM is gone, and finalizer " + node.Finalizers[0] + " holds its Node",
-			Remedies: v1.Remedies{fleet.Manually("mend that finalizer's controller, or remove the finalizer from Node " + node.Name)}})
+			Remedies: v1.Remedies{fleet.Manually("fix that finalizer's controller, or remove the finalizer from Node " + node.Name)}})
 	}
 	return left
 }

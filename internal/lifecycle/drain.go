@@ -62,7 +62,7 @@ func (d *decider) drain() Action {
 func (d *decider) inspect(targets []*target) InspectDrain {
 	action := InspectDrain{Order: uids(targets), Targets: map[types.UID]drain.Target{}, Pass: drain.Pass{
 		Workload: d.Workload, Removal: d.owner(), Leaving: leavingNodes(d.view().Running()...),
-		PlannedDown: plan.ShownDown(d.status.Plan), Doomed: d.unaccountedDisruptions(), Now: d.Now, Edit: d.editCommand,
+		PlannedDown: plan.ShownDown(d.status.Plan), UnaccountedDisruptions: d.unaccountedDisruptions(), Now: d.Now, Edit: d.editCommand,
 		// That setting holds for every machine, so it is offered only when there is one left to drain.
 		MayAbandon: d.spec.Action != v1.ActionDrain && len(d.in(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)) <= 1,
 	}}

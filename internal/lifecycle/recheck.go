@@ -83,7 +83,7 @@ func (d *decider) rerunGuards(targets []*target, check *RecheckResult) *v1.Refus
 		return &refusals[0]
 	}
 	if unsafe := plan.UnsafeNext(d.Cluster, d.Workload, asked...); unsafe != "" {
-		return &v1.Refusal{Guard: v1.GuardQuorum, Message: unsafe + "; mend or remove the unhealthy members first"}
+		return &v1.Refusal{Guard: v1.GuardQuorum, Message: unsafe + "; fix or remove the unhealthy members first"}
 	}
 	return nil
 }

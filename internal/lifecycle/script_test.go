@@ -157,7 +157,7 @@ func (s *script) execute(action Action) {
 			r.Cordon[n.Machine] = CordonResult{Excluded: n.Exclude}
 		}
 	case InspectDrain:
-		r.InspectDrain = &Inspection{Targets: map[types.UID]*drain.Target{}, Counted: a.Pass.Doomed, Acts: s.blocked, WakeAt: a.Pass.WakeAt}
+		r.InspectDrain = &Inspection{Targets: map[types.UID]*drain.Target{}, Counted: a.Pass.UnaccountedDisruptions, Acts: s.blocked, WakeAt: a.Pass.WakeAt}
 		for uid, target := range a.Targets {
 			if s.blocked {
 				target.Left, target.Blockers = []verdict.Pod{{Pod: &corev1.Pod{}}}, []v1.Blocker{{Cause: v1.CauseBudget, Message: "its budget allows nothing"}}

@@ -47,9 +47,9 @@ func NextAdopted(c *fleet.Cluster, snapshot *workload.Snapshot) *fleet.Machine {
 	})
 }
 
-// EtcdDoomed reports whether no healthy etcd member is to stay. Letting even one go is then a step towards losing the cluster.
+// NoHealthyMemberStays reports whether no healthy etcd member is to stay. Letting even one go is then a step towards losing the cluster.
 // One that looks dead is no exception: its disk may have the last copy of the data.
-func EtcdDoomed(c *fleet.Cluster, snapshot *workload.Snapshot, going *fleet.Machine) bool {
+func NoHealthyMemberStays(c *fleet.Cluster, snapshot *workload.Snapshot, going *fleet.Machine) bool {
 	return going.Has(v1.RoleEtcd) && !slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && Healthy(m, snapshot) })
 }
 

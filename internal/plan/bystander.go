@@ -31,7 +31,7 @@ func (p *planner) bystanders(pool string) (risks []string) {
 		risks = append(risks, fmt.Sprintf("%s, and would pick %s for a low priority; reset that first (`nodeshed doctor --fix` clears a stale mark)", overshoots, text.List(preferred)))
 	}
 	if len(unhealthy) > 0 {
-		risks = append(risks, fmt.Sprintf("%s, and could pick the unhealthy %s; mend that first, or replace it too", overshoots, text.List(unhealthy)))
+		risks = append(risks, fmt.Sprintf("%s, and could pick the unhealthy %s; fix that first, or replace it too", overshoots, text.List(unhealthy)))
 	}
 	return risks
 }

@@ -75,7 +75,7 @@ func (p *planner) guardEtcd() {
 		p.refuse(v1.GuardQuorum, "etcd has %s, %d healthy, and quorum needs %d; no member can leave until quorum is back%s",
 			text.Count(e.Members, "member"), e.Healthy, majority(e.Members), unhealthyReasons(p.Cluster))
 	case e.HealthyAfter < majority(e.MembersAfter):
-		p.refuse(v1.GuardQuorum, "etcd has %s%s; mend or remove the unhealthy members first%s", arithmetic(e), p.alreadyLeaving(isEtcd), unhealthyReasons(p.Cluster))
+		p.refuse(v1.GuardQuorum, "etcd has %s%s; fix or remove the unhealthy members first%s", arithmetic(e), p.alreadyLeaving(isEtcd), unhealthyReasons(p.Cluster))
 	case e.MembersAfter == 1 && e.Members > 1:
 		p.refuse(v1.GuardSingleEtcd, "etcd goes from %d members to 1%s, and then one failure loses the cluster; take a snapshot first", e.Members, p.alreadyLeaving(isEtcd))
 	case e.MembersAfter%2 == 0 && p.Spec.Action.Shrinks():

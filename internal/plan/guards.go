@@ -82,15 +82,15 @@ func (p *planner) guardNodeConflict() {
 
 func (p *planner) guardPlatform() {
 	for _, planned := range p.plan.Pools {
-		if pool := p.Cluster.Pool(planned.Name); pool.UnsupportedReason != "" {
-			p.refuse(v1.GuardUnsupported, "%s", pool.UnsupportedReason)
-		} else if pool.UndeletableReason != "" && p.Spec.Action == v1.ActionDeletePool {
-			p.refuse(v1.GuardUnsupported, "%s", pool.UndeletableReason)
+		if pool := p.Cluster.Pool(planned.Name); !pool.Change.Supported() {
+			p.refuse(v1.GuardUnsupported, "%s", pool.Change.Reason())
+		} else if !pool.Delete.Supported() && p.Spec.Action == v1.ActionDeletePool {
+			p.refuse(v1.GuardUnsupported, "%s", pool.Delete.Reason())
 		}
 	}
 	for _, t := range p.targets {
-		if p.Cluster.UnsupportedReason != "" {
-			p.refuse(v1.GuardNoPool, "%s", p.Cluster.UnsupportedReason)
+		if !p.Cluster.Change.Supported() {
+			p.refuse(v1.GuardNoPool, "%s", p.Cluster.Change.Reason())
 			continue
 		}
 		for _, o := range t.Objections {
@@ -124,7 +124,7 @@ func (p *planner) guardLast(role v1.Role, guard v1.Guard) {
 	case count(staying, has) == 0:
 		p.refuse(guard, "this leaves cluster %s no %s machine of the %d that it has%s; %s", p.Cluster.Name, role, count(p.Cluster.Machines, has), p.alreadyLeaving(has), advice)
 	case count(staying, healthy) == 0 && count(batch, healthy) > 0:
-		p.refuse(guard, "this leaves cluster %s %s, none of them healthy%s; mend one or %s", p.Cluster.Name, text.Count(count(staying, has), string(role)+" machine"), p.alreadyLeaving(has), advice)
+		p.refuse(guard, "this leaves cluster %s %s, none of them healthy%s; fix one or %s", p.Cluster.Name, text.Count(count(staying, has), string(role)+" machine"), p.alreadyLeaving(has), advice)
 	}
 }
 

@@ -98,9 +98,9 @@ func TestGuards(t *testing.T) {
 			s.machine("w-1").Drain = v1.DrainSettings{Timeout: &metav1.Duration{Duration: 5 * time.Minute}, OnTimeout: v1.OnTimeoutProceed}
 		}},
 
-		{name: "a custom cluster", machines: workers, targets: "w-1", change: func(s *fixture) { s.Cluster.UnsupportedReason = "it is custom" }, guard: "no-pool", says: "it is custom"},
-		{name: "draining in a custom cluster", machines: workers, targets: "w-1", change: both(draining, func(s *fixture) { s.Cluster.UnsupportedReason = "it is custom" })},
-		{name: "a fixed pool", machines: workers, targets: "w-1 w-2", change: func(s *fixture) { s.Cluster.Pool("w").UnsupportedReason = "a MachinePool" }, guard: "unsupported"},
+		{name: "a custom cluster", machines: workers, targets: "w-1", change: func(s *fixture) { s.Cluster.Change = fleet.Unsupported("it is custom") }, guard: "no-pool", says: "it is custom"},
+		{name: "draining in a custom cluster", machines: workers, targets: "w-1", change: both(draining, func(s *fixture) { s.Cluster.Change = fleet.Unsupported("it is custom") })},
+		{name: "a fixed pool", machines: workers, targets: "w-1 w-2", change: func(s *fixture) { s.Cluster.Pool("w").Change = fleet.Unsupported("a MachinePool") }, guard: "unsupported"},
 		{name: "paused", machines: workers, targets: "w-1", change: both(replacing, objecting(fleet.Objection{Guard: v1.GuardPaused})), guard: "paused"},
 		{name: "shrinking in a stalled rollout", machines: workers, targets: "w-1", change: objecting(fleet.Objection{Guard: v1.GuardRollout, OnlyShrinking: true}), guard: "rollout"},
 		{name: "replacing in a stalled rollout", machines: workers, targets: "w-1", change: both(replacing, objecting(fleet.Objection{Guard: v1.GuardRollout, OnlyShrinking: true}))},
@@ -240,7 +240,7 @@ func TestGrow(t *testing.T) {
 		"after a removal in flight": {"w", 3, 4, both(maximum, inFlight(v1.ActionRemove, "w-1")), ""},
 		"kubeadm to an even size":   {"kubeadm", 1, 2, nil, "quorum"},
 		"kubeadm to an odd size":    {"kubeadm", 2, 3, nil, ""},
-		"a fixed pool":              {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").UnsupportedReason = "a MachinePool" }, "unsupported"},
+		"a fixed pool":              {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").Change = fleet.Unsupported("a MachinePool") }, "unsupported"},
 		"Flux owns the count":       {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").Count = fleet.Count{Manager: "Flux", Restores: true} }, "count-owner"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -171,11 +171,11 @@ func (p *planner) addCaveats() {
 	}
 	for _, t := range p.targets {
 		abandons := !t.settings.Drain || (t.settings.Timeout > 0 && t.settings.OnTimeout == v1.OnTimeoutProceed)
-		if abandons && caveats.AlwaysDrains != "" {
-			p.warn(v1.WarningPlatform, "%s", caveats.AlwaysDrains)
+		if abandons && !p.Cluster.SkipDrain.Supported() {
+			p.warn(v1.WarningPlatform, "%s", p.Cluster.SkipDrain.Reason())
 		}
 		if governing := p.policyOf(p.Cluster.Pool(t.Pool)); policy.Standing(governing) != policy.StandingIn(p.Cluster, governing) {
-			p.warn(v1.WarningPlatform, "policy %s: %s", governing.Name, caveats.NoHooks)
+			p.warn(v1.WarningPlatform, "policy %s: %s", governing.Name, p.Cluster.AdoptDeletions.Reason())
 		}
 	}
 	if !p.Spec.Action.Shrinks() {

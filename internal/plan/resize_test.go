@@ -94,7 +94,7 @@ func TestAdoptedMembersGoOneAtATimeAndKeepQuorum(t *testing.T) {
 		}
 		delete(s.Workload.Nodes, c.dead)
 		next, unsafe := NextAdopted(s.Cluster, s.Workload), ""
-		if EtcdDoomed(s.Cluster, s.Workload, next) {
+		if NoHealthyMemberStays(s.Cluster, s.Workload, next) {
 			unsafe = "doomed"
 		} else if next.Standing.Hook {
 			unsafe = UnsafeAdopted(s.Cluster, s.Workload, next)

@@ -12,8 +12,8 @@ import (
 
 // Targets returns the machines that a spec names, each once.
 func Targets(cluster *fleet.Cluster, spec *v1.NodeRemovalSpec, snapshot *workload.Snapshot) ([]*fleet.Machine, error) {
-	if cluster.UnsupportedReason != "" && len(cluster.Machines) == 0 {
-		return nil, fleet.BadInput("%s", cluster.UnsupportedReason)
+	if !cluster.Change.Supported() && len(cluster.Machines) == 0 {
+		return nil, fleet.BadInput("%s", cluster.Change.Reason())
 	}
 	if spec.Pool != nil {
 		return poolTargets(cluster, spec.Pool, spec.PoolMachines)

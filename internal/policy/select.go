@@ -82,14 +82,14 @@ func Standing(p *v1.PoolPolicy) fleet.Standing {
 // StandingIn is Standing, as far as the cluster's platform can do it.
 func StandingIn(c *fleet.Cluster, p *v1.PoolPolicy) fleet.Standing {
 	want := Standing(p)
-	return fleet.Standing{Hook: want.Hook && c.Caveats.NoHooks == "", NoDrain: want.NoDrain && c.Caveats.AlwaysDrains == ""}
+	return fleet.Standing{Hook: want.Hook && c.AdoptDeletions.Supported(), NoDrain: want.NoDrain && c.SkipDrain.Supported()}
 }
 
 // Unscalable says why the autoscaler cannot have a pool, whatever its policy asks. It is empty if it can.
 func Unscalable(p *v1.PoolPolicy, pool *fleet.Pool) string {
 	switch _, highest := Bounds(p, pool); {
-	case pool.UnsupportedReason != "":
-		return pool.UnsupportedReason
+	case !pool.Change.Supported():
+		return pool.Change.Reason()
 	case fleet.IsControlPlaneOrEtcd(pool.Roles):
 		return "pool " + pool.Name + " runs etcd or the control plane"
 	case highest == nil:

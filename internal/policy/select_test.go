@@ -19,7 +19,7 @@ func TestUnscalable(t *testing.T) {
 		"the platform's maximum": {pool: fleet.Pool{Max: five}},
 		"a maximum of zero":      {maxSize: new(int32(0))},
 		"no maximum":             {pool: fleet.Pool{Min: five}, says: "no maximum"},
-		"a fixed pool":           {pool: fleet.Pool{UnsupportedReason: "it is a MachinePool"}, maxSize: five, says: "MachinePool"},
+		"a fixed pool":           {pool: fleet.Pool{Change: fleet.Unsupported("it is a MachinePool")}, maxSize: five, says: "MachinePool"},
 		"etcd beside workers":    {pool: fleet.Pool{Roles: []v1.Role{v1.RoleEtcd, v1.RoleWorker}}, maxSize: five, says: "runs etcd"},
 		"the control plane":      {pool: fleet.Pool{Roles: []v1.Role{v1.RoleControlPlane}}, maxSize: five, says: "control plane"},
 	} {

@@ -91,7 +91,7 @@ func (inv Inventory) Listing() *Listing {
 
 func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []v1.PoolPolicy) {
 	cluster := ClusterItem{Identity: Identity{c.Namespace, c.Name, c.Created}, Platform: c.Platform, Phase: c.Phase,
-		Pools: len(c.Pools), Machines: len(c.Machines), Note: cmp.Or(text.List(c.Unreadable), c.UnsupportedReason)}
+		Pools: len(c.Pools), Machines: len(c.Machines), Note: cmp.Or(text.List(c.Unreadable), c.Change.Reason())}
 	ready, outdated := map[string]int{}, map[string]int{}
 	machines := slices.SortedFunc(slices.Values(c.Machines), func(a, b *fleet.Machine) int {
 		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(fleet.DisplayName(a.MachineRef), fleet.DisplayName(b.MachineRef)))
@@ -118,7 +118,7 @@ func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []
 		item := PoolItem{Identity: Identity{c.Namespace, p.Name, p.Created}, Cluster: c.Name, Object: p.Object, Roles: p.Roles,
 			Desired: p.Desired, Ready: ready[p.Name], Outdated: outdated[p.Name], Drain: settings.Drain, Settings: settings.Given,
 			Policy: governing.Name, Protect: governing.Spec.Protect, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.StandingIn(c, governing).Hook,
-			Autoscale: policy.Autoscaled(governing, p), Note: p.UnsupportedReason}
+			Autoscale: policy.Autoscaled(governing, p), Note: p.Change.Reason()}
 		item.Min, item.Max = policy.Bounds(governing, p)
 		l.Pools = append(l.Pools, item)
 	}

@@ -57,8 +57,8 @@ func (s *Session) ByName(ctx context.Context, names []string) (*Selection, error
 	sel := &Selection{}
 	for _, name := range names {
 		found, err := index.Find(name)
-		if err != nil && len(clusters) == 1 && len(clusters[0].Machines) == 0 && clusters[0].UnsupportedReason != "" {
-			return nil, refused(v1.GuardNoPool, clusters[0].UnsupportedReason)
+		if err != nil && len(clusters) == 1 && len(clusters[0].Machines) == 0 && !clusters[0].Change.Supported() {
+			return nil, refused(v1.GuardNoPool, clusters[0].Change.Reason())
 		}
 		if err == nil {
 			err = sel.add(found)

@@ -133,7 +133,7 @@ func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string)
 			Why: fmt.Sprintf("%s will never allow this: it needs %d healthy of %s", budget, status.DesiredHealthy, text.Count(expected, "pod"))}
 	}
 	short := Ruling{Answer: Short, Why: fmt.Sprintf("%s needs %d healthy and has %d of %d", budget, status.DesiredHealthy, status.CurrentHealthy, expected),
-		Fix: "wait for its other pods to be ready, or mend them"}
+		Fix: "wait for its other pods to be ready, or fix them"}
 	if pending := t.unschedulable(b); pending != "" {
 		short.Why, short.Fix = short.Why+"; "+pending, "make room for that pod, or relax the constraint that the scheduler names"
 	}

@@ -72,7 +72,7 @@ func (r *Reconciler) report(ctx context.Context, p *v1.PoolPolicy, all []v1.Pool
 // limitsOn says which of a policy's settings have no effect on a pool.
 func limitsOn(p *v1.PoolPolicy, c *fleet.Cluster, pool *fleet.Pool) (limits []string) {
 	if policy.Standing(p) != policy.StandingIn(c, p) {
-		limits = append(limits, c.Caveats.NoHooks)
+		limits = append(limits, c.AdoptDeletions.Reason())
 	}
 	if why := policy.Unscalable(p, pool); why != "" && ptr.Deref(p.Spec.Autoscale, false) {
 		limits = append(limits, "not autoscaled: "+why)

@@ -39,7 +39,7 @@ func (r *run) inspectDrain(a lifecycle.InspectDrain) *lifecycle.Inspection {
 	}
 	pass.Look(targets)
 	r.inspected = pass
-	return &lifecycle.Inspection{Targets: found, Counted: pass.Doomed, Acts: pass.Acts(), Surges: pass.Surges(), WakeAt: pass.WakeAt}
+	return &lifecycle.Inspection{Targets: found, Counted: pass.UnaccountedDisruptions, Acts: pass.Acts(), Surges: pass.Surges(), WakeAt: pass.WakeAt}
 }
 
 func (r *run) evict(ctx context.Context, a lifecycle.Evict) error {

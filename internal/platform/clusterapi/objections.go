@@ -56,8 +56,8 @@ func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []flee
 	case h == nil:
 		object(v1.GuardNoPool, false, "%s belongs to no pool, so there is no size to lower; `nodeshed drain` it, then delete Machine %s", name, m.Name)
 		return all
-	case h.pool.UnsupportedReason != "":
-		object(v1.GuardUnsupported, false, "%s", h.pool.UnsupportedReason)
+	case !h.pool.Change.Supported():
+		object(v1.GuardUnsupported, false, "%s", h.pool.Change.Reason())
 		return all
 	case fleet.IsControlPlaneOrEtcd(machine.Roles) && !fleet.IsControlPlaneOrEtcd(h.pool.Roles):
 		object(v1.GuardUnsupported, false, "%s is a control-plane machine in a %s, and nothing would take its etcd member out", name, h.pool.Object.Kind)
@@ -78,7 +78,7 @@ func (b *builder) objections(m *Machine, machine *fleet.Machine, h *home) []flee
 	}
 	if stuck, since := topologyStuck(b.object); stuck != "" && topologySize(b.object, h.pool.Object.Kind, h.object) != nil {
 		// A conflict fails a reconcile too, and is gone with the next.
-		all = append(all, fleet.Objection{Guard: v1.GuardResize, OnlyShrinking: true, Message: stuck + "; mend that first", NotBefore: since.Add(30 * time.Second)})
+		all = append(all, fleet.Objection{Guard: v1.GuardResize, OnlyShrinking: true, Message: stuck + "; fix that first", NotBefore: since.Add(30 * time.Second)})
 	}
 	if h.pool.AtomicBatch && slices.ContainsFunc([]string{"RollingOut", "ScalingUp"}, h.object.Status.is) && !machine.Deleting {
 		object(v1.GuardRollout, true, "control plane %s is rolling out or growing; wait until it has settled", h.pool.Name)

@@ -106,7 +106,7 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 			pool.Roles, pool.OddOnly = []v1.Role{v1.RoleEtcd, v1.RoleControlPlane}, true
 		}
 	case kindMachinePool:
-		pool.UnsupportedReason = "pool " + o.Name + " is a MachinePool, whose provider picks the machine that goes; use the provider's own tools"
+		pool.Change = fleet.Unsupported("pool " + o.Name + " is a MachinePool, whose provider picks the machine that goes; use the provider's own tools")
 	}
 	b.Strays = append(b.Strays, crd.StrayBump(kind, o)...)
 	if strayTurn(o) {

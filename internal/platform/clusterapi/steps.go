@@ -41,7 +41,7 @@ func (c *commit) unsteady() fleet.Wait {
 // ownerWait is for a size that its owner has not passed on, or would not.
 func (c *commit) ownerWait() fleet.Wait {
 	if c.owner.Stuck != "" && (!c.begun() || c.own.Value != c.owner.Value) {
-		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: c.owner.Stuck, Remedies: v1.Remedies{fleet.Manually("mend that; it goes on by itself")}}
+		return fleet.Wait{Cause: v1.CausePool, Object: c.cluster.Name, For: c.owner.Stuck, Remedies: v1.Remedies{fleet.Manually("fix that; it goes on by itself")}}
 	}
 	if c.own.Value != c.owner.Value {
 		return c.waitFor(fmt.Sprintf("the size %d to reach %s %s", c.owner.Value, c.Pool.Kind, c.Pool.Name))

@@ -20,11 +20,14 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
+var (
+	noHooks      = fleet.Unsupported("MCM has no hooks, so it drains the machines that rollouts and others delete, by its own settings")
+	alwaysDrains = fleet.Unsupported("MCM cannot skip its drain: it is told to delete the pods that are left, past their budgets, and destroys the VM within about a minute")
+)
+
 var caveats = fleet.Caveats{
-	NoHooks:      "MCM has no hooks, so it drains the machines that rollouts and others delete, by its own settings",
-	AlwaysDrains: "MCM cannot skip its drain: it is told to delete the pods that are left, past their budgets, and destroys the VM within about a minute",
-	Shrinking:    "a pool can neither grow nor heal while MCM deletes its VMs",
-	Overshoots:   "when its watch lags, MCM makes too many new machines and deletes the surplus",
+	Shrinking:  "a pool can neither grow nor heal while MCM deletes its VMs",
+	Overshoots: "when its watch lags, MCM makes too many new machines and deletes the surplus",
 }
 
 // builder turns one namespace's objects into the model.
@@ -42,7 +45,8 @@ func (o *objects) snapshot() []*fleet.Cluster {
 	builderOf := func(obj client.Object) *builder {
 		key, created := clusterOf(obj), obj.GetCreationTimestamp().Time
 		if builders[key] == nil {
-			builders[key] = &builder{Cluster: &fleet.Cluster{Key: key, Platform: "Gardener", Created: created, Caveats: caveats, RolloutOptOut: optOutAnnotation,
+			builders[key] = &builder{Cluster: &fleet.Cluster{Key: key, Platform: "Gardener", Created: created, Caveats: caveats,
+				AdoptDeletions: noHooks, SkipDrain: alwaysDrains, RolloutOptOut: optOutAnnotation,
 				Kubeconfig: fleet.SecretKey{Label: kubeconfigLabel, Name: "gardener", InternalName: "gardener-internal", Key: "kubeconfig"}}}
 			clusters = append(clusters, builders[key].Cluster)
 		} else if created.Before(builders[key].Created) {
@@ -142,7 +146,7 @@ func (b *builder) addWorker(w *Worker) {
 	for _, bounds := range w.Status.MachineDeployments {
 		if pool := b.Pool(bounds.Name); pool != nil {
 			pool.Min, pool.Max = &bounds.Minimum, &bounds.Maximum
-			pool.UndeletableReason = fmt.Sprintf("Worker %s lists pool %s, so Gardener would create it again; take the worker pool out of the Shoot", w.Name, pool.Name)
+			pool.Delete = fleet.Unsupported(fmt.Sprintf("Worker %s lists pool %s, so Gardener would create it again; take the worker pool out of the Shoot", w.Name, pool.Name))
 		}
 	}
 }
@@ -219,9 +223,9 @@ func deletionWait(m *Machine) fleet.Wait {
 	switch others := crd.Filter(m.Finalizers, func(f string) bool { return f != holdFinalizer }); {
 	case !held && len(others) > 0:
 		return fleet.Wait{Cause: v1.CauseFinalizer, Object: others[0], For: "MCM is done, and finalizer " + others[0] + " holds the machine",
-			Remedies: v1.Remedies{fleet.Manually("mend that finalizer's controller, or remove the finalizer from Machine " + m.Name)}}
+			Remedies: v1.Remedies{fleet.Manually("fix that finalizer's controller, or remove the finalizer from Machine " + m.Name)}}
 	case last.Type == "Delete" && last.State == "Failed":
-		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "MCM cannot delete it: " + text.Clip(last.Description, 300), Remedies: v1.Remedies{fleet.Manually("mend that; MCM tries again by itself")}}
+		return fleet.Wait{Cause: v1.CausePool, Object: m.Name, For: "MCM cannot delete it: " + text.Clip(last.Description, 300), Remedies: v1.Remedies{fleet.Manually("fix that; MCM tries again by itself")}}
 	case last.Type == "Delete":
 		return fleet.Wait{For: "waiting for MCM: " + last.Description, Remedies: v1.Remedies{fleet.Manually(lookAtMCM)}}
 	}

@@ -40,7 +40,7 @@ func TestPools(t *testing.T) {
 			if p.Min != nil {
 				got.add(true, *p.Min, " to ", *p.Max)
 			}
-			got.add(p.UndeletableReason != "", "permanent")
+			got.add(!p.Delete.Supported(), "permanent")
 			got.add(p.Resizing, "resizing")
 			got.add(p.Delay != "", p.Delay)
 			got.add(p.Turn.UID != "", "turn ", p.Turn)

@@ -47,14 +47,14 @@ func (c *Cluster) describe(cluster *fleet.Cluster, plans nodePlans) {
 	case c.Unreadable != "":
 		cluster.AddUnreadable(c.Unreadable)
 	case c.Spec.RKEConfig == nil:
-		cluster.UnsupportedReason = "cluster " + c.Name + " is imported: Rancher does not manage its machines, so scale it where it was made"
+		cluster.Change = fleet.Unsupported("cluster " + c.Name + " is imported: Rancher does not manage its machines, so scale it where it was made")
 	case len(c.pools()) == 0 && len(cluster.Pools) == 0:
-		cluster.UnsupportedReason = "cluster " + c.Name + " is a custom cluster: its hosts belong to no pool, so `nodeshed drain` the node and then delete it in Rancher"
+		cluster.Change = fleet.Unsupported("cluster " + c.Name + " is a custom cluster: its hosts belong to no pool, so `nodeshed drain` the node and then delete it in Rancher")
 	}
 	for _, pool := range cluster.Pools {
 		if name := pool.Labels[poolLabel]; name != "" {
 			cluster.NamePool(pool, name)
-			pool.UnsupportedReason = cmp.Or(c.Unreadable, "pool "+name+" is no longer in Rancher's list, and is being deleted")
+			pool.Change = fleet.Unsupported(cmp.Or(c.Unreadable, "pool "+name+" is no longer in Rancher's list, and is being deleted"))
 		}
 	}
 	for _, spec := range c.pools() {
@@ -84,7 +84,7 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 	}
 	pool := cluster.Pools[at]
 	c.size(spec.Name).Describe(pool)
-	pool.UnsupportedReason, pool.Shape = "", fleet.Shape{Labels: spec.Labels, Taints: spec.Taints}
+	pool.Change, pool.Shape = fleet.Capability{}, fleet.Shape{Labels: spec.Labels, Taints: spec.Taints}
 	pool.Revision += uint64(c.Generation+c.Status.ObservedGeneration) + uint64(len(c.stuck()))
 	pool.Roles = roles(spec.EtcdRole, spec.ControlPlaneRole, spec.WorkerRole)
 	if own := spec.AutoscalingMinSize; own != nil && (pool.Min == nil || *own > *pool.Min) {

@@ -92,7 +92,7 @@ func (c *Cluster) describeJoins(cluster *fleet.Cluster, m *fleet.Machine, plans 
 	// Rancher changes one machine of a role at a time, and counts one that is down as that one.
 	unwell := namesOf(cluster, func(o *fleet.Machine) bool { return o != m && o.Joined() && !o.Healthy && !o.Deleting })
 	if len(joined) > 0 && len(unwell) > 0 && m.Has(v1.RoleEtcd) {
-		m.Warnings = append(m.Warnings, fmt.Sprintf("is kept by Rancher until no machine is joined to it, and that can wait for good while %s is unhealthy; mend or remove that first", text.List(unwell)))
+		m.Warnings = append(m.Warnings, fmt.Sprintf("is kept by Rancher until no machine is joined to it, and that can wait for good while %s is unhealthy; fix or remove that first", text.List(unwell)))
 	}
 	if m.Waiting.Object == memberHook {
 		m.Waiting = c.memberWait(joined, unwell)
@@ -108,7 +108,7 @@ func (c *Cluster) memberWait(joined, unwell []string) fleet.Wait {
 	wait.For = "Rancher keeps it while machines are joined to it: " + text.List(joined)
 	if len(unwell) > 0 {
 		wait.Cause, wait.Object = v1.CauseHook, memberHook
-		wait.Remedies = v1.Remedies{fleet.Manually("mend " + text.List(unwell)), fleet.ByReplacing("", unwell[0])}
+		wait.Remedies = v1.Remedies{fleet.Manually("fix " + text.List(unwell)), fleet.ByReplacing("", unwell[0])}
 		if updated := c.condition("Updated"); updated.Status != metav1.ConditionTrue && updated.Message != "" {
 			wait.For += "; Rancher says: " + text.Clip(updated.Message, 300)
 		}
