@@ -76,7 +76,8 @@ func (a ambush) lay(t *testing.T, seed uint64, then func(*testing.T, *world)) {
 		}
 		machines := setUp(w)
 		w.mark(machines[0])
-		if w.begin(); a.lagging != "" {
+		w.begin()
+		if a.lagging != "" {
 			w.lag(theControllers, ambushLag, a.lagging)
 		}
 		a.spring(&scene{w, t, machines[0], machines[1], machines[2]})

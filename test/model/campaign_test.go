@@ -48,9 +48,12 @@ func TestCampaign(t *testing.T) {
 	var played, failed atomic.Uint64
 	var lanes sync.WaitGroup
 	began := time.Now()
+	// Stopping short of the timeout keeps the figures, which a panic would lose.
+	deadline, limited := t.Deadline()
+	inTime := func() bool { return !limited || time.Until(deadline) > 20*time.Second }
 	for range min(runtime.GOMAXPROCS(0), *removals) {
 		lanes.Go(func() {
-			for report.add(accepted, 0) < *removals && failed.Load() < 20 {
+			for report.add(accepted, 0) < *removals && failed.Load() < 20 && inTime() {
 				seed := *seed + played.Add(1) - 1
 				if problems, story := play(t, seed, &report); problems != "" {
 					if failed.Add(1) > 1 {
@@ -64,6 +67,9 @@ func TestCampaign(t *testing.T) {
 	lanes.Wait()
 	all := report.add(accepted, 0)
 	t.Logf("%d episodes from seed %d, in %s%s", played.Load(), *seed, time.Since(began).Round(time.Second), &report)
+	if all < *removals {
+		t.Errorf("it stopped after %d removals", all)
+	}
 	// Doing nothing would break no rule.
 	if removed := report.add("VMs removed by nodeshed", 0); all > 20 && removed < all/2 {
 		t.Errorf("%d removals took only %d machines", all, removed)

@@ -89,11 +89,12 @@ func (w *world) setRunning(v *vm, running bool) {
 		return
 	}
 	w.log("%s runs: %t", v.machine, running)
-	ready := corev1.ConditionTrue
-	if v.stoppedAt = (time.Time{}); !running {
-		v.stoppedAt, ready = time.Now(), corev1.ConditionUnknown
+	v.stoppedAt = time.Time{}
+	readiness := corev1.ConditionTrue
+	if !running {
+		v.stoppedAt, readiness = time.Now(), corev1.ConditionUnknown
 	}
-	w.nodes.edit(v.node, func(node *corev1.Node) { node.Status.Conditions[0].Status = ready })
+	w.nodes.edit(v.node, func(node *corev1.Node) { node.Status.Conditions[0].Status = readiness })
 	w.changed(v)
 }
 

@@ -31,7 +31,8 @@ func (w *world) shuffled(machines []*resource) []*resource {
 func (w *world) ask(spec v1.NodeRemovalSpec, machines ...*resource) {
 	spec.Allow = []v1.Guard{v1.GuardLastWorker, v1.GuardSingleEtcd}
 	w.after(w.between(0, 4*time.Second), func() {
-		if name := w.request(spec, machines...); w.chance(0.25) {
+		name := w.request(spec, machines...)
+		if w.chance(0.25) {
 			w.after(w.between(0, w.between(0, 5*time.Second)), func() { w.cancel(name) })
 		}
 	})
@@ -83,7 +84,8 @@ func workers(w *world) {
 			n = 2
 		}
 		spec := v1.NodeRemovalSpec{Action: w.action(0.12), Drain: drain()}
-		if w.ask(spec, rest[:n]...); w.chance(0.05) {
+		w.ask(spec, rest[:n]...)
+		if w.chance(0.05) {
 			w.ask(spec, rest[0]) // two people want the same
 		}
 		rest = rest[n:]

@@ -79,7 +79,8 @@ func (w *world) befall(f *faults, r *request) string {
 	case f.cutOff && r.server == w.workload:
 		r.refusal = apierrors.NewServiceUnavailable("cut off")
 	case w.chance(f.refusal):
-		if r.refusal = apierrors.NewInternalError(errors.New("a fault")); w.chance(0.5) {
+		r.refusal = apierrors.NewInternalError(errors.New("a fault"))
+		if w.chance(0.5) {
 			r.refusal = apierrors.NewTooManyRequests("throttled", 0)
 		}
 		return "API errors"

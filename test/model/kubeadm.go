@@ -33,11 +33,10 @@ func (k *kubeadmManager) sync(name string) {
 		k.inspect(m)
 	}
 	going := slices.DeleteFunc(slices.Clone(machines), func(m *resource) bool { return !deleting(m) })
-	before := w.revision
 	if len(going) > 0 {
 		k.releaseOldest(going)
-	} else if k.scale(kcp, machines); w.revision > before {
-		k.wrote = w.revision
+	} else {
+		k.scale(kcp, machines)
 	}
 	w.controlPlanes.edit(name, func(live *resource) {
 		live.Status.ObservedGeneration, live.Status.Replicas = kcp.Generation, len(machines)
@@ -75,6 +74,7 @@ func (k *kubeadmManager) scale(kcp *resource, machines []*resource) {
 	unwell := slices.DeleteFunc(slices.Clone(machines), func(m *resource) bool { return k.w.vms[m.Name].serving() })
 	if len(machines) < kcp.Spec.Replicas && len(unwell) == 0 {
 		k.w.createMachine(kcp)
+		k.wrote = k.w.revision
 	}
 	if len(machines) <= kcp.Spec.Replicas {
 		return
@@ -83,5 +83,6 @@ func (k *kubeadmManager) scale(kcp *resource, machines []*resource) {
 	if !slices.ContainsFunc(unwell, func(m *resource) bool { return m != victim }) {
 		k.w.log("%s deletes %s", kcp.Name, victim.Name)
 		k.w.machines.delete(victim.Name, 0)
+		k.wrote = k.w.machines.changedAt
 	}
 }

@@ -20,7 +20,8 @@ var (
 func TestMain(m *testing.M) {
 	// A world is a few megabytes, so by default the collector would run several times for each.
 	debug.SetGCPercent(1000)
-	if flag.Parse(); *seed == 0 {
+	flag.Parse()
+	if *seed == 0 {
 		*seed = uint64(time.Now().Unix())
 		fmt.Println("seed", *seed)
 	}

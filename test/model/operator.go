@@ -122,11 +122,11 @@ func (o *operator) send(r *request) {
 		if !r.writes() && r.Context().Err() != nil {
 			return
 		}
-		reply := o.w.serve(r)
+		answer := o.w.serve(r)
 		if r.replyDelay > 0 {
-			o.soon(r.replyDelay, func() { r.replies <- reply })
+			o.soon(r.replyDelay, func() { r.replies <- answer })
 		} else {
-			r.replies <- reply
+			r.replies <- answer
 		}
 	})
 }

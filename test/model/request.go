@@ -24,7 +24,7 @@ type request struct {
 	pass *pass
 	// order sorts the requests that have come at the same moment.
 	order   string
-	replies chan *http.Response
+	replies chan *reply
 
 	// A fault may set these two before the request is served.
 	delay   time.Duration
@@ -33,6 +33,12 @@ type request struct {
 	landed     bool
 	replyDelay time.Duration
 	replyLost  bool
+}
+
+// reply is nil if it is lost.
+type reply struct {
+	code int
+	body io.ReadCloser
 }
 
 // link is the operator's connection to one server.
@@ -65,18 +71,18 @@ func (l link) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	l.operator.post(func(in *inbox) { in.requests = append(in.requests, r) })
 	select {
-	case reply := <-r.replies:
-		if reply == nil {
+	case got := <-r.replies:
+		if got == nil {
 			return nil, errBroken
 		}
-		return reply, nil
+		return respond(req, got.code, "application/json", got.body), nil
 	case <-req.Context().Done():
 		return nil, req.Context().Err()
 	}
 }
 
 func parse(req *http.Request) (r *request, err error) {
-	r = &request{Request: req, query: req.URL.Query(), replies: make(chan *http.Response, 1)}
+	r = &request{Request: req, query: req.URL.Query(), replies: make(chan *reply, 1)}
 	if req.Body != nil {
 		defer req.Body.Close()
 		if r.body, err = io.ReadAll(req.Body); err != nil {
@@ -98,7 +104,8 @@ func parse(req *http.Request) (r *request, err error) {
 
 	// The rest of the query has a watch's timeout, which is random.
 	r.order = req.URL.Path + " " + req.Method + " " + r.query.Get("labelSelector") + r.query.Get("fieldSelector")
-	if r.pass, _ = req.Context().Value(passKey{}).(*pass); r.pass != nil {
+	r.pass, _ = req.Context().Value(passKey{}).(*pass)
+	if r.pass != nil {
 		r.order += " " + r.pass.key.Name
 	}
 	return r, nil
@@ -119,7 +126,7 @@ func (r *request) is(method, resource string) bool {
 func (r *request) has(text string) bool { return bytes.Contains(r.body, []byte(text)) }
 
 // serve carries a request out, whether or not its sender still waits, and returns the reply.
-func (w *world) serve(r *request) *http.Response {
+func (w *world) serve(r *request) *reply {
 	var code int
 	var body io.ReadCloser
 	before := w.revision
@@ -141,7 +148,7 @@ func (w *world) serve(r *request) *http.Response {
 		_ = body.Close()
 		return nil
 	}
-	return respond(r.Request, code, "application/json", body)
+	return &reply{code, body}
 }
 
 // audit keeps the writes of nodeshed and its rivals for the referee. The controllers' are left out, as in the sandbox.

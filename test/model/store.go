@@ -82,6 +82,8 @@ type store struct {
 	resource, namespace string
 	blank               object
 	feeds               []*feed
+	// changedAt is the revision of its last change.
+	changedAt int
 }
 
 func (s *store) newObject() object {
@@ -92,6 +94,7 @@ func (s *store) newObject() object {
 
 func (s *store) publish(kind watch.EventType, obj object) *version {
 	s.w.revision++
+	s.changedAt = s.w.revision
 	obj.SetResourceVersion(strconv.Itoa(s.w.revision))
 	c := change{kind, &version{object: obj}}
 	s.apply(c)
@@ -102,13 +105,13 @@ func (s *store) publish(kind watch.EventType, obj object) *version {
 	return c.version
 }
 
-func (s *store) create(obj object) *version {
+func (s *store) create(obj object) {
 	obj.GetObjectKind().SetGroupVersionKind(s.kind)
 	obj.SetNamespace(s.namespace)
 	obj.SetUID(types.UID(fmt.Sprintf("%08x-0000-4000-8000-000000000000", s.w.revision)))
 	obj.SetCreationTimestamp(timestamp())
 	obj.SetGeneration(1)
-	return s.publish(watch.Added, obj)
+	s.publish(watch.Added, obj)
 }
 
 // update stores a change. An object that is deleting goes with its last finalizer.

@@ -71,7 +71,8 @@ func (s *store) watch(ctx context.Context, matches func(object) bool) io.ReadClo
 	body.ctx, body.end = context.WithCancel(ctx)
 	shown := map[string]bool{}
 	for _, v := range s.versions {
-		if shown[v.GetName()] = matches(v.object); shown[v.GetName()] {
+		if matches(v.object) {
+			shown[v.GetName()] = true
 			body.rest = appendEvent(body.rest, watch.Added, v)
 		}
 	}

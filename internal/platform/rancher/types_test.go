@@ -15,7 +15,7 @@ const wholeCluster = `{"metadata":{"name":"edge","namespace":"fleet"},
 	"spec":{"rkeConfig":{"machinePools":[{"name":"w","quantity":2,"etcdRole":true,"controlPlaneRole":true,"workerRole":true,"paused":true,
 		"drainBeforeDelete":true,"drainBeforeDeleteTimeout":"5m","autoscalingMinSize":1,"autoscalingMaxSize":3,"labels":{"a":"b"},
 		"taints":[{"key":"k","value":"v","effect":"NoSchedule","timeAdded":"2026-01-01T00:00:00Z"}]}]}},
-	"status":{"observedGeneration": 1, "conditions":[{"type":"RKECluster","status":"False","message":"no config"}]}}`
+	"status":{"observedGeneration":1,"conditions":[{"type":"RKECluster","status":"False","message":"no config"}]}}`
 
 // fieldsOf returns the path of every field that a type reads. A list stands for its first item.
 func fieldsOf(t reflect.Type, path ...string) (paths [][]string) {
