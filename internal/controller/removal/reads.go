@@ -23,9 +23,7 @@ func (r *run) review(ctx context.Context, a lifecycle.Review) *lifecycle.ReviewR
 	if o.Workload != nil {
 		result.Rehearsals, result.Resizes = drain.Rehearse(ctx, r.conn.Client, o.Workload, a.Machines), r.rehearseShrink(ctx, a.Machines)
 	}
-	result.Err = r.lock(ctx)
-	r.reviews.Leave(r.key())
-	if result.Err != nil {
+	if result.Err = r.lock(ctx); result.Err != nil {
 		return result
 	}
 	// The autoscaler's requests were planned on these caches, with the size read past them. Reading

@@ -158,5 +158,6 @@ func (r *run) releaseLock() {
 	if r.unlock != nil {
 		r.unlock()
 		r.unlock = nil
+		r.reviews.Leave(r.key())
 	}
 }
