@@ -8,7 +8,7 @@ MCM_UPSTREAM := sandbox/internal/gardener/upstream
 TOOL := go tool -modfile=$(CURDIR)/tools/go.mod
 GENERATOR := go tool -modfile=$(CURDIR)/tools/generators.mod
 
-.PHONY: build sandbox demo test unit forecast outages soak soak-model race fuzz bench generate lint clean
+.PHONY: build sandbox demo test test-full unit forecast outages soak soak-model race fuzz bench generate lint clean
 
 build:
 	go build -o bin/nodeshed ./cmd/nodeshed
@@ -34,7 +34,12 @@ demo: sandbox build
 
 # The scenarios mostly wait for controllers, so many more run at once than there are cores.
 # Run in their own folder, they can say what they skip.
+CORE = $(shell grep -v '^\#' test/e2e/core.txt | paste -sd '|')
 test: sandbox build unit
+	cd test/e2e && go test -count=1 -timeout=40m -parallel=14 -run '$(CORE)' $(ARGS)
+	go test -count=1 -timeout=20m ./test/forecast -drains=2 $(ARGS)
+
+test-full: sandbox build unit
 	cd test/e2e && go test -count=1 -timeout=75m -parallel=14 $(ARGS)
 	go test -count=1 -timeout=45m ./test/soak $(ARGS)
 	go test -count=1 -timeout=45m ./test/forecast $(ARGS)

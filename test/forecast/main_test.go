@@ -23,7 +23,7 @@ var (
 )
 
 const (
-	// sample is how many drains make test runs.
+	// sample is how many drains make test-full runs.
 	sample = 12
 	// largeRun is the fewest drains that can carry a percentage, and in which every trait can be expected.
 	largeRun = 400
