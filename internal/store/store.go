@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -30,15 +31,17 @@ type Store struct {
 
 	mu sync.Mutex
 	// latest has the last live read or write of each removal, until the cache shows that it has finished. Its values are never modified.
-	latest  map[types.NamespacedName]*v1.NodeRemoval
-	created map[types.NamespacedName]creation
-	locks   map[fleet.Key]chan struct{}
+	latest map[types.NamespacedName]*v1.NodeRemoval
+	// unanswered are the removals whose last write may have landed without a reply.
+	unanswered sets.Set[types.NamespacedName]
+	created    map[types.NamespacedName]creation
+	locks      map[fleet.Key]chan struct{}
 }
 
 // New returns a store that writes through live.
 func New(live client.Client, cached client.Reader, clock clock.PassiveClock) *Store {
 	return &Store{live: live, cached: cached, clock: clock, latest: map[types.NamespacedName]*v1.NodeRemoval{},
-		created: map[types.NamespacedName]creation{}, locks: map[fleet.Key]chan struct{}{}}
+		unanswered: sets.New[types.NamespacedName](), created: map[types.NamespacedName]creation{}, locks: map[fleet.Key]chan struct{}{}}
 }
 
 // Get returns a removal to work on. The first time, it reads past the cache, which may lack the last leader's writes.
@@ -72,6 +75,9 @@ func (s *Store) Peek(ctx context.Context, key types.NamespacedName) (*v1.NodeRem
 
 // List returns a namespace's removals that lack v1.LabelFinished, by name and only to be read.
 func (s *Store) List(ctx context.Context, namespace string, live bool) ([]v1.NodeRemoval, error) {
+	if err := s.rereadUnanswered(ctx, namespace); err != nil {
+		return nil, err
+	}
 	from := s.cached
 	if live {
 		from = s.live
@@ -151,6 +157,9 @@ func changed(removal *v1.NodeRemoval) error {
 func (s *Store) UpdateStatus(ctx context.Context, removal *v1.NodeRemoval, status *v1.NodeRemovalStatus) (*v1.NodeRemoval, error) {
 	next := &v1.NodeRemoval{TypeMeta: removal.TypeMeta, ObjectMeta: *removal.ObjectMeta.DeepCopy(), Spec: *removal.Spec.DeepCopy(), Status: *status.DeepCopy()}
 	if err := s.live.Status().Update(ctx, next); err != nil {
+		if !apierrors.IsConflict(err) {
+			s.setUnanswered(client.ObjectKeyFromObject(removal), true)
+		}
 		return nil, err
 	}
 	s.remember(next)
@@ -183,6 +192,7 @@ func (s *Store) Forget(key types.NamespacedName) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.latest, key)
+	s.unanswered.Delete(key)
 }
 
 // Lock makes one cluster's removals decide one at a time, so that two cannot both take the last slot.
@@ -206,9 +216,17 @@ func (s *Store) remember(removal *v1.NodeRemoval) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Get has forgotten a removal that the cache shows as finished, and nothing would forget it again.
-	if !removal.Status.Phase.Finished() || s.latest[key] != nil {
-		s.latest[key] = removal
+	known := s.latest[key]
+	if known == nil && removal.Status.Phase.Finished() {
+		return
 	}
+	// Another reconcile's read may return after this removal's own next write.
+	if known != nil && known.UID == removal.UID {
+		if order, _ := resourceversion.CompareResourceVersion(known.ResourceVersion, removal.ResourceVersion); order > 0 {
+			return
+		}
+	}
+	s.latest[key] = removal
 }
 
 // newest returns a removal as it was read or as it was last written, whichever is later, and whether the store knows it.

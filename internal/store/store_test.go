@@ -103,3 +103,37 @@ func TestAFinishedRemovalIsConsultedWhileOneThatRanBesideItRuns(t *testing.T) {
 		}
 	}
 }
+
+// deaf is a stand-in for an API server that takes a status, and whose reply is lost.
+type deaf struct {
+	client.Client
+	stored v1.NodeRemoval
+}
+
+type deafStatus struct {
+	client.SubResourceWriter
+	server *deaf
+}
+
+func (d *deaf) Status() client.SubResourceWriter { return deafStatus{server: d} }
+
+func (d *deaf) Get(ctx context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
+	return stuckCache{d.stored}.Get(ctx, key, into)
+}
+
+func (d deafStatus) Update(_ context.Context, obj client.Object, _ ...client.SubResourceUpdateOption) error {
+	d.server.stored = *obj.(*v1.NodeRemoval)
+	d.server.stored.ResourceVersion = "2"
+	return context.DeadlineExceeded
+}
+
+func TestAListHasAWriteWhoseReplyWasLost(t *testing.T) {
+	r := record("r", "1", v1.PhaseRunning)
+	s := New(&deaf{}, stuckCache{r}, clock.RealClock{})
+	if _, err := s.UpdateStatus(t.Context(), &r, &r.Status); err == nil {
+		t.Fatal("the write was answered")
+	}
+	if got, err := s.List(t.Context(), "a", false); err != nil || summary(got) != "r@2 " {
+		t.Errorf("got %s and %v", summary(got), err)
+	}
+}
