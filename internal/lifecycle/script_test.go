@@ -57,7 +57,7 @@ func at(t *testing.T, action v1.Action, state v1.State) *script {
 	s := request(t, action, "w-1")
 	s.Results.Review, s.Locked = &ReviewResult{}, true
 	s.Removal.Status = Decide(s.Observation).Status
-	m := s.status(0)
+	m := s.first()
 	for _, passed := range []v1.State{v1.StateCordoned, v1.StateDraining, v1.StateDetaching, state} {
 		if m.State != state {
 			m.State, m.History = passed, append(m.History, v1.Transition{State: passed, Time: metav1.NewMicroTime(epoch)})
@@ -66,7 +66,7 @@ func at(t *testing.T, action v1.Action, state v1.State) *script {
 	return s
 }
 
-func (s *script) status(i int) *v1.MachineStatus { return &s.Removal.Status.Machines[i] }
+func (s *script) first() *v1.MachineStatus { return &s.Removal.Status.Machines[0] }
 
 func (s *script) machine(node string) *fleet.Machine { return s.Cluster.Machine(build.UID(node)) }
 

@@ -123,7 +123,7 @@ func TestAGuestIsGivenBackOnlyOnceItsHostCannotDeleteIt(t *testing.T) {
 	// The cache has yet to show that the host has listed it.
 	on(s.guest, func(a Recheck) {
 		host := s.host.Removal.DeepCopy()
-		host.Status.Pools[0].Commit.Guests = []v1.Guest{{MachineRef: s.guest.status(0).MachineRef, Removal: "guest"}}
+		host.Status.Pools[0].Commit.Guests = []v1.Guest{{MachineRef: s.guest.first().MachineRef, Removal: "guest"}}
 		s.guest.Results.Recheck[a.Pool].Peers = []v1.NodeRemoval{*host}
 	})
 	s.reconcile(s.guest, "[] [] Recheck")
@@ -177,7 +177,7 @@ func TestAGuestWhoseMachineCannotBeDeletedDoesNotHoldItsHost(t *testing.T) {
 				attempt.Err = errors.New("a webhook denies it")
 			}
 			s.host.Results.Commit[a.Pool] = attempt
-		} else if a, ok := action.(Prepare); ok && s.host.status(0).State == v1.StateDeleting {
+		} else if a, ok := action.(Prepare); ok && s.host.first().State == v1.StateDeleting {
 			s.host.Results.Prepare[a.Pool].Ready = []types.UID{build.UID("w-3")}
 		}
 	}

@@ -24,7 +24,7 @@ func TestDecideMakesEveryTransitionOfTheTableAndNoOther(t *testing.T) {
 			t.Errorf("%s: %v", s.Removal.Spec.Action, s.last.Err)
 		}
 		from := v1.StateActive
-		for _, entered := range s.status(0).History {
+		for _, entered := range s.first().History {
 			made[fmt.Sprint(from, " to ", entered.State)], from = true, entered.State
 		}
 	}

@@ -162,7 +162,7 @@ func (o Options) workloadConfig(secrets client.Reader, guard transport.WrapperFu
 		cfg, err := workload.ConfigFromSecret(ctx, secrets, c.Namespace, ref)
 		if err == nil {
 			cfg.Wrap(guard)
-			cfg.Wrap(logWrites(c.Key.String()))
+			cfg.Wrap(logWrites(c.String()))
 		}
 		return cfg, err
 	}

@@ -77,13 +77,12 @@ func (w *world) judge() referee.Verdict {
 }
 
 // uphold fails the test, with the timeline, if a rule is broken.
-func (w *world) uphold(t *testing.T) referee.Verdict {
+func (w *world) uphold(t *testing.T) {
 	t.Helper()
 	verdict := w.judge()
 	if len(verdict.Breaches)+len(w.problems) > 0 {
 		t.Fatalf("%v %q\n%s", verdict.Breaches, w.problems, w.story())
 	}
-	return verdict
 }
 
 func (w *world) unrest() error {
