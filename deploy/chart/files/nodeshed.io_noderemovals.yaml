@@ -1019,6 +1019,58 @@ spec:
                     commit:
                       description: The deletion under way, if any.
                       properties:
+                        gathering:
+                          description: Whether it waits for the pool, so that other
+                            removals can still join it.
+                          type: boolean
+                        guests:
+                          description: The machines of the removals that have joined
+                            it.
+                          items:
+                            description: Guest is another removal's machine in a commit.
+                            properties:
+                              deleted:
+                                description: Whether it is past its point of no return.
+                                type: boolean
+                              name:
+                                description: The machine's name.
+                                type: string
+                              node:
+                                description: Its node, once it has joined.
+                                type: string
+                              pool:
+                                description: Its pool.
+                                type: string
+                              providerID:
+                                description: Its provider ID, which ties the node
+                                  to the machine.
+                                type: string
+                              removal:
+                                description: The UID of the removal that names it.
+                                type: string
+                              subtracted:
+                                description: Whether the pool's size was lowered for
+                                  it. This is set once the commit is settled.
+                                type: boolean
+                              uid:
+                                description: The machine's UID. No other machine is
+                                  ever deleted in its place.
+                                type: string
+                            required:
+                            - name
+                            - removal
+                            - uid
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        host:
+                          description: The UID of the removal whose commit this one
+                            has joined.
+                          type: string
+                        leaving:
+                          description: Whether it has asked that host to keep its
+                            machines.
+                          type: boolean
                         machines:
                           description: The machines' UIDs.
                           items:
@@ -1033,6 +1085,10 @@ spec:
                           description: Whether the deletions and the new size are
                             final, so that only the clean-up is left.
                           type: boolean
+                        shortfall:
+                          description: Why the size was not lowered for every guest
+                            that was deleted, if it was not.
+                          type: string
                       required:
                       - machines
                       type: object
