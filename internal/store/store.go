@@ -122,6 +122,25 @@ func (s *Store) Peers(ctx context.Context, of *v1.NodeRemoval, live bool) ([]v1.
 	return slices.DeleteFunc(all, func(other v1.NodeRemoval) bool { return other.UID == of.UID }), err
 }
 
+// LatestPeers is Peers from an earlier List, with each removal as new as this process knows it.
+func (s *Store) LatestPeers(ctx context.Context, of *v1.NodeRemoval, listed []v1.NodeRemoval) ([]v1.NodeRemoval, error) {
+	known, err := s.List(ctx, of.Namespace, false)
+	if err != nil {
+		return nil, err
+	}
+	peers := slices.DeleteFunc(slices.Clone(listed), func(other v1.NodeRemoval) bool { return other.UID == of.UID })
+	for i, peer := range peers {
+		at, found := slices.BinarySearchFunc(known, peer.Name, func(r v1.NodeRemoval, name string) int { return strings.Compare(r.Name, name) })
+		if !found || known[at].UID != peer.UID {
+			continue
+		}
+		if order, _ := resourceversion.CompareResourceVersion(known[at].ResourceVersion, peer.ResourceVersion); order > 0 {
+			peers[i] = known[at]
+		}
+	}
+	return peers, nil
+}
+
 // CheckCurrent fails with a conflict if a removal has changed since it was read: by a cancel, or under another leader.
 func (s *Store) CheckCurrent(ctx context.Context, removal *v1.NodeRemoval) error {
 	latest := &v1.NodeRemoval{}

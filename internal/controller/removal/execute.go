@@ -1,6 +1,7 @@
 package removal
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -27,8 +28,9 @@ func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
 	case lifecycle.Lock:
 		o.Err = r.lock(ctx)
 	case lifecycle.Refresh:
-		results.Refresh = outcome(r.readCluster(ctx, true))
+		results.Refresh = outcome(r.refresh(ctx))
 	case lifecycle.Review:
+		r.state.awaitsReviewSince = cmp.Or(r.state.awaitsReviewSince, tick())
 		if !r.reviews.Join(o.Cluster.Key, r.key()) {
 			return errQueued
 		}
@@ -81,6 +83,8 @@ func (r *run) order(order fleet.Commit) *fleet.Commit {
 }
 
 func (r *run) commit(ctx context.Context, a lifecycle.Commit) *lifecycle.Attempt {
+	// A later review sees this commit in the removal's status, and must see it in the pool too.
+	defer r.state.reads.review.invalidate()
 	attempt := &lifecycle.Attempt{Permitted: a.Order.Permitted, Err: r.announce(ctx, a.Overrides)}
 	a.Order.Current = func(ctx context.Context) error {
 		if err := r.Store.CheckUnedited(ctx, a.Guests); err != nil {

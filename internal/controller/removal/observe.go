@@ -34,22 +34,46 @@ func (r *run) observe(ctx context.Context) {
 	o.Connected = r.conn != nil
 }
 
+// platformRead is a cluster with its namespace's policies.
+type platformRead struct {
+	cluster  *fleet.Cluster
+	policies []v1.PoolPolicy
+	// notInstalled is set if no platform is.
+	notInstalled error
+}
+
 // readCluster reads the cluster and the policies, past the caches if fresh is set.
 func (r *run) readCluster(ctx context.Context, fresh bool) error {
-	cluster, err := r.Fleet.Cluster(ctx, fleet.ClusterOf(r.saved), !fresh)
-	// A new request is refused without its platform. A running one must not take that for the cluster being gone.
-	if err != nil && (!errors.Is(err, fleet.ErrNotInstalled) || r.saved.Status.Phase == v1.PhaseRunning) {
+	read, err := r.readPlatform(ctx, fresh)
+	if err != nil {
 		return err
+	}
+	return r.use(read, fresh)
+}
+
+func (r *run) readPlatform(ctx context.Context, fresh bool) (read platformRead, err error) {
+	read.cluster, err = r.Fleet.Cluster(ctx, fleet.ClusterOf(r.saved), !fresh)
+	if errors.Is(err, fleet.ErrNotInstalled) {
+		read.notInstalled = err
+	} else if err != nil {
+		return read, err
 	}
 	from := r.Cached
 	if fresh {
 		from = r.Live
 	}
 	var policies v1.PoolPolicyList
-	if err := from.List(ctx, &policies, client.InNamespace(r.saved.Namespace)); err != nil {
-		return err
+	err = from.List(ctx, &policies, client.InNamespace(r.saved.Namespace))
+	read.policies = policies.Items
+	return read, err
+}
+
+func (r *run) use(read platformRead, fresh bool) error {
+	// A new request is refused without its platform. A running one must not take that for the cluster being gone.
+	if read.notInstalled != nil && r.saved.Status.Phase == v1.PhaseRunning {
+		return read.notInstalled
 	}
-	r.observed.Cluster, r.observed.Policies, r.observed.Fresh = cluster, policies.Items, fresh
+	r.observed.Cluster, r.observed.Policies, r.observed.Fresh = read.cluster, read.policies, fresh
 	return nil
 }
 

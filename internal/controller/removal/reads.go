@@ -26,19 +26,61 @@ func (r *run) review(ctx context.Context, a lifecycle.Review) *lifecycle.ReviewR
 	if result.Err = r.lock(ctx); result.Err != nil {
 		return result
 	}
-	// The autoscaler's requests were planned on these caches, with the size read past them. Reading
-	// every machine for each would slow its next call, and Recheck does so before the deletion.
-	fresh := !r.Store.CreatedHere(r.saved)
-	// Peers first: a machine that one has just deleted then shows in at least one of the two reads.
-	if o.Peers, result.Err = r.Store.Peers(ctx, r.saved, fresh || r.Shard.Partial()); result.Err != nil {
+	if result.Err = r.readForReview(ctx); result.Err != nil {
 		return result
 	}
 	if rival := r.Shard.Rival(r.saved, o.Peers); rival != nil {
 		result.Rival, result.RivalOperator, result.Err = rival.Name, shard.OwnerOf(rival), r.giveUpClaim(ctx)
-		return result
 	}
-	result.Err = r.readCluster(ctx, fresh)
 	return result
+}
+
+// reviewRead is what the guards of new requests read past the caches.
+type reviewRead struct {
+	removals []v1.NodeRemoval
+	platformRead
+}
+
+// readForReview shares its read with the requests that were waiting for their review when that read began.
+// Each of those is in the list, and any other makes a new read, so the list lacks no removal that was accepted since.
+func (r *run) readForReview(ctx context.Context) (err error) {
+	o, shared, since := &r.observed, r.state.reads.review, r.state.awaitsReviewSince
+	r.state.awaitsReviewSince = 0
+	// The autoscaler's requests were planned on these caches, with the size read past them. Reading
+	// every machine for each would slow its next call, and Recheck does so before the deletion.
+	if r.Store.CreatedHere(r.saved) {
+		shared.invalidate()
+		if o.Peers, err = r.Store.Peers(ctx, r.saved, r.Shard.Partial()); err != nil {
+			return err
+		}
+		return r.readCluster(ctx, false)
+	}
+	if r.Shard.Partial() {
+		since = tick() // another operator may have accepted a removal at any moment
+	}
+	read, err := shared.get(ctx, since, r.Clock.Now, func() (read reviewRead, err error) {
+		// Removals first: a machine that one has just deleted then shows in at least one of the two reads.
+		if read.removals, err = r.Store.List(ctx, r.saved.Namespace, true); err == nil {
+			read.platformRead, err = r.readPlatform(ctx, true)
+		}
+		return read, err
+	})
+	if err != nil {
+		return err
+	}
+	if o.Peers, err = r.Store.LatestPeers(ctx, r.saved, read.removals); err != nil {
+		return err
+	}
+	return r.use(read.platformRead, true)
+}
+
+// refresh shares its read with the removals that asked while the one before was on its way.
+func (r *run) refresh(ctx context.Context) error {
+	read, err := r.state.reads.refresh.get(ctx, tick(), r.Clock.Now, func() (platformRead, error) { return r.readPlatform(ctx, true) })
+	if err != nil {
+		return err
+	}
+	return r.use(read, true)
 }
 
 func (r *run) giveUpClaim(ctx context.Context) error {

@@ -42,6 +42,7 @@ type state struct {
 	// evictedBefore is the status's count from before this evictor.
 	evictedBefore int32
 	deadlines     *workload.Deadlines
+	reads         *clusterReads
 	// parked is set between reconciles, while the removal only waits for another's commit.
 	parked atomic.Bool
 	// hurry ends the running reconcile's wait for a slow request.
@@ -51,6 +52,14 @@ type state struct {
 	memory    lifecycle.Memory
 	announced sets.Set[string]
 	savedAt   time.Time
+	// awaitsReviewSince is the tick at which it joined the queue for its review, or 0.
+	awaitsReviewSince uint64
+}
+
+// clusterReads are the reads that one cluster's removals share. They are dropped with the last of those.
+type clusterReads struct {
+	review  *sharedRead[reviewRead]
+	refresh *sharedRead[platformRead]
 }
 
 func newTracker() *tracker {
@@ -129,8 +138,17 @@ func (t *tracker) track(life context.Context, removal *v1.NodeRemoval) *state {
 	}
 	life = log.IntoContext(life, log.FromContext(life).WithValues("removal", key.String(), "action", "Evict"))
 	t.running[key] = &state{uid: removal.UID, cluster: fleet.ClusterOf(removal), evictor: drain.NewEvictor(life, func() { t.wake(key) }),
-		evictedBefore: removal.Status.Evicted.Count, deadlines: workload.NewDeadlines(), announced: sets.New[string]()}
+		evictedBefore: removal.Status.Evicted.Count, deadlines: workload.NewDeadlines(), announced: sets.New[string](), reads: t.readsOf(fleet.ClusterOf(removal))}
 	return t.running[key]
+}
+
+func (t *tracker) readsOf(cluster fleet.Key) *clusterReads {
+	for _, s := range t.running {
+		if s.cluster == cluster {
+			return s.reads
+		}
+	}
+	return &clusterReads{newSharedRead[reviewRead](), newSharedRead[platformRead]()}
 }
 
 func (t *tracker) untrack(key types.NamespacedName) {
