@@ -11,15 +11,15 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
 
-const (
-	// probeTimeout is how long a cluster may stay silent before it counts as unreachable.
-	probeTimeout = 5 * time.Second
-	probeRepeats = 4
-)
+// probeTimeout is how long a cluster may stay silent before it counts as unreachable.
+const probeTimeout = 5 * time.Second
+
+var probeBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Steps: 5}
 
 // Source reads the connection to one cluster. It is asked again when the credentials stop working.
 type Source func(context.Context) (*rest.Config, error)
@@ -63,12 +63,12 @@ func probe(ctx context.Context, clients kubernetes.Interface) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	req := clients.Discovery().RESTClient().Get().AbsPath("/version")
-	err := req.Do(ctx).Error()
 	// One request that goes wrong must not cost the caches, or have a removal refused.
-	for again := 0; again < probeRepeats && err != nil && ctx.Err() == nil; again++ {
-		time.Sleep(100 * time.Millisecond)
+	var err error
+	_ = wait.ExponentialBackoffWithContext(context.WithoutCancel(ctx), probeBackoff, func(context.Context) (bool, error) {
 		err = req.Do(ctx).Error()
-	}
+		return err == nil || ctx.Err() != nil, nil
+	})
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("%s gave no answer within %s", req.URL().Host, probeTimeout)
 	}
