@@ -168,7 +168,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	e.api, e.Workload, err = s.Workload(ctx, c)
 	if err != nil {
 		e.report(Finding{Check: CheckUnreachable, Object: "cluster " + c.Name, Message: err.Error() + "; its nodes and budgets were not checked",
-			Remedies: manually("fix the connection or "+c.Kubeconfig.String(), "give --workload-context "+c.Name+"=CONTEXT")})
+			Remedies: manually("fix the connection or "+c.Access.String(), "give --workload-context "+c.Name+"=CONTEXT")})
 	}
 	e.unreadable()
 	e.deadNodes()

@@ -41,7 +41,7 @@ type Cluster struct {
 	AdoptDeletions, SkipDrain Capability
 	// NeedsWorker is set where the platform stops working without a worker.
 	NeedsWorker bool
-	Kubeconfig  SecretKey
+	Access      Access
 	Caveats     Caveats
 	// RolloutOptOut is the annotation, if any, on nodes that the platform and no person has closed to scale-downs.
 	RolloutOptOut string
@@ -59,6 +59,21 @@ type Stray struct {
 	Key    string
 	// Holds is set if it keeps its pool from growing and healing.
 	Holds bool
+}
+
+// Access is how a cluster's own API server is reached.
+type Access struct {
+	// Local is set for the cluster that the platform's objects are in, which needs no Secret.
+	Local  bool
+	Secret SecretKey
+}
+
+// String names what to fix if the cluster is out of reach.
+func (a Access) String() string {
+	if a.Local {
+		return "nodeshed's own credentials"
+	}
+	return a.Secret.String()
 }
 
 // SecretKey is one value of a Secret in the cluster's namespace. A Secret with the label, if one is given, comes before the one with the name.
@@ -114,7 +129,7 @@ func (c *Cluster) RehearseShrinks(ctx context.Context, machines []*Machine) map[
 		byPool[m.Pool] = append(byPool[m.Pool], m.UID)
 	}
 	for name, leaving := range byPool {
-		if pool := c.Pool(name); pool != nil && pool.Change.Supported() {
+		if pool := c.Pool(name); pool != nil && pool.Change.Supported() && pool.Size.Supported() {
 			if err := c.Via.RehearseShrink(ctx, c.Key, pool, leaving); err != nil {
 				failures[name] = err
 			}

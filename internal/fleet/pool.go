@@ -13,13 +13,15 @@ import (
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
-// Pool is a group of machines with a size.
+// Pool is a group of machines that are alike.
 type Pool struct {
 	Name    string
 	Object  v1.ObjectRef
 	Labels  map[string]string
 	Created time.Time
 	Roles   []v1.Role
+	// Size is having a size that can be written. Without one, Desired counts the machines that are not deleting.
+	Size    Capability
 	Desired int32
 	// Min and Max are the platform's own bounds.
 	Min, Max *int32

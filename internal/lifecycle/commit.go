@@ -86,7 +86,7 @@ func (d *decider) afterCommit(c poolCommit, attempt *Attempt) Action {
 
 // order is what the platform is asked for. It permits no deletion.
 func (d *decider) order(c poolCommit) fleet.Commit {
-	order := fleet.Commit{Removal: d.owner(), Cluster: d.Cluster.Key, Pool: c.Object, Machines: refs(c.batch), Shrink: d.spec.Action.Shrinks(), Abandon: d.abandons(c)}
+	order := fleet.Commit{Removal: d.owner(), Cluster: d.Cluster.Key, Pool: c.Object, Machines: refs(c.batch), Shrink: d.lowersSize(c.Name), Abandon: d.abandons(c)}
 	waived := d.waived(c.batch[0], d.Peers)
 	for _, g := range c.Commit.Guests {
 		order.Machines, waived = append(order.Machines, g.MachineRef), nil // one removal's waiver does not hold for another
@@ -101,6 +101,12 @@ func (d *decider) order(c poolCommit) fleet.Commit {
 		}
 	}
 	return order
+}
+
+// lowersSize reports whether a deletion comes off a pool's size. A pool that has none is smaller by the deletion alone.
+func (d *decider) lowersSize(name string) bool {
+	pool := d.Cluster.Pool(name)
+	return d.spec.Action.Shrinks() && (pool == nil || pool.Size.Supported())
 }
 
 // abandons reports whether a commit is to delete no further machine. Rather than keep
@@ -167,7 +173,7 @@ func (d *decider) settle(c poolCommit, progress fleet.Progress) Action {
 	switch {
 	case progress.PoolGoing && len(deleted) < len(c.batch):
 		d.stop(reasonTaken, "someone else is deleting pool "+c.Name)
-	case !progress.PoolGoing && d.spec.Action.Shrinks() && int(subtracted) < len(deleted):
+	case !progress.PoolGoing && d.lowersSize(c.Name) && int(subtracted) < len(deleted):
 		d.stop(reasonNotCounted, fmt.Sprintf("pool %s was lowered by only %d for %s: %s", c.Name, subtracted, names(deleted), progress.Shortfall))
 	}
 	if progress.Absorbed > 0 {

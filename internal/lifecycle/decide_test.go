@@ -205,3 +205,18 @@ func TestAnUnconfirmedRemovalNeverStarts(t *testing.T) {
 	s.reconcile("[Cancelled]")
 	s.says("nothing was changed")
 }
+
+func TestAPoolWithoutASizeOnlyLosesTheMachine(t *testing.T) {
+	s := at(t, v1.ActionRemove, v1.StateDetaching)
+	s.Cluster.Pool("w").Size = fleet.Unsupported("pool w has no size")
+	on(s, func(a Commit) {
+		if s.Results.Commit["w"].Subtracted = 0; a.Order.Shrink {
+			t.Error("the platform is asked to lower the size")
+		}
+	})
+	s.play()
+	s.destroy("w-1")
+	if s.play(); s.Removal.Status.Phase != v1.PhaseSucceeded {
+		t.Errorf("it is %s: %s", s.Removal.Status.Phase, s.Removal.Status.Message)
+	}
+}

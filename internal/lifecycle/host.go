@@ -38,7 +38,7 @@ func (d *decider) share(c poolCommit) {
 
 // mayShare is true of the plain case: workers that were drained, and take nothing down with them.
 func (d *decider) mayShare(c poolCommit) bool {
-	if d.spec.Action != v1.ActionRemove || len(d.targets) > largestSharedCommit || d.Memory.failedShares[c.Name] >= sharedAttempts || d.rollingOut(c) {
+	if d.spec.Action != v1.ActionRemove || !d.lowersSize(c.Name) || len(d.targets) > largestSharedCommit || d.Memory.failedShares[c.Name] >= sharedAttempts || d.rollingOut(c) {
 		return false
 	}
 	return !slices.ContainsFunc(c.batch, func(t *target) bool {

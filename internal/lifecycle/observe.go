@@ -61,7 +61,7 @@ func (d *decider) cancelled() bool { return d.spec.Cancel || d.Removal.DeletionT
 
 func (d *decider) unreachableWait() fleet.Wait {
 	return fleet.Wait{Cause: v1.CauseUnreachable, Object: d.spec.Cluster, For: d.outOfReach(), Forbidden: fleet.LacksPermission(d.Unreachable),
-		Remedies: v1.Remedies{fleet.Manually("fix the connection or " + d.Cluster.Kubeconfig.String() + "; it goes on by itself")}}
+		Remedies: v1.Remedies{fleet.Manually("fix the connection or " + d.Cluster.Access.String() + "; it goes on by itself")}}
 }
 
 // taken reports whether someone else has deleted a target. One in a commit is left to the platform, which can tell our deletion from another's.

@@ -78,7 +78,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		}
 		guard, lock = held.guard, held
 	}
-	cfg := rest.CopyConfig(conn.Config)
+	local, cfg := conn.Config, rest.CopyConfig(conn.Config)
 	cfg.Wrap(guard)
 	cfg.Wrap(logWrites("management"))
 	if conn, err = management.Connect(cfg); err != nil {
@@ -102,7 +102,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	}
 	records := store.New(conn, mgr.GetCache(), clock.RealClock{})
 	removals, err := removal.Add(ctx, mgr, removal.Options{Store: records, Live: totals.CountingOverrides(conn), Cached: mgr.GetCache(),
-		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: opts.workloadConfig(conn, guard)})
+		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: opts.workloadConfig(conn, local, guard)})
 	if err != nil {
 		return err
 	}
@@ -153,13 +153,13 @@ func (o Options) listenEarly(ctx context.Context) (listener net.Listener, addres
 	return listener, listener.Addr().String(), nil
 }
 
-func (o Options) workloadConfig(secrets client.Reader, guard transport.WrapperFunc) workload.Configure {
+func (o Options) workloadConfig(secrets client.Reader, local *rest.Config, guard transport.WrapperFunc) workload.Configure {
 	return func(ctx context.Context, c *fleet.Cluster) (*rest.Config, error) {
-		ref := c.Kubeconfig
+		access := c.Access
 		if o.InternalAccess {
-			ref.Name = cmp.Or(ref.InternalName, ref.Name)
+			access.Secret.Name = cmp.Or(access.Secret.InternalName, access.Secret.Name)
 		}
-		cfg, err := workload.ConfigFromSecret(ctx, secrets, c.Namespace, ref)
+		cfg, err := workload.Config(ctx, secrets, local, c.Namespace, access)
 		if err == nil {
 			cfg.Wrap(guard)
 			cfg.Wrap(logWrites(c.String()))

@@ -13,6 +13,8 @@ func Grow(in Input, pool *fleet.Pool, by int32) *v1.Plan {
 	p.plan.Pools = []v1.PlannedPool{{Name: pool.Name, Before: pool.Desired, After: after}}
 	if !pool.Change.Supported() {
 		p.refuse(v1.GuardUnsupported, "%s", pool.Change.Reason())
+	} else if !pool.Size.Supported() {
+		p.refuse(v1.GuardUnsupported, "%s", pool.Size.Reason())
 	}
 	if _, highest := policy.Bounds(p.policyOf(pool), pool); highest != nil && after > *highest {
 		p.refuse(v1.GuardPoolMaximum, "pool %s would go from %d to %d, above its maximum of %d; raise the maximum first", pool.Name, pool.Desired, after, *highest)

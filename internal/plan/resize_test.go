@@ -104,3 +104,9 @@ func TestAdoptedMembersGoOneAtATimeAndKeepQuorum(t *testing.T) {
 		}
 	}
 }
+
+func TestAPoolWithoutASizeCannotGrow(t *testing.T) {
+	s := newFixture("w-1 w-2", "", nil, nil)
+	s.Cluster.Pool("w").Size = fleet.Unsupported("pool w has no size")
+	expectRefusal(t, Grow(s.Input, s.Cluster.Pool("w"), 1), v1.GuardUnsupported, "has no size")
+}

@@ -90,6 +90,8 @@ func Unscalable(p *v1.PoolPolicy, pool *fleet.Pool) string {
 	switch _, highest := Bounds(p, pool); {
 	case !pool.Change.Supported():
 		return pool.Change.Reason()
+	case !pool.Size.Supported():
+		return pool.Size.Reason()
 	case fleet.IsControlPlaneOrEtcd(pool.Roles):
 		return "pool " + pool.Name + " runs etcd or the control plane"
 	case highest == nil:

@@ -69,5 +69,5 @@ func (s *Session) WorkloadConfig(ctx context.Context, c *fleet.Cluster) (*rest.C
 	if cfg := s.Workloads[c.Name]; cfg != nil {
 		return cfg, nil
 	}
-	return workload.ConfigFromSecret(ctx, s, c.Namespace, c.Kubeconfig)
+	return workload.Config(ctx, s, s.Config, c.Namespace, c.Access)
 }

@@ -91,7 +91,7 @@ func (c *Connections) session(cluster *fleet.Cluster) *session {
 		ctx, stop := context.WithCancel(c.life)
 		s = &session{stop: stop, users: map[types.NamespacedName]*Interest{}}
 		c.sessions[cluster.Key] = s
-		go c.keep(ctx, s, &fleet.Cluster{Key: cluster.Key, Kubeconfig: cluster.Kubeconfig})
+		go c.keep(ctx, s, &fleet.Cluster{Key: cluster.Key, Access: cluster.Access})
 	}
 	return s
 }

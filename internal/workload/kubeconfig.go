@@ -18,8 +18,12 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
-// ConfigFromSecret reads the connection to a cluster from its kubeconfig Secret.
-func ConfigFromSecret(ctx context.Context, management client.Reader, namespace string, ref fleet.SecretKey) (*rest.Config, error) {
+// Config returns the connection to a cluster: a copy of local, which is the management cluster's, or the one in its kubeconfig Secret.
+func Config(ctx context.Context, management client.Reader, local *rest.Config, namespace string, access fleet.Access) (*rest.Config, error) {
+	if access.Local {
+		return rest.CopyConfig(local), nil
+	}
+	ref := access.Secret
 	secret, err := findSecret(ctx, management, namespace, ref)
 	if err != nil {
 		return nil, fmt.Errorf("reading its kubeconfig: %w", err)

@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
 const credential = "not-a-real-credential"
@@ -38,5 +42,12 @@ func TestParseKubeconfig(t *testing.T) {
 				t.Errorf("got %q, want an error that says %q and quotes no credential", said, c.says)
 			}
 		})
+	}
+}
+
+func TestALocalClusterNeedsNoSecret(t *testing.T) {
+	local := &rest.Config{Host: "management.invalid"}
+	if cfg, err := Config(t.Context(), nil, local, "fleet", fleet.Access{Local: true}); err != nil || cfg == local || cfg.Host != local.Host {
+		t.Errorf("got %v and %v, want a copy of the management cluster's", cfg, err)
 	}
 }

@@ -42,7 +42,7 @@ func (o *objects) snapshot(only string) []*fleet.Cluster {
 		if c := &o.clusters.Items[i]; only == "" || c.Name == only {
 			b := &builder{object: c, rules: drainRules(o.rules.Items, c), homes: map[types.UID]*home{}, Cluster: &fleet.Cluster{
 				Key: clusterOf(c), Platform: "Cluster API", Labels: c.Labels, Phase: c.Status.Phase, Created: c.CreationTimestamp.Time,
-				Deleting: c.DeletionTimestamp != nil, Paused: c.Spec.Paused, Kubeconfig: fleet.SecretKey{Name: c.Name + "-kubeconfig", Key: "value"},
+				Deleting: c.DeletionTimestamp != nil, Paused: c.Spec.Paused, Access: fleet.Access{Secret: fleet.SecretKey{Name: c.Name + "-kubeconfig", Key: "value"}},
 			}}
 			builders[b.Key] = b
 			clusters = append(clusters, b.Cluster)

@@ -36,6 +36,8 @@ type Kind struct {
 	Resource string
 	Object   client.Object
 	List     client.ObjectList
+	// ClusterScoped is set if its objects are in no namespace.
+	ClusterScoped bool
 }
 
 // Group is one API group.
@@ -108,6 +110,9 @@ func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList,
 	api, cache, absent := g.api, g.cache, g.watched && g.api == nil
 	g.mu.Unlock()
 	unfiltered := len(opts) == 0
+	if kindOf(g.kinds, list).ClusterScoped {
+		q.Namespace = ""
+	}
 	opts = append(opts, client.InNamespace(q.Namespace))
 	switch {
 	case q.Cached && absent:
@@ -123,7 +128,7 @@ func (g *Group) List(ctx context.Context, q fleet.Query, list client.ObjectList,
 	}
 	if unfiltered {
 		// Only the usual client tries again when a connection breaks.
-		if err := g.stream(ctx, api.version, api.resourceOf(list), q.Namespace, list); !utilnet.IsConnectionReset(err) && !utilnet.IsProbableEOF(err) && !utilnet.IsHTTP2ConnectionLost(err) {
+		if err := g.stream(ctx, api.version, kindOf(api.kinds, list).Resource, q.Namespace, list); !utilnet.IsConnectionReset(err) && !utilnet.IsProbableEOF(err) && !utilnet.IsHTTP2ConnectionLost(err) {
 			return err
 		}
 	}
@@ -151,15 +156,16 @@ func (g *Group) ListNamed(ctx context.Context, q fleet.Query, list client.Object
 	return g.List(ctx, q, list, client.MatchingFields{"metadata.name": q.Cluster})
 }
 
-func (a *API) serves(list client.ObjectList) bool { return a.resourceOf(list) != "" }
+func (a *API) serves(list client.ObjectList) bool { return kindOf(a.kinds, list).Resource != "" }
 
-func (a *API) resourceOf(list client.ObjectList) string {
-	for _, k := range a.kinds {
+// kindOf returns the zero Kind for a list of none of these.
+func kindOf(kinds []Kind, list client.ObjectList) Kind {
+	for _, k := range kinds {
 		if reflect.TypeOf(k.List) == reflect.TypeOf(list) {
-			return k.Resource
+			return k
 		}
 	}
-	return ""
+	return Kind{}
 }
 
 func (g *Group) discover(ctx context.Context) (*API, error) {
@@ -191,10 +197,13 @@ func (g *Group) newAPI(version string, kinds []Kind) (*API, error) {
 	metav1.AddToGroupVersion(scheme, gv)
 	for _, k := range g.kinds {
 		scheme.AddKnownTypes(gv, k.Object, k.List)
-		resource := gv.WithResource(k.Resource)
+		resource, scope := gv.WithResource(k.Resource), meta.RESTScopeNamespace
+		if k.ClusterScoped {
+			scope = meta.RESTScopeRoot
+		}
 		// A cache of several namespaces looks up the list's kind too.
 		for _, obj := range []runtime.Object{k.List, k.Object} {
-			mapper.AddSpecific(gv.WithKind(reflect.TypeOf(obj).Elem().Name()), resource, resource, meta.RESTScopeNamespace)
+			mapper.AddSpecific(gv.WithKind(reflect.TypeOf(obj).Elem().Name()), resource, resource, scope)
 		}
 	}
 	c, err := client.New(g.server.Config, client.Options{Scheme: scheme, Mapper: mapper, HTTPClient: g.server.HTTP, FieldOwner: "nodeshed"})

@@ -47,7 +47,7 @@ func (o *objects) snapshot() []*fleet.Cluster {
 		if builders[key] == nil {
 			builders[key] = &builder{Cluster: &fleet.Cluster{Key: key, Platform: "Gardener", Created: created, Caveats: caveats,
 				AdoptDeletions: noHooks, SkipDrain: alwaysDrains, RolloutOptOut: optOutAnnotation,
-				Kubeconfig: fleet.SecretKey{Label: kubeconfigLabel, Name: "gardener", InternalName: "gardener-internal", Key: "kubeconfig"}}}
+				Access: fleet.Access{Secret: fleet.SecretKey{Label: kubeconfigLabel, Name: "gardener", InternalName: "gardener-internal", Key: "kubeconfig"}}}}
 			clusters = append(clusters, builders[key].Cluster)
 		} else if created.Before(builders[key].Created) {
 			builders[key].Created = created

@@ -31,7 +31,7 @@ func (l *Layer) Describe(ctx context.Context, q fleet.Query, clusters []*fleet.C
 		if at < 0 {
 			at = len(clusters)
 			clusters = append(clusters, &fleet.Cluster{Key: key, Created: source.CreationTimestamp.Time,
-				Kubeconfig: fleet.SecretKey{Name: key.Name + "-kubeconfig", Key: "value"}})
+				Access: fleet.Access{Secret: fleet.SecretKey{Name: key.Name + "-kubeconfig", Key: "value"}}})
 		} else if source.Spec.RKEConfig == nil && source.Unreadable == "" {
 			continue // Rancher has only imported a cluster that Cluster API runs
 		}
