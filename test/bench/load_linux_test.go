@@ -24,6 +24,8 @@ func BenchmarkLoadOfSingleRemovals(b *testing.B) {
 			inParallel(b, 0, len(targets)/size, func(n int) error {
 				return p.Management.Create(b.Context(), removalOf(p, targets[n*size:(n+1)*size]...))
 			})
+			// The last Machine can go before its removal has cleaned up. The clock stops with the Machine.
+			awaitLabelled(b, c)
 		}
 	}
 	reconciles := func() float64 {
@@ -54,11 +56,7 @@ func BenchmarkLoadOfFinishedRecords(b *testing.B) {
 	measure := func(machines []rig.Machine) (plan, remove time.Duration) {
 		operator := rig.Must(c.StartOperator(c.Kubeconfig(), "--leader-elect=false"))(b)
 		defer operator.Kill()
-		rig.Eventually(b, "the operator to label the records", func() error {
-			var list v1.NodeRemovalList
-			rig.Check(b, c.Management.List(b.Context(), &list, client.InNamespace(c.Namespace), unlabelled(b), client.Limit(1)))
-			return rig.Unless(len(list.Items) == 0, "some are left")
-		})
+		awaitLabelled(b, c)
 		var plans, removes []time.Duration
 		for _, m := range machines {
 			planned, _ := timeCommand(b, c, "nodeshed", "plan", m.Node)
@@ -88,6 +86,12 @@ func BenchmarkLoadOfFinishedRecords(b *testing.B) {
 	atMost(b, "remove-x-without-records", ratio(removeBeside, remove), 1.2)
 }
 
-func unlabelled(b *testing.B) client.MatchingLabelsSelector {
-	return client.MatchingLabelsSelector{Selector: rig.Must(labels.Parse("!" + v1.LabelFinished))(b)}
+// awaitLabelled waits until every removal has finished, and has the label that says so.
+func awaitLabelled(b *testing.B, c rig.Cluster) {
+	unlabelled := client.MatchingLabelsSelector{Selector: rig.Must(labels.Parse("!" + v1.LabelFinished))(b)}
+	rig.Eventually(b, "the operator to label the records", func() error {
+		var list v1.NodeRemovalList
+		rig.Check(b, c.Management.List(b.Context(), &list, client.InNamespace(c.Namespace), unlabelled, client.Limit(1)))
+		return rig.Unless(len(list.Items) == 0, "some are left")
+	})
 }

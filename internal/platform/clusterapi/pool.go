@@ -71,33 +71,46 @@ func (p *Platform) layerSize(ctx context.Context, namespace string, labels map[s
 	return nil, nil
 }
 
-// members lists the pool's sets and machines.
+// members lists the pool's sets, and then its machines.
 func (l *livePool) members(ctx context.Context) ([]*MachineSet, []*Machine, error) {
+	sets, err := l.listSets(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	machines, err := l.listMachines(ctx, sets)
+	return sets, machines, err
+}
+
+func (l *livePool) selected() []client.ListOption {
 	o := l.object()
-	opts := []client.ListOption{client.InNamespace(o.Namespace), client.MatchingLabelsSelector{Selector: selector(&o.Spec.Selector)}}
-	var sets []*MachineSet
+	if l.own.Kind == kindControlPlane {
+		return []client.ListOption{client.InNamespace(o.Namespace), client.MatchingLabels{clusterNameLabel: l.cluster.Name, controlPlaneLabel: ""}}
+	}
+	return []client.ListOption{client.InNamespace(o.Namespace), client.MatchingLabelsSelector{Selector: selector(&o.Spec.Selector)}}
+}
+
+func (l *livePool) listSets(ctx context.Context) (sets []*MachineSet, err error) {
 	switch own := l.own.Object.(type) {
 	case *MachineSet:
 		sets = []*MachineSet{own}
 	case *MachineDeployment:
 		var list MachineSetList
-		if err := l.core.List(ctx, &list, opts...); err != nil {
-			return nil, nil, err
-		}
+		err = l.core.List(ctx, &list, l.selected()...)
 		for i := range list.Items {
 			if metav1.IsControlledBy(&list.Items[i], own) {
 				sets = append(sets, &list.Items[i])
 			}
 		}
-	default:
-		opts[1] = client.MatchingLabels{clusterNameLabel: l.cluster.Name, controlPlaneLabel: ""}
 	}
+	return sets, err
+}
 
+func (l *livePool) listMachines(ctx context.Context, sets []*MachineSet) ([]*Machine, error) {
 	var list MachineList
-	if err := l.core.List(ctx, &list, opts...); err != nil {
-		return nil, nil, err
+	if err := l.core.List(ctx, &list, l.selected()...); err != nil {
+		return nil, err
 	}
-	owners := map[string]bool{string(o.UID): true}
+	owners := map[string]bool{string(l.object().UID): true}
 	for _, set := range sets {
 		owners[string(set.UID)] = true
 	}
@@ -107,7 +120,7 @@ func (l *livePool) members(ctx context.Context) ([]*MachineSet, []*Machine, erro
 			machines = append(machines, m)
 		}
 	}
-	return sets, machines, nil
+	return machines, nil
 }
 
 // ownerOf finds a pool's size, also for a layer's pool that has no deployment at present.

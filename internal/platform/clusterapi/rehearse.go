@@ -19,7 +19,15 @@ func (p *Platform) RehearseShrink(ctx context.Context, key fleet.Key, pool *flee
 	if err := l.owner.rehearse(ctx, len(machines)); err != nil || pool.Object.Kind != kindDeployment {
 		return err
 	}
-	sets, members, err := l.members(ctx)
+	sets, err := l.listSets(ctx)
+	if err != nil {
+		return err
+	}
+	// Outside a rollout one set has every machine, which spares each request a list of them.
+	if active := crd.Filter(sets, func(set *MachineSet) bool { return set.Spec.Replicas > 0 }); len(active) == 1 {
+		return l.sizeOfSet(active[0]).rehearse(ctx, len(machines))
+	}
+	members, err := l.listMachines(ctx, sets)
 	for i := 0; i < len(sets) && err == nil; i++ {
 		leaving := crd.Filter(members, func(m *Machine) bool { return crd.ControllerOf(m) == sets[i].UID && slices.Contains(machines, m.UID) })
 		err = l.sizeOfSet(sets[i]).rehearse(ctx, len(leaving))

@@ -38,8 +38,8 @@ func TestBothVersionsGiveTheSameMachine(t *testing.T) {
 			if !reflect.DeepEqual(m.Drain, want) {
 				t.Errorf("got %+v, want %+v", m.Drain, want)
 			}
-			if c.Kubeconfig.Name != "prod-kubeconfig" || c.Kubeconfig.Key != "value" {
-				t.Errorf("the kubeconfig is %v", c.Kubeconfig)
+			if c.Access.Secret.Name != "prod-kubeconfig" || c.Access.Secret.Key != "value" {
+				t.Errorf("the kubeconfig is %v", c.Access.Secret)
 			}
 		})
 	}
