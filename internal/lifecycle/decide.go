@@ -24,7 +24,7 @@ type Observation struct {
 	// Err is set if the management cluster could not be read. The decision then only reports that.
 	Err error
 
-	// Cluster is nil if it is gone. Fresh is set once it and Policies have been read past the caches in this reconcile.
+	// Cluster is nil if it is gone. Fresh is set once it and Policies have been read past the caches, since the removal asked for that.
 	Cluster  *fleet.Cluster
 	Policies []v1.PoolPolicy
 	Fresh    bool
@@ -51,7 +51,7 @@ type Observation struct {
 // Decision is what follows from an Observation.
 type Decision struct {
 	Status v1.NodeRemovalStatus
-	// Save is set if Status must be written before anything else happens. Without it, Status has only news for people.
+	// Save is set if Status must be written before the next request is sent. Without it, Status has only news for people.
 	Save bool
 	// Events are recorded with the next status that is saved.
 	Events []Event

@@ -2,7 +2,9 @@ package lifecycle
 
 import (
 	"slices"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -20,9 +22,11 @@ const (
 	largestSharedCommit = 200
 	// sharedAttempts is how many shared commits may fail a removal before it commits alone, which shows whose fault that was.
 	sharedAttempts = 2
+	// gatherFor is how long a host waits for the rest of a burst of requests, and gatherEvery how often it looks.
+	gatherFor, gatherEvery = 15 * time.Second, 200 * time.Millisecond
 )
 
-// share makes a new commit a guest or a host, if its pool is busy.
+// share makes a new commit a guest or a host, if its pool is busy or others are about to join.
 func (d *decider) share(c poolCommit) {
 	if !d.mayShare(c) {
 		return
@@ -33,7 +37,7 @@ func (d *decider) share(c poolCommit) {
 			return
 		}
 	}
-	c.Commit.Gathering = d.poolHolder(c) != nil
+	c.Commit.Gathering = d.poolHolder(c) != nil || d.expectsGuests(c)
 }
 
 // mayShare is true of the plain case: workers that were drained, and take nothing down with them.
@@ -90,6 +94,30 @@ func (d *decider) poolHolder(c poolCommit) *v1.NodeRemoval {
 	return nil
 }
 
+// expectsGuests reports whether other requests are a moment behind this one: new ones, and those for empty nodes of the pool.
+// Each commit has the pool's controllers go over all its machines, so one large commit ends sooner than many small ones.
+func (d *decider) expectsGuests(c poolCommit) bool {
+	if !d.Now.Before(c.batch[0].Since(v1.StateDetaching).Add(gatherFor)) {
+		return false
+	}
+	for i := range d.Peers {
+		peer := &d.Peers[i]
+		if peer.Spec.Cluster != d.spec.Cluster || peer.Spec.Action != v1.ActionRemove || peer.Spec.DryRun || peer.Spec.Cancel || peer.Status.Phase.Finished() {
+			continue
+		}
+		// One that is old, or blocked, waits for something else.
+		if d.Now.Sub(peer.CreationTimestamp.Time) > gatherFor || meta.IsStatusConditionTrue(peer.Status.Conditions, v1.ConditionBlocked) {
+			continue
+		}
+		if peer.Status.Phase != v1.PhaseRunning || slices.ContainsFunc(peer.Status.Machines, func(m v1.MachineStatus) bool {
+			return m.Pool == c.Name && m.Admitted && m.PodsTotal == 0 && m.State == v1.StateRemoving
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
 // offersTo returns the machines that other removals want a host to delete.
 func (d *decider) offersTo(host types.UID, c poolCommit) []v1.Guest {
 	return offers(host, d.commitsBeside(c, d.Peers))
@@ -116,6 +144,10 @@ func (d *decider) gather(c poolCommit) Action {
 		c.Commit = nil
 	case holder != nil:
 		d.awaitPeer(c, holder, "waiting for removal "+holder.Name+" to finish with the pool")
+		return nil
+	case d.expectsGuests(c) && len(c.batch)+len(d.offersTo(d.Removal.UID, c)) < largestSharedCommit:
+		waitAll(c.batch, fleet.Wait{For: "waiting for the requests that came with it, to share one commit"})
+		d.wake(d.Now.Add(gatherEvery))
 		return nil
 	case !d.Locked:
 		return Lock{}

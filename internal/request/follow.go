@@ -36,8 +36,14 @@ func follow[R client.Object](ctx context.Context, c client.WithWatch, last R, li
 		return last, nil
 	}
 	key, uid := client.ObjectKeyFromObject(last), last.GetUID()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	watcher := &cache.ListWatch{WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-		return c.Watch(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{"metadata.name": key.Name}, &client.ListOptions{Raw: &opts})
+		w, err := c.Watch(ctx, list, client.InNamespace(key.Namespace), client.MatchingFields{"metadata.name": key.Name}, &client.ListOptions{Raw: &opts})
+		if apierrors.IsNotFound(err) {
+			end(ErrDeleted) // its CRD has gone, and the watcher would try for ever
+		}
+		return w, err
 	}}
 	see := func(e watch.Event) (bool, error) {
 		latest, ok := e.Object.(R)
@@ -65,11 +71,17 @@ func follow[R client.Object](ctx context.Context, c client.WithWatch, last R, li
 			_, err = watchtools.Until(ctx, version, watcher, see)
 		}
 		version = ""
+		if apierrors.IsNotFound(err) {
+			err = ErrDeleted
+		}
 		if errors.Is(err, ErrDeleted) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 			return false, err
 		}
 		return err == nil, nil
 	})
+	if err != nil && errors.Is(context.Cause(ctx), ErrDeleted) {
+		err = ErrDeleted
+	}
 	return last, err
 }
 

@@ -26,6 +26,7 @@ func TestFollow(t *testing.T) {
 		return `{"apiVersion":"nodeshed.io/v1","kind":"NodeRemovalList","metadata":{"resourceVersion":"9"},"items":[` + strings.Join(items, ",") + `]}`
 	}
 	expired := event("ERROR", `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}`)
+	const notFound = "404"
 	running, succeeded := removal("u", 2, v1.PhaseRunning), removal("u", 10, v1.PhaseSucceeded)
 	is := func(want error) func(error) bool { return func(err error) bool { return errors.Is(err, want) } }
 
@@ -42,6 +43,7 @@ func TestFollow(t *testing.T) {
 		"it is deleted":                {[]string{event("DELETED", running)}, "1,", v1.PhaseRunning, is(ErrDeleted)},
 		"it was deleted meanwhile":     {[]string{expired, list()}, "1,,", "", is(ErrDeleted)},
 		"another has its name":         {[]string{expired, list(removal("other", 8, v1.PhaseSucceeded))}, "1,,", "", is(ErrDeleted)},
+		"its CRD is deleted":           {[]string{notFound}, "1,", "", is(ErrDeleted)},
 		"the user may not watch":       {nil, "1,", "", apierrors.IsForbidden},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -51,10 +53,13 @@ func TestFollow(t *testing.T) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				before := from.Swap(from.Load().(string) + r.URL.Query().Get("resourceVersion") + ",").(string)
 				w.Header().Set("Content-Type", "application/json")
-				if n := strings.Count(before, ","); n < len(c.answers) {
-					fmt.Fprintln(w, c.answers[n])
-				} else {
+				switch n := strings.Count(before, ","); {
+				case n >= len(c.answers):
 					w.WriteHeader(http.StatusForbidden)
+				case c.answers[n] == notFound:
+					w.WriteHeader(http.StatusNotFound)
+				default:
+					fmt.Fprintln(w, c.answers[n])
 				}
 			}))
 			defer server.Close()

@@ -101,8 +101,21 @@ func (s *Store) List(ctx context.Context, namespace string, live bool) ([]v1.Nod
 			return nil, err
 		}
 	}
-	slices.SortFunc(list.Items, func(a, b v1.NodeRemoval) int { return strings.Compare(a.Name, b.Name) })
-	return list.Items, nil
+	return sortedByName(list.Items), nil
+}
+
+// sortedByName sorts pointers, since a removal is too large to be moved about at every decision.
+func sortedByName(removals []v1.NodeRemoval) []v1.NodeRemoval {
+	order := make([]*v1.NodeRemoval, len(removals))
+	for i := range removals {
+		order[i] = &removals[i]
+	}
+	slices.SortFunc(order, func(a, b *v1.NodeRemoval) int { return strings.Compare(a.Name, b.Name) })
+	sorted := make([]v1.NodeRemoval, len(order))
+	for i, removal := range order {
+		sorted[i] = *removal
+	}
+	return sorted
 }
 
 func (s *Store) runningBut(namespace string, names map[string]bool) (keys []types.NamespacedName) {
@@ -122,23 +135,21 @@ func (s *Store) Peers(ctx context.Context, of *v1.NodeRemoval, live bool) ([]v1.
 	return slices.DeleteFunc(all, func(other v1.NodeRemoval) bool { return other.UID == of.UID }), err
 }
 
-// LatestPeers is Peers from an earlier List, with each removal as new as this process knows it.
-func (s *Store) LatestPeers(ctx context.Context, of *v1.NodeRemoval, listed []v1.NodeRemoval) ([]v1.NodeRemoval, error) {
-	known, err := s.List(ctx, of.Namespace, false)
-	if err != nil {
-		return nil, err
-	}
+// MergePeers brings an earlier live List up to date with cached Peers. Of the removals that
+// it lacks, only those that this process runs are added: any other may have been deleted.
+func (s *Store) MergePeers(of *v1.NodeRemoval, listed, known []v1.NodeRemoval) []v1.NodeRemoval {
 	peers := slices.DeleteFunc(slices.Clone(listed), func(other v1.NodeRemoval) bool { return other.UID == of.UID })
-	for i, peer := range peers {
-		at, found := slices.BinarySearchFunc(known, peer.Name, func(r v1.NodeRemoval, name string) int { return strings.Compare(r.Name, name) })
-		if !found || known[at].UID != peer.UID {
-			continue
-		}
-		if order, _ := resourceversion.CompareResourceVersion(known[at].ResourceVersion, peer.ResourceVersion); order > 0 {
-			peers[i] = known[at]
+	for _, peer := range known {
+		at, found := slices.BinarySearchFunc(peers, peer.Name, func(r v1.NodeRemoval, name string) int { return strings.Compare(r.Name, name) })
+		if !found {
+			if _, ours := s.newest(&peer); ours {
+				peers = slices.Insert(peers, at, peer)
+			}
+		} else if order, _ := resourceversion.CompareResourceVersion(peer.ResourceVersion, peers[at].ResourceVersion); order > 0 {
+			peers[at] = peer
 		}
 	}
-	return peers, nil
+	return peers
 }
 
 // CheckCurrent fails with a conflict if a removal has changed since it was read: by a cancel, or under another leader.

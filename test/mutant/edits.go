@@ -37,4 +37,4 @@ var All = []Mutant{
 }
 
 // neverWaitsForAPeer takes out the wait by the removals' statuses, which comes before a platform's turn and would hide its absence.
-var neverWaitsForAPeer = Edit{"../lifecycle/host.go", "c.Commit.Gathering = d.poolHolder(c) != nil", ""}
+var neverWaitsForAPeer = Edit{"../lifecycle/host.go", "c.Commit.Gathering = d.poolHolder(c) != nil || d.expectsGuests(c)", ""}

@@ -72,6 +72,15 @@ func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
 	return nil
 }
 
+// sendsNothing reports whether an action stays within the process.
+func sendsNothing(action lifecycle.Action) bool {
+	switch action.(type) {
+	case lifecycle.Continue, lifecycle.InspectDrain, lifecycle.Lock:
+		return true
+	}
+	return false
+}
+
 func (r *run) lock(ctx context.Context) (err error) {
 	r.unlock, err = r.Store.Lock(ctx, fleet.ClusterOf(r.saved))
 	return err

@@ -21,7 +21,7 @@ func (r *run) review(ctx context.Context, a lifecycle.Review) *lifecycle.ReviewR
 	o, result := &r.observed, &lifecycle.ReviewResult{}
 	// Before the lock, since a webhook may be slow to answer.
 	if o.Workload != nil {
-		result.Rehearsals, result.Resizes = drain.Rehearse(ctx, r.conn.Client, o.Workload, a.Machines), r.rehearseShrink(ctx, a.Machines)
+		result.Rehearsals, result.Resizes = drain.Rehearse(ctx, r.conn.Client, o.Workload, a.Machines), r.rehearseForReview(ctx, a.Machines)
 	}
 	if result.Err = r.lock(ctx); result.Err != nil {
 		return result
@@ -42,7 +42,6 @@ type reviewRead struct {
 }
 
 // readForReview shares its read with the requests that were waiting for their review when that read began.
-// Each of those is in the list, and any other makes a new read, so the list lacks no removal that was accepted since.
 func (r *run) readForReview(ctx context.Context) (err error) {
 	o, shared, since := &r.observed, r.state.reads.review, r.state.awaitsReviewSince
 	r.state.awaitsReviewSince = 0
@@ -58,6 +57,11 @@ func (r *run) readForReview(ctx context.Context) (err error) {
 	if r.Shard.Partial() {
 		since = tick() // another operator may have accepted a removal at any moment
 	}
+	// This has what was accepted since a shared read. Like that read's list, it must not be newer than a commit that the cluster lacks.
+	known, err := r.Store.Peers(ctx, r.saved, false)
+	if err != nil {
+		return err
+	}
 	read, err := shared.get(ctx, since, r.Clock.Now, func() (read reviewRead, err error) {
 		// Removals first: a machine that one has just deleted then shows in at least one of the two reads.
 		if read.removals, err = r.Store.List(ctx, r.saved.Namespace, true); err == nil {
@@ -68,9 +72,7 @@ func (r *run) readForReview(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if o.Peers, err = r.Store.LatestPeers(ctx, r.saved, read.removals); err != nil {
-		return err
-	}
+	o.Peers = r.Store.MergePeers(r.saved, read.removals, known)
 	return r.use(read.platformRead, true)
 }
 
@@ -108,6 +110,28 @@ func (r *run) recheck(ctx context.Context, a lifecycle.Recheck) *lifecycle.Reche
 	result.Resizes = r.rehearseShrink(ctx, machines)
 	result.Pods = *r.readNodes(ctx, a.Machines, true)
 	return result
+}
+
+// rehearseForReview shares the dry run for one machine with the requests for others of its pool, which would send the very same.
+func (r *run) rehearseForReview(ctx context.Context, machines []*fleet.Machine) plan.Resizes {
+	if len(machines) != 1 || !r.saved.Spec.Action.Shrinks() {
+		return r.rehearseShrink(ctx, machines)
+	}
+	pool := r.observed.Cluster.Pool(machines[0].Pool)
+	if pool == nil || pool.RollingOut || machines[0].Outdated {
+		return r.rehearseShrink(ctx, machines)
+	}
+	byPool := r.state.reads.rehearsals
+	if byPool[pool.Object] == nil {
+		byPool[pool.Object] = newSharedRead[plan.Resizes]()
+	}
+	resizes, err := byPool[pool.Object].get(ctx, r.state.awaitsReviewSince, r.Clock.Now, func() (plan.Resizes, error) {
+		return r.rehearseShrink(ctx, machines), nil
+	})
+	if err != nil {
+		return plan.Resizes{pool.Name: err}
+	}
+	return resizes
 }
 
 func (r *run) rehearseShrink(ctx context.Context, machines []*fleet.Machine) plan.Resizes {

@@ -94,8 +94,8 @@ func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) (w
 	// The owner may be newer than the cache that claim read.
 	if !removal.Status.Phase.Finished() && r.Shard.Owns(removal) {
 		state := r.track(r.life, removal)
-		// A new request takes no lock, and its client waits for an answer.
-		if removal.Status.Phase != "" && !r.workers.Join(fleet.ClusterOf(removal), key) {
+		// New requests have a queue of their own, for their review.
+		if removal.Status.Phase == v1.PhaseRunning && !r.workers.Join(fleet.ClusterOf(removal), key) {
 			return wakeAt, errQueued
 		}
 		defer r.workers.Leave(key)

@@ -40,6 +40,8 @@ type run struct {
 	narrowed bool
 	// inspected has the requests that InspectDrain has found due, for Evict to send.
 	inspected *drain.Pass
+	// peersCurrent is set if nothing has been written or waited for since the peers were read.
+	peersCurrent bool
 	// events wait for the status that they describe to be saved.
 	events []lifecycle.Event
 	// unlock is set while the cluster's lock is held.
@@ -57,12 +59,17 @@ func (r *run) untilDone(ctx context.Context) (wakeAt time.Time, err error) {
 
 	r.state.parked.Store(false)
 	r.observe(ctx)
-	for {
+	for unsaved := false; ; {
 		decision := r.decide(ctx)
+		decision.Save = decision.Save || unsaved
 		if decision.Action == nil {
 			return r.report(ctx, decision)
 		}
-		if decision.Save {
+		// One write serves the states that follow each other with no request in between. What was decided under the lock is saved at once.
+		unsaved = decision.Save && r.unlock == nil && sendsNothing(decision.Action)
+		_, locks := decision.Action.(lifecycle.Lock)
+		r.peersCurrent = r.narrowed && sendsNothing(decision.Action) && !locks && (unsaved || !decision.Save)
+		if decision.Save && !unsaved {
 			if err := r.save(ctx); err != nil {
 				return wakeAt, errors.Join(decision.Err, err)
 			}
@@ -80,7 +87,7 @@ func (r *run) decide(ctx context.Context) lifecycle.Decision {
 	o := &r.observed
 	o.Now, o.Locked, o.Memory, o.Evicted = r.Clock.Now(), r.unlock != nil, r.state.memory, r.state.evictor.Departed()
 	// A Review has read them itself, perhaps past the cache.
-	if o.Removal.Status.Phase == v1.PhaseRunning && o.Err == nil {
+	if o.Removal.Status.Phase == v1.PhaseRunning && o.Err == nil && !r.peersCurrent {
 		o.Peers, o.Err = r.Store.Peers(ctx, r.saved, false)
 		r.narrow()
 	}
@@ -95,7 +102,7 @@ func (r *run) report(ctx context.Context, decision lifecycle.Decision) (wakeAt t
 	r.releaseLock()
 	ctx, cancel := context.WithTimeout(log.IntoContext(r.life, log.FromContext(ctx)), reportTimeout)
 	defer cancel()
-	now, next := r.Clock.Now(), r.state.savedAt.Add(reportEvery)
+	now, next := r.Clock.Now(), r.state.savedAt.Add(reportEvery+2*crowdDelay(len(r.observed.Peers)))
 	wakeAt = earliest(decision.WakeAt, now.Add(lifecycle.ResyncEvery))
 	switch {
 	case decision.Save, decision.Err == nil && (!r.changed() || !now.Before(next)):
@@ -105,6 +112,7 @@ func (r *run) report(ctx context.Context, decision lifecycle.Decision) (wakeAt t
 		wakeAt = earliest(wakeAt, next)
 	}
 	r.state.parked.Store(decision.Parked && err == nil)
+	r.state.committing.Store(lifecycle.CommitProgress(&decision.Status) != "")
 	return wakeAt, errors.Join(decision.Err, err)
 }
 

@@ -21,11 +21,11 @@ type sharedRead[T any] struct {
 	mu sync.Mutex
 	// began is the tick at which value's read began, or 0 if there is none. outdated is that of the last invalidate.
 	began, outdated uint64
-	beganAt         time.Time
+	endedAt         time.Time
 	value           T
 }
 
-// sharedFor is how long a read may be used.
+// sharedFor is how long a read may be used once it has ended.
 const sharedFor = 2 * time.Second
 
 func newSharedRead[T any]() *sharedRead[T] { return &sharedRead[T]{reading: make(chan struct{}, 1)} }
@@ -39,19 +39,19 @@ func (s *sharedRead[T]) get(ctx context.Context, since uint64, now func() time.T
 		return value, ctx.Err()
 	}
 	s.mu.Lock()
-	value, usable := s.value, s.began > max(since, s.outdated) && now().Sub(s.beganAt) < sharedFor
+	value, usable := s.value, s.began > max(since, s.outdated) && now().Sub(s.endedAt) < sharedFor
 	s.mu.Unlock()
 	if usable {
 		return value, nil
 	}
 
-	began, beganAt := tick(), now()
+	began := tick()
 	if value, err = read(); err != nil {
 		return value, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.began, s.beganAt, s.value = began, beganAt, value
+	s.began, s.endedAt, s.value = began, now(), value
 	return value, nil
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/lifecycle"
+	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/shard"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -45,6 +46,8 @@ type state struct {
 	reads         *clusterReads
 	// parked is set between reconciles, while the removal only waits for another's commit.
 	parked atomic.Bool
+	// committing is set while it holds a pool, so that others wait for it.
+	committing atomic.Bool
 	// hurry ends the running reconcile's wait for a slow request.
 	hurry atomic.Pointer[context.CancelFunc]
 
@@ -60,6 +63,8 @@ type state struct {
 type clusterReads struct {
 	review  *sharedRead[reviewRead]
 	refresh *sharedRead[platformRead]
+	// rehearsals are by pool. Only the removal at the front of the reviews uses them.
+	rehearsals map[v1.ObjectRef]*sharedRead[plan.Resizes]
 }
 
 func newTracker() *tracker {
@@ -95,10 +100,14 @@ func (t *tracker) wakeCluster(cluster fleet.Key, parkedToo bool) {
 		return other.Namespace == cluster.Namespace && (cluster.Name == "" || cluster.Name == other.Name)
 	}
 	var keys []types.NamespacedName
+	urgent := sets.New[types.NamespacedName]()
 	t.mu.Lock()
 	for key, s := range t.running {
 		if in(s.cluster) && (parkedToo || !s.parked.Load()) {
 			keys = append(keys, key)
+		}
+		if s.committing.Load() {
+			urgent.Insert(key)
 		}
 	}
 	for key, of := range t.foreign {
@@ -109,8 +118,18 @@ func (t *tracker) wakeCluster(cluster fleet.Key, parkedToo bool) {
 	t.mu.Unlock()
 	slices.SortFunc(keys, func(a, b types.NamespacedName) int { return strings.Compare(a.Name, b.Name) })
 	for _, key := range keys {
-		t.wake(key)
+		if delay := crowdDelay(len(keys)); delay > 0 && !urgent.Has(key) {
+			t.wakeAfter(key, delay)
+		} else {
+			t.wake(key)
+		}
 	}
+}
+
+// crowdDelay paces what each of a cluster's many removals would otherwise do at every change, most of which concern another.
+func crowdDelay(removals int) time.Duration {
+	const few, each, longest = 8, 10 * time.Millisecond, 2 * time.Second
+	return min(time.Duration(max(removals-few, 0))*each, longest)
 }
 
 // watchForeign has a removal that this operator does not run looked at when its cluster changes.
@@ -148,7 +167,7 @@ func (t *tracker) readsOf(cluster fleet.Key) *clusterReads {
 			return s.reads
 		}
 	}
-	return &clusterReads{newSharedRead[reviewRead](), newSharedRead[platformRead]()}
+	return &clusterReads{newSharedRead[reviewRead](), newSharedRead[platformRead](), map[v1.ObjectRef]*sharedRead[plan.Resizes]{}}
 }
 
 func (t *tracker) untrack(key types.NamespacedName) {

@@ -24,7 +24,7 @@ func (p *Platform) RehearseShrink(ctx context.Context, key fleet.Key, pool *flee
 		return err
 	}
 	// Outside a rollout one set has every machine, which spares each request a list of them.
-	if active := crd.Filter(sets, func(set *MachineSet) bool { return set.Spec.Replicas > 0 }); len(active) == 1 {
+	if active := crd.Filter(sets, func(set *MachineSet) bool { return set.Spec.Replicas+set.Status.Replicas > 0 }); len(active) == 1 {
 		return l.sizeOfSet(active[0]).rehearse(ctx, len(machines))
 	}
 	members, err := l.listMachines(ctx, sets)
