@@ -83,7 +83,7 @@ func (p *Provider) NodeGroupTemplateNodeInfo(ctx context.Context, q *wire.GroupQ
 	if err != nil {
 		return nil, err
 	}
-	shape, err := v.Via.ReadShape(ctx, v.Key, pool)
+	shape, err := v.Driver.ReadShape(ctx, v.Key, pool)
 	if err != nil || shape.Capacity.Cpu().IsZero() || shape.Capacity.Memory().IsZero() {
 		if pool.Desired == 0 {
 			p.log.Error(err, "The pool cannot grow from zero, because the CPU and memory of its nodes are unknown", "pool", pool.Name)

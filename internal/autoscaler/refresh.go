@@ -66,7 +66,7 @@ func (p *Provider) clearStaleMarks(ctx context.Context) (judged bool, err error)
 		if !ours(m) || plan.WhyMarkStays(in, m, time.Now(), p.StaleAfter) != "" {
 			continue
 		}
-		if failed := in.Cluster.Via.ClearMark(ctx, v.Key, m); failed != nil {
+		if failed := in.Cluster.Driver.ClearMark(ctx, v.Key, m); failed != nil {
 			err = errors.Join(err, fmt.Errorf("clearing %s: %w", m.Mark.What, failed))
 		} else {
 			p.log.Info("Cleared a stale deletion mark", "machine", m.Name, "mark", m.Mark.What)

@@ -18,7 +18,7 @@ import (
 // inFlight returns the namespace's removals. Those of the autoscaler's that have
 // yet to be accepted count as running: they have passed the same guards here.
 func (p *Provider) inFlight(ctx context.Context, v view) ([]v1.NodeRemoval, error) {
-	removals, err := p.removals.Promised(ctx, v.Namespace)
+	removals, err := p.removals.ListWithCreated(ctx, v.Namespace)
 	for i := range removals {
 		r := &removals[i]
 		if r.Labels[requesterLabel] != requester || r.Status.Phase != "" && r.Status.Phase != v1.PhasePending {
@@ -55,7 +55,7 @@ func (p *Provider) measure(ctx context.Context, id string) (*sized, error) {
 	for {
 		before, err := p.inFlight(ctx, v)
 		if err == nil {
-			err = v.Via.ReadSize(ctx, v.Key, &pool)
+			err = v.Driver.ReadSize(ctx, v.Key, &pool)
 		}
 		if err == nil {
 			s.Removals, err = p.inFlight(ctx, v)
@@ -104,7 +104,7 @@ func (p *Provider) NodeGroupIncreaseSize(ctx context.Context, c *wire.SizeChange
 			return err
 		}
 		p.log.Info("Growing a pool for the autoscaler", "pool", s.pool.Name, "from", s.target, "by", c.GetDelta())
-		return s.Cluster.Via.Resize(ctx, s.Cluster.Key, s.pool, s.pool.Desired+c.GetDelta())
+		return s.Cluster.Driver.Resize(ctx, s.Cluster.Key, s.pool, s.pool.Desired+c.GetDelta())
 	})
 }
 
@@ -131,7 +131,7 @@ func (p *Provider) NodeGroupDecreaseTargetSize(ctx context.Context, c *wire.Size
 			}
 		}
 		if missing > 0 {
-			if err := s.Cluster.Via.Resize(ctx, s.Cluster.Key, s.pool, s.pool.Desired-missing); err != nil {
+			if err := s.Cluster.Driver.Resize(ctx, s.Cluster.Key, s.pool, s.pool.Desired-missing); err != nil {
 				return err
 			}
 		}

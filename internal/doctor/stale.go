@@ -38,7 +38,7 @@ func (e *exam) marks() {
 			f.Message = fmt.Sprintf("has had the mark %s for %s, so the next scale-down of pool %s takes it, whichever machine is meant",
 				m.Mark.What, text.Age(m.Mark.Since, e.now), m.Pool)
 			f.Repair = "clear the mark"
-			f.repair = retryWrite(func(ctx context.Context) error { return e.Cluster.Via.ClearMark(ctx, e.Cluster.Key, m) })
+			f.repair = retryWrite(func(ctx context.Context) error { return e.Cluster.Driver.ClearMark(ctx, e.Cluster.Key, m) })
 		}
 		e.report(f)
 	}
@@ -93,7 +93,7 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 					return err
 				}
 			}
-			return retryWrite(func(ctx context.Context) error { return e.Cluster.Via.Release(ctx, order) })(ctx)
+			return retryWrite(func(ctx context.Context) error { return e.Cluster.Driver.Release(ctx, order) })(ctx)
 		}
 	}
 	e.report(f)
@@ -112,7 +112,7 @@ func (e *exam) finish(ctx context.Context, order fleet.Commit) error {
 	}
 	var last fleet.Wait
 	err := wait.PollUntilContextTimeout(ctx, 500*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
-		progress, err := e.Cluster.Via.Commit(ctx, &order)
+		progress, err := e.Cluster.Driver.Commit(ctx, &order)
 		if apierrors.IsConflict(err) {
 			return false, nil
 		}
@@ -135,7 +135,7 @@ func (e *exam) strays() {
 			continue
 		}
 		f := Finding{Check: CheckLeftover, Object: stray.Object.Kind + " " + stray.Object.Name, Message: "has " + stray.Key + ", which belongs to no removal", Repair: "take that off",
-			repair: retryWrite(func(ctx context.Context) error { return e.Cluster.Via.ClearStray(ctx, e.Cluster.Key, stray) })}
+			repair: retryWrite(func(ctx context.Context) error { return e.Cluster.Driver.ClearStray(ctx, e.Cluster.Key, stray) })}
 		if stray.Holds {
 			f.Message, f.Repair = "is paused by nodeshed, and its "+stray.Key+" names no removal; it can neither grow nor heal", "lift the pause, and take that off"
 		}
@@ -156,7 +156,7 @@ func (e *exam) leftByPolicies() {
 		}
 		e.report(Finding{Check: CheckLeftover, Object: "machine " + m.Name, Message: "no PoolPolicy asks for nodeshed's " + what, Repair: "take that off",
 			repair: retryWrite(func(ctx context.Context) error {
-				return e.Cluster.Via.SetStanding(ctx, e.Cluster.Key, m.MachineRef, keep)
+				return e.Cluster.Driver.SetStanding(ctx, e.Cluster.Key, m.MachineRef, keep)
 			})})
 	}
 }

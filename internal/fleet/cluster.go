@@ -25,9 +25,9 @@ func ClusterOf(removal *v1.NodeRemoval) Key {
 // Cluster is a snapshot of one cluster, as its platform sees it.
 type Cluster struct {
 	Key
-	// Platform is the name that people see, and Via the code that acts on the cluster.
+	// Platform is the name that people see, and Driver the code that acts on the cluster.
 	Platform string
-	Via      Driver
+	Driver   Driver
 	// Labels decide which operator serves it.
 	Labels   map[string]string
 	Phase    string
@@ -130,7 +130,7 @@ func (c *Cluster) RehearseShrinks(ctx context.Context, machines []*Machine) map[
 	}
 	for name, leaving := range byPool {
 		if pool := c.Pool(name); pool != nil && pool.Change.Supported() && pool.Size.Supported() {
-			if err := c.Via.RehearseShrink(ctx, c.Key, pool, leaving); err != nil {
+			if err := c.Driver.RehearseShrink(ctx, c.Key, pool, leaving); err != nil {
 				failures[name] = err
 			}
 		}

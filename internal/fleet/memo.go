@@ -46,7 +46,7 @@ func (m *memo) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
 	}
 	clusters, err := m.Platform.Clusters(ctx, q)
 	for _, c := range clusters {
-		c.Via = m.driver
+		c.Driver = m.driver
 	}
 	if a.clusters, a.built = clusters, err == nil; len(clusters) == 0 {
 		m.drop(func(other Query) bool { return other == q }) // names that match nothing must not pile up

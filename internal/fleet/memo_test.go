@@ -32,7 +32,7 @@ func TestAnAnswerIsKeptOnlyUntilItsClusterChanges(t *testing.T) {
 		t.Helper()
 		inner.reads = 0
 		for range 2 {
-			if clusters, err := p.Clusters(t.Context(), q); err != nil || clusters[0].Via.Remover != inner {
+			if clusters, err := p.Clusters(t.Context(), q); err != nil || clusters[0].Driver.Remover != inner {
 				t.Fatalf("got %v and %v", clusters, err)
 			}
 		}

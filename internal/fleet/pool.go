@@ -20,7 +20,7 @@ type Pool struct {
 	Labels  map[string]string
 	Created time.Time
 	Roles   []v1.Role
-	// Size is having a size that can be written. Without one, Desired counts the machines that are not deleting.
+	// Size says whether the pool has a replica count that can be written. Without one, Desired counts the machines that are not deleting.
 	Size    Capability
 	Desired int32
 	// Min and Max are the platform's own bounds.

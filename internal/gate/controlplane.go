@@ -74,7 +74,7 @@ func memberAhead(v View, c Candidate, batch []types.UID) string {
 			member := r.Spec.Action.Deletes() && fleet.IsControlPlaneOrEtcd(Planned(&r.Status, i).Roles)
 			// The candidate may itself be the replacement that has failed to come up.
 			mayBeTheCause := r.UID != v.Removal.UID && m.State == v1.StateDeleted && m.Pool == c.Pool && unhealthy
-			if member && underWay(r, &m) && !mayBeTheCause && !slices.Contains(batch, m.UID) && !goesBefore(v, batch, r, &m) {
+			if member && underWay(r, &m) && !mayBeTheCause && !slices.Contains(batch, m.UID) && !winsTieBreak(v, batch, r, &m) {
 				return fleet.DisplayName(m.MachineRef)
 			}
 		}
@@ -82,10 +82,10 @@ func memberAhead(v View, c Candidate, batch []types.UID) string {
 	return ""
 }
 
-// goesBefore breaks the tie when two removals both have a member under way, or each would wait for the other for ever. That
+// winsTieBreak breaks the tie when two removals both have a member under way, or each would wait for the other for ever. That
 // happens when an admission lands without a reply, and the cache lacks it while the other removal is admitted. Neither
 // deletes unseen: each saves its commit before it reads its peers past the cache, and nothing goes before a commit.
-func goesBefore(v View, batch []types.UID, other *v1.NodeRemoval, m *v1.MachineStatus) bool {
+func winsTieBreak(v View, batch []types.UID, other *v1.NodeRemoval, m *v1.MachineStatus) bool {
 	if !m.State.Reversible() || InCommit(&other.Status, m.UID) {
 		return false
 	}

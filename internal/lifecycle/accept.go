@@ -28,11 +28,11 @@ func (d *decider) accept() Action {
 	case d.Cluster == nil:
 		return d.refuseUnplanned(v1.GuardUnknownTarget, fmt.Sprintf("namespace %s has no cluster named %q", d.Removal.Namespace, d.spec.Cluster))
 	case d.Workload == nil && d.Unreachable == nil:
-		return d.pend("connecting to cluster " + d.spec.Cluster)
+		return d.setPending("connecting to cluster " + d.spec.Cluster)
 	case d.status.Phase == "":
 		// Answer before queueing for the cluster's lock, or a client takes a busy operator for an absent one.
 		d.wake(d.Now)
-		return d.pend("checking the guards")
+		return d.setPending("checking the guards")
 	}
 
 	machines, err := plan.Targets(d.Cluster, d.spec, d.Workload)
@@ -42,7 +42,7 @@ func (d *decider) accept() Action {
 	case d.failed(review.Err):
 		return nil
 	case review.Rival != "":
-		return d.pend(fmt.Sprintf("waiting for operator %s, which runs removal %s in this cluster", review.RivalOperator, review.Rival))
+		return d.setPending(fmt.Sprintf("waiting for operator %s, which runs removal %s in this cluster", review.RivalOperator, review.Rival))
 	case err != nil:
 		return d.refuseUnplanned(v1.GuardUnknownTarget, err.Error())
 	}
@@ -53,7 +53,7 @@ func (d *decider) runGuards(machines []*fleet.Machine) Action {
 	adopt, claims := d.spec.Action == v1.ActionAdopt, plan.Claims(d.Peers, d.Cluster.Key)
 	for _, m := range machines {
 		if claim, claimed := claims[m.UID]; adopt && claimed && m.Deleting {
-			return d.pend("waiting for removal " + claim.Removal + " to let go of the machine")
+			return d.setPending("waiting for removal " + claim.Removal + " to let go of the machine")
 		}
 	}
 	made := plan.Make(plan.Input{Cluster: d.Cluster, Spec: d.spec, Targets: machines, Workload: d.Workload, Policies: d.Policies, Removals: d.Peers,
@@ -96,7 +96,7 @@ func (d *decider) start(made *v1.Plan, claims plan.ClaimsByMachine) Action {
 	return d.save()
 }
 
-func (d *decider) pend(message string) Action {
+func (d *decider) setPending(message string) Action {
 	d.status.Phase, d.status.Message, d.status.Forbidden = v1.PhasePending, message, false
 	return nil
 }

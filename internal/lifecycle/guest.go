@@ -19,7 +19,7 @@ func (d *decider) followHost(c poolCommit) Action {
 	if len(crossed) > 0 {
 		return d.move(v1.StateDeleting, crossed...)
 	}
-	unlisted, spared := len(listed) == 0, spares(host, listed)
+	unlisted, spared := len(listed) == 0, hostSkipped(host, listed)
 	switch {
 	case !unlisted && host.Settled && !spared:
 		return d.settleAsGuest(c, host.Shortfall, listed)
@@ -37,8 +37,8 @@ func (d *decider) followHost(c poolCommit) Action {
 	return nil
 }
 
-// spares reports whether a host has settled without deleting any of the machines that it listed for a guest.
-func spares(host peerCommit, listed []v1.Guest) bool {
+// hostSkipped reports whether a host has settled without deleting any of the machines that it listed for a guest.
+func hostSkipped(host peerCommit, listed []v1.Guest) bool {
 	return len(listed) > 0 && host.Settled && !slices.ContainsFunc(listed, func(g v1.Guest) bool { return g.Deleted })
 }
 
@@ -59,7 +59,7 @@ func (d *decider) leaveHost(c poolCommit) Action {
 	if check == nil {
 		return Recheck{Pool: c.Name}
 	}
-	if host, listed := d.hostOf(c, check.Peers); d.failed(check.Err) || (len(listed) > 0 && !spares(host, listed)) {
+	if host, listed := d.hostOf(c, check.Peers); d.failed(check.Err) || (len(listed) > 0 && !hostSkipped(host, listed)) {
 		return nil
 	}
 	if check.Stale {

@@ -65,7 +65,7 @@ func (d *decider) report() {
 	d.mustSave = failure != nil || len(d.Memory.setbacks) > 0 || d.status.Phase != v1.PhaseRunning
 	if d.status.Phase != v1.PhaseRunning {
 		if failure != nil {
-			d.pend("retrying after an error: " + text.Clip(failure.Error(), 500))
+			d.setPending("retrying after an error: " + text.Clip(failure.Error(), 500))
 			d.status.Forbidden = fleet.LacksPermission(failure)
 		}
 		return

@@ -33,7 +33,7 @@ type model struct {
 	topologies map[string]*topology
 
 	// failedSurges are filled in by the runs.
-	failedSurges map[*Gate]bool
+	failedSurges map[*Budget]bool
 }
 
 type node struct {
@@ -80,7 +80,7 @@ const (
 
 func newModel(s Scenario) *model {
 	m := &model{Scenario: s, index: map[string]int{}, byPod: map[*corev1.Pod]*pod{}, groupIndex: map[string]int{}, topologies: map[string]*topology{},
-		failedSurges: map[*Gate]bool{}}
+		failedSurges: map[*Budget]bool{}}
 	m.addNodes()
 	shapes := map[string][]access{}
 	for _, move := range s.Moves {
@@ -247,13 +247,13 @@ func (m *model) addOrder() {
 }
 
 func (m *model) addSurges() {
-	seen := map[*Gate]bool{}
+	seen := map[*Budget]bool{}
 	for _, p := range m.pods {
-		if p.Gate == nil || seen[p.Gate] {
+		if p.Budget == nil || seen[p.Budget] {
 			continue
 		}
-		seen[p.Gate] = true
-		for range p.Gate.Surge {
+		seen[p.Budget] = true
+		for range p.Budget.Surge {
 			extra := *p
 			extra.from, extra.surge = none, true
 			m.pods = append(m.pods, &extra)

@@ -46,12 +46,12 @@ type Move struct {
 	Foreign bool
 	// Held is set if its eviction is blocked. Runs are played both with and without it leaving.
 	Held bool
-	// Gate, if any, paces its eviction.
-	Gate *Gate
+	// Budget, if any, paces its eviction.
+	Budget *Budget
 }
 
-// Gate is a PodDisruptionBudget, or a surge. Each eviction takes one of Allowed, and its replacement gives that back.
-type Gate struct {
+// Budget is a PodDisruptionBudget, or a surge. Each eviction takes one of Allowed, and its replacement gives that back.
+type Budget struct {
 	Allowed int
 	// Surge pods start before any eviction, and each adds Credit to Allowed. As many are taken away at the end.
 	Surge, Credit int
@@ -71,7 +71,7 @@ const (
 	NeedsReplacement
 	// Unsure means that it finds one in some runs, and not in others.
 	Unsure
-	// Stuck means that it is not evicted, since the pods ahead of it in its Gate find no node.
+	// Stuck means that it is not evicted, since the pods ahead of it in its Budget find no node.
 	Stuck
 	// NoRoom means that it finds none, even in the best run.
 	NoRoom
@@ -87,7 +87,7 @@ type Outlook struct {
 	Stalls bool
 	// HeldBack is set if it lacks no room, but its StatefulSet does not create it.
 	HeldBack bool
-	// SurgeFails is set if, in some run, its Gate's optional surge finds no node.
+	// SurgeFails is set if, in some run, its Budget's optional surge finds no node.
 	SurgeFails bool
 	// Tied is set if its selectors and volumes match only targets.
 	Tied bool
@@ -125,7 +125,7 @@ func Foresee(s Scenario) []Outlook {
 		}
 	}
 	for i, o := range runs[best] {
-		outlooks[i] = Outlook{Fate: o.fate, Best: o.fate, HeldBack: o.heldBack, Why: o.why, Stalls: o.stalls, Tied: m.pods[i].tied, SurgeFails: m.failedSurges[m.pods[i].Gate]}
+		outlooks[i] = Outlook{Fate: o.fate, Best: o.fate, HeldBack: o.heldBack, Why: o.why, Stalls: o.stalls, Tied: m.pods[i].tied, SurgeFails: m.failedSurges[m.pods[i].Budget]}
 	}
 	m.doubt(outlooks, runs)
 	return outlooks

@@ -54,7 +54,7 @@ type progress struct {
 	pending bool
 	// created is set once a pending pod exists.
 	created bool
-	// refund is what its Gate gets when it is placed.
+	// refund is what its Budget gets when it is placed.
 	refund int
 	// triedAt is the count of changes when it last found no node.
 	triedAt int
@@ -75,7 +75,7 @@ type run struct {
 	states  []nodeState
 	free    []int64
 	counts  [][]int32
-	allowed map[*Gate]int
+	allowed map[*Budget]int
 	pods    []*progress
 	shortOf []string
 	// changes counts every event, and gains only those that make room.
@@ -83,7 +83,7 @@ type run struct {
 }
 
 func newRun(m *model, t tactic, random *rand.Rand) *run {
-	r := &run{model: m, tactic: t, random: random, states: make([]nodeState, len(m.nodes)), free: slices.Clone(m.free), allowed: map[*Gate]int{}, changes: 1, gains: 1}
+	r := &run{model: m, tactic: t, random: random, states: make([]nodeState, len(m.nodes)), free: slices.Clone(m.free), allowed: map[*Budget]int{}, changes: 1, gains: 1}
 	for i, n := range m.nodes {
 		if n.joinsLater {
 			r.states[i] = absent
@@ -97,8 +97,8 @@ func newRun(m *model, t tactic, random *rand.Rand) *run {
 	}
 	for _, p := range m.pods {
 		r.pods = append(r.pods, &progress{pod: p, at: p.from, pending: p.Waiting, created: p.Pod.Spec.NodeName == ""})
-		if p.Gate != nil {
-			r.allowed[p.Gate] = p.Gate.Allowed
+		if p.Budget != nil {
+			r.allowed[p.Budget] = p.Budget.Allowed
 		}
 	}
 	return r
@@ -240,16 +240,16 @@ func (r *run) due(p *progress) bool {
 	return p.at != none && r.states[p.at] == cordoned && (!r.holding || !p.Held)
 }
 
-// markStuck is for the pods that a gate still holds when nothing more happens.
+// markStuck is for the pods that a budget still holds when nothing more happens.
 func (r *run) markStuck() {
-	ahead := map[*Gate]*progress{}
+	ahead := map[*Budget]*progress{}
 	for _, p := range r.pods {
-		if p.pending && p.Gate != nil {
-			ahead[p.Gate] = p
+		if p.pending && p.Budget != nil {
+			ahead[p.Budget] = p
 		}
 	}
 	for _, p := range r.pods {
-		waitsFor := ahead[p.Gate]
+		waitsFor := ahead[p.Budget]
 		if !r.due(p) || waitsFor == nil {
 			continue
 		}
@@ -306,13 +306,13 @@ func (r *run) queue() (queue []*progress) {
 	return queue
 }
 
-// mayEvict lets recreated pods through a gate first, as the drain does.
+// mayEvict lets recreated pods through a budget first, as the drain does.
 func (r *run) mayEvict(p *progress, queue []*progress) bool {
-	if p.Gate == nil {
+	if p.Budget == nil {
 		return true
 	}
-	return r.allowed[p.Gate] > 0 && (p.Recreated || !slices.ContainsFunc(queue, func(other *progress) bool {
-		return other.Gate == p.Gate && other.Recreated && r.due(other)
+	return r.allowed[p.Budget] > 0 && (p.Recreated || !slices.ContainsFunc(queue, func(other *progress) bool {
+		return other.Budget == p.Budget && other.Recreated && r.due(other)
 	}))
 }
 
@@ -322,8 +322,8 @@ func (r *run) evict(p *progress) {
 	if r.delaying && !workload.ControlledBy(p.Pod, "ReplicaSet") {
 		r.mayDelay(p)
 	}
-	if p.Gate != nil {
-		r.allowed[p.Gate]--
+	if p.Budget != nil {
+		r.allowed[p.Budget]--
 		p.refund = 1
 	}
 }
@@ -365,8 +365,8 @@ func (r *run) schedule(p *progress) {
 	}
 	p.at, p.pending, p.placed = best, false, r.changes
 	r.shift(p, 1)
-	if p.Gate != nil {
-		r.allowed[p.Gate] += p.refund
+	if p.Budget != nil {
+		r.allowed[p.Budget] += p.refund
 	}
 	p.refund = 0
 }

@@ -6,11 +6,11 @@ import (
 )
 
 // draining returns the gates that have a pod on a cordoned node.
-func (r *run) draining() map[*Gate]bool {
-	gates := map[*Gate]bool{}
+func (r *run) draining() map[*Budget]bool {
+	gates := map[*Budget]bool{}
 	for _, p := range r.pods {
-		if p.Gate != nil && p.at != none && r.states[p.at] == cordoned {
-			gates[p.Gate] = true
+		if p.Budget != nil && p.at != none && r.states[p.at] == cordoned {
+			gates[p.Budget] = true
 		}
 	}
 	return gates
@@ -19,17 +19,17 @@ func (r *run) draining() map[*Gate]bool {
 func (r *run) startSurges() {
 	draining := r.draining()
 	for _, p := range r.pods[len(r.Moves):] {
-		if draining[p.Gate] && p.at == none && !p.pending {
-			p.pending, p.triedAt, p.refund = true, 0, p.Gate.Credit
+		if draining[p.Budget] && p.at == none && !p.pending {
+			p.pending, p.triedAt, p.refund = true, 0, p.Budget.Credit
 		}
 	}
 }
 
-// giveUpSurge opens one optional gate whose surge has found no node, and reports whether there was one.
+// giveUpSurge opens one optional budget whose surge has found no node, and reports whether there was one.
 func (r *run) giveUpSurge() bool {
 	var failed []*progress
 	for _, p := range r.pods[len(r.Moves):] {
-		if p.pending && p.Gate.Optional && p.refund > 0 {
+		if p.pending && p.Budget.Optional && p.refund > 0 {
 			failed = append(failed, p)
 		}
 	}
@@ -38,10 +38,10 @@ func (r *run) giveUpSurge() bool {
 	}
 	// The drain gives up on each as soon as the scheduler turns it away, in no set order.
 	for _, p := range failed {
-		r.failedSurges[p.Gate] = true
+		r.failedSurges[p.Budget] = true
 	}
 	p := failed[r.random.IntN(len(failed))]
-	r.allowed[p.Gate], p.refund, p.pending = r.allowed[p.Gate]+p.refund, 0, false
+	r.allowed[p.Budget], p.refund, p.pending = r.allowed[p.Budget]+p.refund, 0, false
 	r.changes++
 	return true
 }
@@ -53,10 +53,10 @@ func (r *run) endSurges() {
 	}
 	draining := r.draining()
 	for _, extra := range r.pods[len(r.Moves):] {
-		if draining[extra.Gate] || (extra.at == none && !extra.pending) {
+		if draining[extra.Budget] || (extra.at == none && !extra.pending) {
 			continue
 		}
-		replicas := slices.DeleteFunc(slices.Clone(r.pods), func(p *progress) bool { return p.Gate != extra.Gate || (p.at == none && !p.pending) })
+		replicas := slices.DeleteFunc(slices.Clone(r.pods), func(p *progress) bool { return p.Budget != extra.Budget || (p.at == none && !p.pending) })
 		surplus := slices.MaxFunc(replicas, func(a, b *progress) int { return cmp.Compare(a.age(r), b.age(r)) })
 		if surplus.at != none {
 			r.shift(surplus, -1)
@@ -64,7 +64,7 @@ func (r *run) endSurges() {
 		// The extra pod lives on under the surplus one's name, so that each Move keeps a pod.
 		surplus.at, surplus.pending, surplus.placed, surplus.refund = extra.at, extra.pending, extra.placed, 0
 		extra.at, extra.pending = none, false
-		r.allowed[extra.Gate] = extra.Gate.Allowed
+		r.allowed[extra.Budget] = extra.Budget.Allowed
 		r.changes, r.gains = r.changes+1, r.gains+1
 	}
 }

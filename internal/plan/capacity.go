@@ -60,11 +60,11 @@ func (p *planner) scenario(entries []*entry) (s placement.Scenario, own []*entry
 	}
 	s.Batches[0] = append(s.Batches[0], p.othersNodes()...)
 
-	gates := map[types.UID]*placement.Gate{}
+	budgets := map[types.UID]*placement.Budget{}
 	for _, e := range entries {
 		if p.leaves(e) && workload.Live(e.Pod.Pod) {
 			own = append(own, e)
-			s.Moves = append(s.Moves, placement.Move{Pod: e.Pod.Pod, Recreated: e.needsRoom(), Held: e.held(), Gate: gateOf(e, gates)})
+			s.Moves = append(s.Moves, placement.Move{Pod: e.Pod.Pod, Recreated: e.needsRoom(), Held: e.held(), Budget: budgetOf(e, budgets)})
 		}
 	}
 	s.Moves = append(s.Moves, p.othersMoves()...)
@@ -93,25 +93,25 @@ func (p *planner) otherZones(m *fleet.Machine, known map[string]map[string]strin
 	return nodes
 }
 
-// gateOf returns the one gate of a pod's surge or budget.
-func gateOf(e *entry, gates map[types.UID]*placement.Gate) *placement.Gate {
+// budgetOf returns the one placement.Budget of a pod's surge or PodDisruptionBudget.
+func budgetOf(e *entry, budgets map[types.UID]*placement.Budget) *placement.Budget {
 	var key types.UID
-	var gate placement.Gate
+	var budget placement.Budget
 	switch {
 	case e.surged() && e.ruling.Answer == verdict.Never:
-		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Allowed: 1 - int(e.surge.By), Surge: int(e.surge.By), Credit: 1}
+		key, budget = e.surge.Deployment.UID+"/surge", placement.Budget{Allowed: 1 - int(e.surge.By), Surge: int(e.surge.By), Credit: 1}
 	case e.surged():
 		// One ready replica elsewhere lets all of the workload's pods be evicted.
-		key, gate = e.surge.Deployment.UID+"/surge", placement.Gate{Surge: int(e.surge.By), Credit: math.MaxInt16, Optional: true}
+		key, budget = e.surge.Deployment.UID+"/surge", placement.Budget{Surge: int(e.surge.By), Credit: math.MaxInt16, Optional: true}
 	case e.operator.Part == verdict.NoPart && (e.ruling.Answer == verdict.Charged || e.ruling.Answer == verdict.Later):
-		key, gate = e.Budgets[0].UID, placement.Gate{Allowed: max(int(e.Budgets[0].Status.DisruptionsAllowed), 1)}
+		key, budget = e.Budgets[0].UID, placement.Budget{Allowed: max(int(e.Budgets[0].Status.DisruptionsAllowed), 1)}
 	default:
 		return nil
 	}
-	if gates[key] == nil {
-		gates[key] = &gate
+	if budgets[key] == nil {
+		budgets[key] = &budget
 	}
-	return gates[key]
+	return budgets[key]
 }
 
 func (p *planner) othersNodes() (nodes []placement.Target) {

@@ -114,7 +114,7 @@ func (d *Draft) Confirm(ask func() error) (*Confirmed, error) {
 func (s *Session) Submit(ctx context.Context, c *Confirmed, onWait func(reason string)) (*v1.NodeRemoval, error) {
 	if g := c.draft.Growth; g != nil {
 		// A conflict is a controller's unrelated write. Resize itself fails if the size has changed.
-		return nil, retry.OnConflict(func() error { return g.cluster.Via.Resize(ctx, g.cluster.Key, g.Pool, g.Pool.Desired+g.By) })
+		return nil, retry.OnConflict(func() error { return g.cluster.Driver.Resize(ctx, g.cluster.Key, g.Pool, g.Pool.Desired+g.By) })
 	}
 	return s.record(ctx, c.draft.Removal, onWait)
 }

@@ -94,8 +94,8 @@ func (s *Store) Deleted(key types.NamespacedName) {
 	delete(s.created, key)
 }
 
-// Promised is List as the callers of Create know it: with each removal whose creation succeeded, and none whose creation failed.
-func (s *Store) Promised(ctx context.Context, namespace string) ([]v1.NodeRemoval, error) {
+// ListWithCreated is List as the callers of Create know it: with each removal whose creation succeeded, and none whose creation failed.
+func (s *Store) ListWithCreated(ctx context.Context, namespace string) ([]v1.NodeRemoval, error) {
 	// The creations are read first, since the cache takes over from them and never the other way round.
 	s.mu.Lock()
 	created := maps.Clone(s.created)

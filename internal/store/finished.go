@@ -23,9 +23,9 @@ func (s *Store) Finished(ctx context.Context, namespace string) ([]v1.NodeRemova
 	return list.Items, err
 }
 
-// StillConsulted reports whether a finished removal ran beside one that still runs. That one needs it to tell which
+// NeededByRunningPeer reports whether a finished removal ran beside one that still runs. That one needs it to tell which
 // machines and replacements are accounted for, and which guards were waived, so it must not get v1.LabelFinished yet.
-func (s *Store) StillConsulted(ctx context.Context, finished *v1.NodeRemoval) (bool, error) {
+func (s *Store) NeededByRunningPeer(ctx context.Context, finished *v1.NodeRemoval) (bool, error) {
 	if len(finished.Status.Machines) == 0 || finished.Status.FinishedAt == nil {
 		return false, nil
 	}

@@ -78,7 +78,7 @@ func TestPromisedGoesByWhatTheCallersWereTold(t *testing.T) {
 	for _, name := range []string{"confirming", "done", "uncached"} {
 		s.created[types.NamespacedName{Namespace: "a", Name: name}] = creation{removal: new(record(name, "2", "", unconfirmed))}
 	}
-	if got, err := s.Promised(t.Context(), "a"); err != nil || summary(got) != "confirming@2 uncached@2 " {
+	if got, err := s.ListWithCreated(t.Context(), "a"); err != nil || summary(got) != "confirming@2 uncached@2 " {
 		t.Errorf("got %s and %v", summary(got), err)
 	}
 }
@@ -98,7 +98,7 @@ func TestAFinishedRemovalIsConsultedWhileOneThatRanBesideItRuns(t *testing.T) {
 		"it has ended too":   {record("peer", "1", v1.PhaseFailed, created(50)), false},
 		"it is elsewhere":    {record("peer", "1", v1.PhaseRunning, created(50), func(r *v1.NodeRemoval) { r.Spec.Cluster = "other" }), false},
 	} {
-		if got, err := New(nil, stuckCache{finished, c.peer}, clock.RealClock{}).StillConsulted(t.Context(), &finished); err != nil || got != c.want {
+		if got, err := New(nil, stuckCache{finished, c.peer}, clock.RealClock{}).NeededByRunningPeer(t.Context(), &finished); err != nil || got != c.want {
 			t.Errorf("%s: got %t and %v", name, got, err)
 		}
 	}

@@ -175,7 +175,7 @@ func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v
 		// The platform may skip the drain already.
 		want.NoDrain = want.NoDrain && (m.Standing.NoDrain || ptr.Deref(m.Drain.Enabled, true) && !m.Deleting)
 		if want != m.Standing {
-			err = errors.Join(err, c.Via.SetStanding(ctx, c.Key, m.MachineRef, want))
+			err = errors.Join(err, c.Driver.SetStanding(ctx, c.Key, m.MachineRef, want))
 		}
 		if want.Hook && m.Deleting {
 			err = errors.Join(err, r.adopt(ctx, c, m))
@@ -198,7 +198,7 @@ func (r *Reconciler) adopt(ctx context.Context, c *fleet.Cluster, m *fleet.Machi
 	}
 	err := r.live.Create(ctx, removal)
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return c.Via.SetStanding(ctx, c.Key, m.MachineRef, fleet.Standing{})
+		return c.Driver.SetStanding(ctx, c.Key, m.MachineRef, fleet.Standing{})
 	}
 	return client.IgnoreAlreadyExists(err)
 }

@@ -56,12 +56,12 @@ func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
 	case lifecycle.Restore:
 		results.Restore = outcome(r.restore(ctx, a))
 	case lifecycle.Prepare:
-		progress, err := o.Cluster.Via.Prepare(ctx, r.order(a.Order))
+		progress, err := o.Cluster.Driver.Prepare(ctx, r.order(a.Order))
 		results.Prepare[a.Pool] = &lifecycle.Attempt{Progress: progress, Err: err}
 	case lifecycle.Commit:
 		results.Commit[a.Pool] = r.commit(ctx, a)
 	case lifecycle.Release:
-		results.Release[a.Pool] = outcome(o.Cluster.Via.Release(ctx, r.order(a.Order)))
+		results.Release[a.Pool] = outcome(o.Cluster.Driver.Release(ctx, r.order(a.Order)))
 	case lifecycle.HandBack:
 		results.HandBack = outcome(r.handBack(ctx, a), uids(a.Machines)...)
 	case lifecycle.DeletePool:
@@ -102,7 +102,7 @@ func (r *run) commit(ctx context.Context, a lifecycle.Commit) *lifecycle.Attempt
 		return r.checkCurrent(ctx)
 	}
 	if attempt.Err == nil {
-		attempt.Progress, attempt.Err = r.observed.Cluster.Via.Commit(ctx, &a.Order)
+		attempt.Progress, attempt.Err = r.observed.Cluster.Driver.Commit(ctx, &a.Order)
 	}
 	return attempt
 }
@@ -112,14 +112,14 @@ func (r *run) handBack(ctx context.Context, a lifecycle.HandBack) error {
 		return err
 	}
 	cluster := r.observed.Cluster
-	return inParallel(a.Machines, func(_ int, m v1.MachineRef) error { return cluster.Via.HandBack(ctx, cluster.Key, m) })
+	return inParallel(a.Machines, func(_ int, m v1.MachineRef) error { return cluster.Driver.HandBack(ctx, cluster.Key, m) })
 }
 
 func (r *run) deletePool(ctx context.Context, a lifecycle.DeletePool) error {
 	if err := r.checkCurrent(ctx); err != nil {
 		return err
 	}
-	return r.observed.Cluster.Via.DeletePool(ctx, r.observed.Cluster.Key, a.Pool)
+	return r.observed.Cluster.Driver.DeletePool(ctx, r.observed.Cluster.Key, a.Pool)
 }
 
 func outcome(err error, machines ...types.UID) *lifecycle.Outcome {

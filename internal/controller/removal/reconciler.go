@@ -120,7 +120,7 @@ func (r *Reconciler) release(key types.NamespacedName) {
 func (r *Reconciler) retire(ctx context.Context, removal *v1.NodeRemoval) (wakeAt time.Time, err error) {
 	consulted := false
 	if !metav1.HasLabel(removal.ObjectMeta, v1.LabelFinished) {
-		if consulted, err = r.Store.StillConsulted(ctx, removal); err != nil {
+		if consulted, err = r.Store.NeededByRunningPeer(ctx, removal); err != nil {
 			return wakeAt, err
 		}
 	}
