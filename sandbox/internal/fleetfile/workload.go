@@ -106,7 +106,7 @@ type Lifecycle struct {
 
 // StandIn says how a stand-in for an operator behaves.
 type StandIn struct {
-	// MoveTime is how long the operator takes to roll a broker, migrate a VM or switch a primary over.
+	// MoveTime is how long the operator takes to roll a broker, migrate a VM, switch a primary over or rebuild a replica.
 	MoveTime time.Duration `yaml:"moveTime"`
 	// Legacy is Drain Cleaner's legacy mode, or KubeVirt up to 1.5.
 	Legacy             bool `yaml:"legacy"`

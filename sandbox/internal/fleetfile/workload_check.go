@@ -80,7 +80,7 @@ func (c *checker) fieldsFitKind(at place, w Workload) {
 		{"backoffLimit", w.BackoffLimit != nil, []string{Job}},
 		{"runTime", w.RunTime != 0, []string{Job, Pod}},
 		{"volumes", w.Volumes != 0, []string{StatefulSet, Strimzi, CloudNativePG}},
-		{"moveTime", w.MoveTime != 0, []string{Strimzi, KubeVirt, CloudNativePG}},
+		{"moveTime", w.MoveTime != 0, operatorKinds},
 		{"legacy", w.Legacy, []string{Strimzi, KubeVirt}},
 		{"clusterWideWebhook", w.ClusterWideWebhook, []string{Strimzi, KubeVirt}},
 		{"notMigratable", w.NotMigratable, []string{KubeVirt}},

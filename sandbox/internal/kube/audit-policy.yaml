@@ -14,7 +14,7 @@ rules:
   namespaces: [default, garden]
   verbs: [list]
   resources:
-  - {group: nodeshed.io, resources: [noderemovals, poolpolicies]}
+  - {group: nodeshed.io, resources: [noderemovals, noderotations, poolpolicies]}
   - {group: cluster.x-k8s.io, resources: [clusters, machines, machinesets, machinedeployments, machinepools, machinedrainrules]}
   - {group: controlplane.cluster.x-k8s.io, resources: [kubeadmcontrolplanes]}
   - {group: provisioning.cattle.io, resources: [clusters]}

@@ -1,6 +1,7 @@
 package longhorn
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -46,7 +47,11 @@ func (r reconciler) step(ctx context.Context, s *setting) (wait time.Duration, e
 			return 0, err
 		}
 	}
-	return wait, r.prune(ctx, s, nodes)
+	rebuilt, err := r.replicate(ctx, s, nodes, pods)
+	if err != nil {
+		return 0, err
+	}
+	return cmp.Or(wait, rebuilt), r.prune(ctx, s, nodes)
 }
 
 func (r reconciler) observe(ctx context.Context, s *setting) ([]corev1.Node, standin.Pods, error) {

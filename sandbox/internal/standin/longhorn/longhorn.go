@@ -1,7 +1,9 @@
-// Package longhorn is a stand-in for Longhorn's instance managers. The sandbox's own volumes stand for Longhorn's.
+// Package longhorn is a stand-in for Longhorn's instance managers, and for the replicas of one volume.
+// The volumes that pods mount are the sandbox's own.
 package longhorn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -44,7 +46,7 @@ type managerSpec struct {
 
 // Operator is the stand-in.
 var Operator = &standin.Operator{
-	Kinds:    standin.Kinds{settingKind: kube.Register[setting], managerKind: kube.Register[instanceManager]},
+	Kinds:    standin.Kinds{settingKind: kube.Register[setting], managerKind: kube.Register[instanceManager], groupVersion.WithKind("Volume"): kube.Register[volume]},
 	PodLabel: nodeLabel,
 	AddController: func(mgr ctrl.Manager, live client.Client) error {
 		return standin.AddController(mgr, live, reconciler{live}.step)
@@ -68,6 +70,9 @@ func ready(ctx context.Context, c client.Client, w fleetfile.Workload) error {
 		if admits(node, s.Spec.Sandbox) && !standin.Serving(pods.Named(managerName(node.Name))) {
 			return fmt.Errorf("node %s has no ready instance manager", node.Name)
 		}
+	}
+	if ready, err := volumeReady(ctx, c, &s); !ready {
+		return cmp.Or(err, fmt.Errorf("its volume needs %d nodes", replicas))
 	}
 	return nil
 }
