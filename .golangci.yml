@@ -36,6 +36,11 @@ linters:
           allow: [*text, *retry, *version,
             &fleet github.com/nodeshed/nodeshed/internal/fleet]
           deny: *layout
+        window-check:
+          list-mode: lax
+          files: ["**/internal/{window,check}/**", "!$test"]
+          allow: [*text]
+          deny: *layout
         verdict-policy:
           list-mode: lax
           files: ["**/internal/{verdict,policy}/**", "!$test"]
@@ -53,6 +58,8 @@ linters:
           files: ["**/internal/{plan,drain}/**", "!$test"]
           allow: [*text, *retry, *version, *fleet, *workload, *verdict,
             github.com/nodeshed/nodeshed/internal/placement,
+            &window github.com/nodeshed/nodeshed/internal/window,
+            &check github.com/nodeshed/nodeshed/internal/check,
             &policy github.com/nodeshed/nodeshed/internal/policy]
           deny: *layout
         platforms:
@@ -84,20 +91,25 @@ linters:
         gate-store:
           list-mode: lax
           files: ["**/internal/{gate,store}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan]
           deny: *layout
         lifecycle:
           list-mode: lax
           files: ["**/internal/lifecycle/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
-            github.com/nodeshed/nodeshed/internal/gate]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain,
+            &gate github.com/nodeshed/nodeshed/internal/gate]
+          deny: *layout
+        rotation:
+          list-mode: lax
+          files: ["**/internal/rotation/**", "!$test"]
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *policy, *plan, *drain, *gate]
           deny: *layout
         pure:
-          files: ["**/internal/{gate,lifecycle}/**"]
+          files: ["**/internal/{gate,lifecycle,rotation}/**"]
           deny:
-          - {pkg: context, desc: "it only decides; ask for I/O with a lifecycle.Action"}
-          - {pkg: k8s.io/client-go, desc: "it only decides; ask for I/O with a lifecycle.Action"}
-          - {pkg: sigs.k8s.io/controller-runtime, desc: "it only decides; ask for I/O with a lifecycle.Action"}
+          - {pkg: context, desc: "it only decides; ask for I/O with an Action"}
+          - {pkg: k8s.io/client-go, desc: "it only decides; ask for I/O with an Action"}
+          - {pkg: sigs.k8s.io/controller-runtime, desc: "it only decides; ask for I/O with an Action"}
         shard:
           list-mode: lax
           files: ["**/internal/shard/**", "!$test"]
@@ -107,8 +119,8 @@ linters:
         reconcilers:
           list-mode: lax
           files: ["**/internal/controller/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
-            *store, github.com/nodeshed/nodeshed/internal/lifecycle,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain,
+            *store, github.com/nodeshed/nodeshed/internal/lifecycle, github.com/nodeshed/nodeshed/internal/rotation,
             &shard github.com/nodeshed/nodeshed/internal/shard,
             &management github.com/nodeshed/nodeshed/internal/management,
             &install github.com/nodeshed/nodeshed/internal/install]
@@ -116,14 +128,16 @@ linters:
         autoscaler-metrics:
           list-mode: lax
           files: ["**/internal/{autoscaler,metrics}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *store, *shard,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *store, *shard,
             &wire github.com/nodeshed/nodeshed/internal/autoscaler/wire]
           deny: *layout
         operator:
           list-mode: lax
           files: ["**/internal/operator/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *store, *shard, *crd,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *store, *shard, *crd,
             &removal github.com/nodeshed/nodeshed/internal/controller/removal,
+            github.com/nodeshed/nodeshed/internal/controller/rotation,
+            github.com/nodeshed/nodeshed/internal/controller/maintenance,
             &poolpolicy github.com/nodeshed/nodeshed/internal/controller/poolpolicy,
             &autoscaler github.com/nodeshed/nodeshed/internal/autoscaler,
             &metrics github.com/nodeshed/nodeshed/internal/metrics]
@@ -136,31 +150,31 @@ linters:
         request:
           list-mode: lax
           files: ["**/internal/request/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install,
             &input github.com/nodeshed/nodeshed/internal/input]
           deny: *layout
         doctor:
           list-mode: lax
           files: ["**/internal/doctor/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *input,
             &request github.com/nodeshed/nodeshed/internal/request]
           deny: *layout
         render:
           list-mode: lax
           files: ["**/internal/render/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input, *request,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *input, *request,
             &doctor github.com/nodeshed/nodeshed/internal/doctor]
           deny: *layout
         web-uninstall:
           list-mode: lax
           files: ["**/internal/{web,uninstall}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input, *request, *doctor,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *input, *request, *doctor,
             &render github.com/nodeshed/nodeshed/internal/render]
           deny: *layout
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *management, *install, *input, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *input, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
             &web github.com/nodeshed/nodeshed/internal/web,
             &uninstall github.com/nodeshed/nodeshed/internal/uninstall,
             &operator github.com/nodeshed/nodeshed/internal/operator]

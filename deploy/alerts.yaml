@@ -42,6 +42,21 @@ groups:
       summary: A removal in cluster {{ $labels.cluster_name }} has failed in the last hour
       description: "`nodeshed get removals -n {{ $labels.cluster_namespace }}` gives the reason."
 
+  - alert: NodeshedRotationBlocked
+    expr: nodeshed_rotation_blocker_longest_seconds > 1800
+    labels: {severity: warning}
+    annotations:
+      summary: A rotation in cluster {{ $labels.cluster_name }} has been blocked for {{ $value | humanizeDuration }}, by the cause {{ $labels.cause }}
+      description: "Its pool may be above its size meanwhile. `nodeshed get rotations -n {{ $labels.cluster_namespace }}` names it, and `nodeshed status` gives the way out."
+
+  - alert: NodeshedMaintenanceOverdue
+    expr: nodeshed_maintenance_nodes{overdue="true"} > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A node of cluster {{ $labels.cluster_name }} is not ready at the end of its maintenance
+      description: "It stays cordoned, and no health check replaces it. `nodeshed get machines -n {{ $labels.cluster_namespace }}` names it."
+
   - alert: NodeshedClusterUnreachable
     expr: max by (cluster_namespace, cluster_name) (max_over_time(nodeshed_cluster_reachable[2m])) == 0
     for: 10m

@@ -1,4 +1,4 @@
-// Package v1 is nodeshed's Kubernetes API: NodeRemoval and PoolPolicy.
+// Package v1 is nodeshed's Kubernetes API: NodeRemoval, NodeRotation and PoolPolicy.
 //
 // +kubebuilder:object:generate=true
 // +groupName=nodeshed.io
@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// GroupVersion is the group and version of both kinds.
+// GroupVersion is the group and version of every kind.
 var GroupVersion = schema.GroupVersion{Group: "nodeshed.io", Version: "v1"}
 
-// AddToScheme registers both kinds.
+// AddToScheme registers every kind.
 func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &NodeRemoval{}, &NodeRemovalList{}, &PoolPolicy{}, &PoolPolicyList{})
+	s.AddKnownTypes(GroupVersion, &NodeRemoval{}, &NodeRemovalList{}, &NodeRotation{}, &NodeRotationList{}, &PoolPolicy{}, &PoolPolicyList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

@@ -15,6 +15,7 @@ const (
 	GuardBystander         Guard = "bystander"
 	GuardDowntime          Guard = "downtime"
 	GuardLocalData         Guard = "local-data"
+	GuardChecks            Guard = "checks"
 )
 
 // Guards that nothing waives.
@@ -34,12 +35,13 @@ const (
 	GuardUnreachable      Guard = "unreachable"
 	GuardExpired          Guard = "expired"
 	GuardResize           Guard = "resize"
+	GuardInvalid          Guard = "invalid"
 )
 
 // WaivableGuards lists what spec.allow takes.
 func WaivableGuards() []Guard {
 	return []Guard{GuardLastWorker, GuardSingleEtcd, GuardPoolMinimum, GuardScaleDownDisabled, GuardCapacity, GuardCountOwner, GuardUndrained, GuardBystander,
-		GuardDowntime, GuardLocalData}
+		GuardDowntime, GuardLocalData, GuardChecks}
 }
 
 // Protection turns a warning of the plan into a refusal.

@@ -39,7 +39,7 @@ type NodeRemoval struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// What to do. Only drain, allow, protect, cancel and expireAfter can be changed later.
+	// What to do. Only drain, allow, protect, windows, maxUnavailable, cancel and expireAfter can be changed later.
 	Spec NodeRemovalSpec `json:"spec"`
 	// How far it has come, and what it waits for.
 	// +optional
@@ -63,6 +63,7 @@ type NodeRemovalList struct {
 // +kubebuilder:validation:XValidation:rule="self.action != 'Adopt' || !self.cancel",message="an adopted deletion cannot be cancelled",fieldPath=".cancel"
 // +kubebuilder:validation:XValidation:rule="self.action != 'Drain' || !has(self.drain) || !has(self.drain.enabled) || self.drain.enabled",message="the action Drain always drains",fieldPath=".drain.enabled"
 // +kubebuilder:validation:XValidation:rule="self.action != 'Drain' || !has(self.drain) || !has(self.drain.onTimeout) || self.drain.onTimeout != 'proceed'",message="the action Drain deletes no machine, so it cannot proceed",fieldPath=".drain.onTimeout"
+// +kubebuilder:validation:XValidation:rule="self.action == 'Drain' || !has(self.uncordonAfter)",message="only the action Drain takes it",fieldPath=".uncordonAfter"
 type NodeRemovalSpec struct {
 	// The name of the cluster that the machines belong to.
 	// +kubebuilder:validation:MinLength=1
@@ -115,6 +116,29 @@ type NodeRemovalSpec struct {
 	// +optional
 	Reason string `json:"reason,omitempty"`
 
+	// Who asked. The command line and the dashboard fill it in, and nothing vouches for it.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
+	// +optional
+	RequestedBy string `json:"requestedBy,omitempty"`
+
+	// For the action Drain, uncordon each node this long after it is drained, if it is ready then.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$') && duration(self) <= duration('8760h')",message="must be a duration with a unit, such as 90s, 5m or 1h30m, and at most 8760h"
+	// +optional
+	UncordonAfter *metav1.Duration `json:"uncordonAfter,omitempty"`
+
+	// When a machine may start. Unset, at any time.
+	// +optional
+	Windows Windows `json:"windows,omitempty"`
+
+	// Start a machine only while at most this many of its pool's machines would then be
+	// down, for any reason. They count against the size that the pool is left with. Unset, no limit.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	MaxUnavailable *int32 `json:"maxUnavailable,omitempty"`
+
 	// How to drain. What is not set here comes from the pool's PoolPolicy, then
 	// from the platform's own setting, then from the default. A change takes
 	// effect at once.
@@ -122,7 +146,7 @@ type NodeRemovalSpec struct {
 	Drain DrainSettings `json:"drain,omitzero"`
 
 	// Guards to waive.
-	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander;downtime;local-data
+	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander;downtime;local-data;checks
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional

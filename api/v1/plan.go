@@ -16,6 +16,9 @@ type Plan struct {
 	// +listType=atomic
 	// +optional
 	Pools []PlannedPool `json:"pools,omitempty"`
+	// The pace of each pool, if it is a rotation. Its action is then Replace.
+	// +optional
+	Rotation *PlannedRotation `json:"rotation,omitempty"`
 	// The etcd membership before and after, if it changes.
 	// +optional
 	Etcd *PlannedEtcd `json:"etcd,omitempty"`
@@ -80,6 +83,12 @@ type PlannedMachine struct {
 	// Whether it has joined the cluster and its Node is gone, so that its pods cannot be seen.
 	// +optional
 	NodeMissing bool `json:"nodeMissing,omitempty"`
+	// In a rotation, the number of its batch.
+	// +optional
+	Batch int32 `json:"batch,omitempty"`
+	// In a rotation, whether it is deleted before its replacement is made.
+	// +optional
+	DeletedFirst bool `json:"deletedFirst,omitempty"`
 	// The drain settings that apply to it, defaults left out.
 	// +listType=atomic
 	// +optional

@@ -42,6 +42,7 @@ type PoolPolicyList struct {
 // PoolPolicySpec selects the pools that match all of cluster, pools and poolSelector.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize",message="must not be above maxSize",fieldPath=".minSize"
+// +kubebuilder:validation:XValidation:rule="!has(self.maxSurge) || !has(self.maxUnavailable) || !(string(self.maxSurge) in ['0', '0%'] && string(self.maxUnavailable) in ['0', '0%'])",message="must be above 0 where maxSurge is 0",fieldPath=".maxUnavailable"
 type PoolPolicySpec struct {
 	// Only this cluster's pools. Unset, every cluster in the namespace.
 	// +kubebuilder:validation:MaxLength=63
@@ -88,6 +89,22 @@ type PoolPolicySpec struct {
 	// cluster. A pool needs a maximum size, from here or from its platform.
 	// +optional
 	Autoscale *bool `json:"autoscale,omitempty"`
+	// What must hold before each machine of the pools starts, in any removal. With
+	// checks, a pool's machines go one at a time, unless maxParallel allows more.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=map
+	// +listMapKey=name
+	// +optional
+	Checks []Check `json:"checks,omitempty"`
+	// Rotate the machines that are older than this. It is at least 1m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$') && duration(self) <= duration('8760h')",message="must be a duration with a unit, such as 90s, 5m or 1h30m, and at most 8760h"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$') || duration(self) >= duration('1m')",message="must be at least 1m"
+	// +optional
+	MaxAge *metav1.Duration `json:"maxAge,omitempty"`
+
+	Pace `json:",inline"`
 }
 
 // PoolPolicyStatus is written by the operator.

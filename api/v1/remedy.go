@@ -6,7 +6,7 @@ import "strings"
 type Remedy struct {
 	// What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
 	// SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
-	// WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+	// WaitForDoNotDisrupt, EvictDoNotDisrupt, SkipChecks, Replace, Resume, Cancel or DeleteRemoval.
 	// Show the text of a kind that you do not know.
 	Kind RemedyKind `json:"kind"`
 	// The machine to replace, for the kind Replace.
@@ -54,10 +54,14 @@ const (
 	RemedyWaitForDoNotDisrupt RemedyKind = "WaitForDoNotDisrupt"
 	// RemedyEvictDoNotDisrupt turns off spec.drain.waitForDoNotDisrupt.
 	RemedyEvictDoNotDisrupt RemedyKind = "EvictDoNotDisrupt"
+	// RemedySkipChecks waives the guard checks.
+	RemedySkipChecks RemedyKind = "SkipChecks"
 
+	// RemedyResume has a rotation that has stopped try again.
+	RemedyResume RemedyKind = "Resume"
 	// RemedyReplace replaces another machine.
 	RemedyReplace RemedyKind = "Replace"
-	// RemedyCancel cancels the removal.
+	// RemedyCancel cancels the removal or the rotation.
 	RemedyCancel RemedyKind = "Cancel"
 	// RemedyDeleteRemoval deletes the NodeRemoval.
 	RemedyDeleteRemoval RemedyKind = "DeleteRemoval"

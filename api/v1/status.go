@@ -129,7 +129,7 @@ type MachineStatus struct {
 	// +listType=atomic
 	// +optional
 	History []Transition `json:"history,omitempty"`
-	// Whether its turn has come, under maxParallel and among control-plane machines.
+	// Whether its turn has come, under the windows, the checks, the limits and the order of control-plane machines.
 	// +optional
 	Admitted bool `json:"admitted,omitempty"`
 	// What it is waiting for, when that is routine.
@@ -235,6 +235,11 @@ const (
 	CauseDowntime        Cause = "Downtime"
 	CauseReplacement     Cause = "Replacement"
 	CauseStalled         Cause = "Stalled"
+	CauseCheck           Cause = "Check"
+	CauseWindow          Cause = "Window"
+	CauseUnavailable     Cause = "Unavailable"
+	CauseRemoval         Cause = "Removal"
+	CauseUnforeseen      Cause = "Unforeseen"
 )
 
 // PoolStatus is the bookkeeping for one pool.

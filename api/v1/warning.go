@@ -3,7 +3,7 @@ package v1
 // Warning is something to know about a plan that refuses nothing.
 type Warning struct {
 	// What it is about: Waived, BudgetOverridden, Incomplete, Node, Pod, Traffic,
-	// Volume, Redundancy, Etcd, CountOwner, Platform or Truncated.
+	// Volume, Redundancy, Etcd, CountOwner, Platform, Check, Pace or Truncated.
 	Kind WarningKind `json:"kind"`
 	// What to know, without the remedies.
 	Message string `json:"message"`
@@ -46,6 +46,10 @@ const (
 	WarningCountOwner WarningKind = "CountOwner"
 	// WarningPlatform is a side effect or a limit of the platform.
 	WarningPlatform WarningKind = "Platform"
+	// WarningCheck names the checks that a pool has, or suggests one.
+	WarningCheck WarningKind = "Check"
+	// WarningPace says why machines start later, or go in another way, than the request asks.
+	WarningPace WarningKind = "Pace"
 	// WarningTruncated counts the warnings that were left off to keep a status small.
 	WarningTruncated WarningKind = "Truncated"
 )

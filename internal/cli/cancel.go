@@ -14,13 +14,16 @@ import (
 func (a *app) cancelCommand() *cobra.Command {
 	var wait waitFlags
 	cmd := &cobra.Command{
-		Use:   "cancel REMOVAL|NAME",
-		Short: "Stop a removal, and undo it for every machine that is not yet being deleted",
+		Use:   "cancel REMOVAL|ROTATION|NAME",
+		Short: "Stop a removal or a rotation, and undo it for every machine that is not yet being deleted",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, removal, err := a.findRemoval(cmd.Context(), args[0])
+			s, removal, rotation, err := a.findRecord(cmd.Context(), args[0])
 			if err != nil {
 				return err
+			}
+			if rotation != nil {
+				return a.cancelRotation(cmd.Context(), s, rotation, wait)
 			}
 			return a.cancel(cmd.Context(), s, removal, wait)
 		},
@@ -53,13 +56,31 @@ func (a *app) cancel(ctx context.Context, s *request.Session, removal *v1.NodeRe
 	}
 	switch phase := removal.Status.Phase; {
 	case err != nil:
-		return stoppedFollowing(ctx, removal, err)
+		return stoppedFollowing(ctx, removalRecord(removal), err)
 	case phase == v1.PhaseCancelled:
 		a.out.Say("Removal %s %s.", removal.Name, removal.Status.Message)
 	case phase.Finished():
 		return fmt.Errorf("too late: removal %s ended as %s: %s", removal.Name, phase, removal.Status.Message)
 	default:
 		a.out.Say("Removal %s is being cancelled.", removal.Name)
+	}
+	return nil
+}
+
+func (a *app) cancelRotation(ctx context.Context, s *request.Session, rotation *v1.NodeRotation, wait waitFlags) error {
+	if rotation.Status.Phase == v1.PhaseCancelled {
+		a.out.Say("Rotation %s is cancelled already.", rotation.Name)
+		return nil
+	}
+	switch rotation, err := a.steerRotation(ctx, s, rotation, wait, s.CancelRotation, finished); {
+	case err != nil:
+		return err
+	case rotation.Status.Phase == v1.PhaseCancelled:
+		a.out.Say("Rotation %s %s.", rotation.Name, rotation.Status.Message)
+	case finished(rotation):
+		return fmt.Errorf("too late: rotation %s ended as %s: %s", rotation.Name, rotation.Status.Phase, rotation.Status.Message)
+	default:
+		a.out.Say("Rotation %s is being cancelled.", rotation.Name)
 	}
 	return nil
 }

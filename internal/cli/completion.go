@@ -38,9 +38,13 @@ func (a *app) addCompletion(root *cobra.Command) {
 			cmd.ValidArgsFunction = a.completeArgs(nodeNames)
 		case takes == "POOL":
 			cmd.ValidArgsFunction = onlyFirst(a.completeWith(poolNames))
+		case takes == "POOL...":
+			cmd.ValidArgsFunction = a.completeArgs(poolNames)
+		case strings.HasPrefix(takes, "ROTATION"):
+			cmd.ValidArgsFunction = onlyFirst(a.completeWith(rotationNames(false)))
 		case strings.HasPrefix(takes, "REMOVAL"):
-			// Only status has a use for a finished removal.
-			cmd.ValidArgsFunction = onlyFirst(a.completeWith(removalNames(cmd.Name() == "status")))
+			// Only status has a use for a finished one.
+			cmd.ValidArgsFunction = onlyFirst(a.completeWith(recordNames(cmd.Name() == "status")))
 		default:
 			cmd.ValidArgsFunction = cobra.NoFileCompletions
 		}
@@ -154,5 +158,25 @@ func removalNames(ended bool) names {
 			found = append(found, completion(r.Name, string(cmp.Or(r.Status.Phase, v1.PhasePending))))
 		}
 		return found, err
+	}
+}
+
+func rotationNames(ended bool) names {
+	return func(ctx context.Context, s *request.Session) (found []cobra.Completion, err error) {
+		rotations, err := s.VisibleRotations(ctx, s.Namespace)
+		for i := range rotations {
+			if r := &rotations[i]; ended || !r.Status.Phase.Finished() {
+				found = append(found, completion(r.Name, string(cmp.Or(r.Status.Phase, v1.PhasePending))))
+			}
+		}
+		return found, err
+	}
+}
+
+func recordNames(ended bool) names {
+	return func(ctx context.Context, s *request.Session) ([]cobra.Completion, error) {
+		removals, err := removalNames(ended)(ctx, s)
+		rotations, rotationsErr := rotationNames(ended)(ctx, s)
+		return append(removals, rotations...), cmp.Or(err, rotationsErr)
 	}
 }

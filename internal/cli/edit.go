@@ -8,21 +8,37 @@ import (
 
 func (a *app) editCommand() *cobra.Command {
 	var change v1.NodeRemovalSpec
+	var pace v1.Pace
 	cmd := &cobra.Command{
-		Use:     "edit REMOVAL|NAME",
-		Short:   "Change a running removal's drain settings, or waive a guard",
+		Use:     "edit REMOVAL|ROTATION|NAME",
+		Short:   "Change the drain settings or the pace of a removal or a rotation, or waive a guard",
 		Example: "  nodeshed edit worker-3 --surge\n  nodeshed edit worker-3 --drain-timeout 5m --on-timeout delete-pods",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if change.Drain == (v1.DrainSettings{}) && len(change.Allow) == 0 {
+			ctx, limited := cmd.Context(), pace.MaxSurge != nil || pace.MaxUnavailable != nil
+			if change.Drain == (v1.DrainSettings{}) && len(change.Allow)+len(pace.Windows) == 0 && !limited {
 				return usage("give a setting to change, such as --drain-timeout 5m")
 			}
-			s, removal, err := a.findRemoval(cmd.Context(), args[0])
-			if err != nil {
+			s, removal, rotation, err := a.findRecord(ctx, args[0])
+			switch {
+			case err != nil:
+				return err
+			case rotation != nil:
+				if err := s.EditRotation(ctx, rotation, change.Drain, pace, change.Allow...); err != nil {
+					return err
+				}
+				a.out.Say("Rotation %s is changed.", rotation.Name)
+				return nil
+			case limited:
+				return usage("--max-surge and --max-unavailable are for a rotation, and %s is a removal", removal.Name)
+			}
+			if err := s.Edit(ctx, removal, change.Drain, change.Allow...); err != nil {
 				return err
 			}
-			if err := s.Edit(cmd.Context(), removal, change.Drain, change.Allow...); err != nil {
-				return err
+			if len(pace.Windows) > 0 {
+				if err := s.SetWindows(ctx, removal, pace.Windows); err != nil {
+					return err
+				}
 			}
 			a.out.Say("Removal %s is changed.", removal.Name)
 			return nil
@@ -30,5 +46,7 @@ func (a *app) editCommand() *cobra.Command {
 	}
 	drainFlags(cmd.Flags(), &change.Drain)
 	allowFlag(cmd.Flags(), &change.Allow)
+	limitFlags(cmd.Flags(), &pace)
+	windowFlag(cmd.Flags(), &pace.Windows, "Start machines at these times instead")
 	return cmd
 }

@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/window"
 )
 
 // parsed is a flag that hands its text to a function.
@@ -79,4 +82,19 @@ func protectFlag(flags *pflag.FlagSet, into *[]v1.Protection) {
 		*into, err = input.Protect(*into, strings.Split(s, ",")...)
 		return err
 	}}, "protect", "Refuse what would otherwise be a warning: downtime, local-data")
+}
+
+func windowFlag(flags *pflag.FlagSet, into *v1.Windows, help string) {
+	flags.Var(parsed{"window", func(s string) error {
+		w, err := window.Parse(s)
+		if !slices.ContainsFunc(*into, func(have v1.Window) bool { return equality.Semantic.DeepEqual(have, w) }) {
+			*into = append(*into, w)
+		}
+		return err
+	}}, "window", help+", as in 'Sat,Sun 22:00-04:00 Europe/Berlin'; it can be repeated")
+}
+
+func limitFlags(flags *pflag.FlagSet, pace *v1.Pace) {
+	flags.Var(optional("amount", &pace.MaxSurge, input.ParseLimit), "max-surge", "How many machines, or what percentage, a rotation may add to a pool (default 1); 0 deletes first")
+	flags.Var(optional("amount", &pace.MaxUnavailable, input.ParseLimit), "max-unavailable", "How many of a pool's machines, or what percentage, may be down in a rotation (default 0)")
 }

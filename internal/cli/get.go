@@ -30,14 +30,14 @@ type getOptions struct {
 func (a *app) getCommand() *cobra.Command {
 	g := &getOptions{app: a}
 	cmd := &cobra.Command{
-		Use:       "get clusters|pools|machines|removals [NAME...]",
-		Short:     "List clusters, pools, machines or removals",
+		Use:       "get clusters|pools|machines|removals|rotations [NAME...]",
+		Short:     "List clusters, pools, machines, removals or rotations",
 		Args:      cobra.MinimumNArgs(1),
-		ValidArgs: []string{"clusters", "pools", "machines", "removals"},
+		ValidArgs: []string{"clusters", "pools", "machines", "removals", "rotations"},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			kind, known := kindNamed(args[0])
 			if !known {
-				return usage("cannot get %q; give clusters, pools, machines or removals", args[0])
+				return usage("cannot get %q; give clusters, pools, machines, removals or rotations", args[0])
 			}
 			g.session, err = a.session()
 			if err != nil {
@@ -71,6 +71,8 @@ func kindNamed(typed string) (getKind, bool) {
 		return getKind{machineTable.get, nodeNames}, true
 	case "removal", "noderemoval":
 		return getKind{removalTable.get, removalNames(true)}, true
+	case "rotation", "noderotation":
+		return getKind{rotationTable.get, rotationNames(true)}, true
 	}
 	return getKind{}, false
 }
@@ -81,7 +83,7 @@ type table[T any] struct {
 	read func(context.Context, *request.Session) ([]T, error)
 	// names returns the scope in which an item's name is unique, its name, and any other names that it goes by.
 	names func(T) []string
-	// Columns after a "|" are for -o wide.
+	// Columns after a "|" are for -o wide, up to any second one.
 	header string
 	row    func(T) []string
 	// gone is what a watch shows of an item that has disappeared, if anything.
@@ -125,11 +127,14 @@ func (t table[T]) named(g *getOptions, items []T) []T {
 
 // printer returns a function that prints items, under one header and in steady columns.
 func (t table[T]) printer(g *getOptions) func([]T) error {
-	narrow, _, _ := strings.Cut(t.header, "|")
-	header := strings.Fields(narrow)
-	if g.output == formatWide {
-		header = strings.Fields(strings.Replace(t.header, "|", "", 1))
+	parts := strings.Split(t.header+"|", "|")
+	shown := func(cells []string) []string {
+		if g.output == formatWide {
+			return cells
+		}
+		return slices.Delete(cells, len(strings.Fields(parts[0])), len(strings.Fields(parts[0]+parts[1])))
 	}
+	header := shown(strings.Fields(strings.Join(parts, "")))
 	w := printers.GetNewTabWriter(g.out)
 	if g.output == "" || g.output == formatWide {
 		fmt.Fprintln(w, strings.Join(header, "\t"))
@@ -147,7 +152,7 @@ func (t table[T]) printer(g *getOptions) func([]T) error {
 					return err
 				}
 			default:
-				cells := t.row(item)[:len(header)]
+				cells := shown(t.row(item))
 				for i, cell := range cells {
 					cells[i] = text.Plain(cell)
 					if cell == "" {

@@ -36,7 +36,7 @@ func TestADryRunWithoutAnImageSaysThatThereIsNone(t *testing.T) {
 		t.Errorf("exit %d: %s", code, said)
 	}
 	out, said, _ = runAs("nodeshed", "install", "--crds-only", "--dry-run")
-	if strings.Count(out, "\nkind: ") != 2 || said != "" {
+	if strings.Count(out, "\nkind: ") != 3 || said != "" {
 		t.Errorf("--crds-only printed %d objects, and %q", strings.Count(out, "\nkind: "), said)
 	}
 }

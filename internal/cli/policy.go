@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,18 +13,20 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/window"
 )
 
 func (a *app) policyCommand() *cobra.Command {
 	var change policyChange
 	var output format
-	var remove bool
+	var remove, yes bool
 	cmd := &cobra.Command{
 		Use:   "policy POOL",
 		Short: "Show or set a pool's standing drain settings and bounds",
 		Long: "Show a pool's standing drain settings and bounds, or set those that are given.\n" +
-			"A change applies to existing machines and replaces none. With --drain, nodeshed also\n" +
-			"drains the machines that rollouts and others delete, unless --adopt=false.",
+			"A change applies to existing machines and replaces none, apart from --max-age. With --drain,\n" +
+			"nodeshed also drains the machines that rollouts and others delete, unless --adopt=false.",
 		Example: "  nodeshed policy workers --drain --drain-timeout 10m --min 3\n  nodeshed policy workers --unset drain-timeout",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -44,7 +48,9 @@ func (a *app) policyCommand() *cobra.Command {
 					a.err.Say("Deleted policy %s.", name)
 				}
 			case changing:
-				err = s.SetPolicy(ctx, cluster, pool, func(spec *v1.PoolPolicySpec) error { return change.apply(spec, pool) })
+				if err = a.confirmMaxAge(ctx, s, cluster, pool, &change.set, &runFlags{yes: yes, output: output}); err == nil {
+					err = s.SetPolicy(ctx, cluster, pool, func(spec *v1.PoolPolicySpec) error { return change.apply(spec, pool) })
+				}
 			}
 			if err != nil {
 				return err
@@ -56,7 +62,22 @@ func (a *app) policyCommand() *cobra.Command {
 	output.bind(cmd, formatJSON, formatYAML)
 	change.bind(flags)
 	flags.BoolVar(&remove, "delete", false, "Delete the pool's own policy")
+	flags.BoolVarP(&yes, "yes", "y", false, "Do not ask before a --max-age that some machines have reached")
 	return cmd
+}
+
+// confirmMaxAge shows the rotation that a new maxAge would start, if any, and asks.
+func (a *app) confirmMaxAge(ctx context.Context, s *request.Session, cluster *fleet.Cluster, pool *fleet.Pool, set *v1.PoolPolicySpec, flags *runFlags) error {
+	if set.MaxAge == nil {
+		return nil
+	}
+	draft, err := s.DraftRotation(ctx, cluster, v1.NodeRotationSpec{Pools: []string{pool.Name}, OlderThan: set.MaxAge, Pace: set.Pace, Drain: set.Drain, Protect: set.Protect})
+	if errors.Is(err, request.ErrNothingToRotate) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return a.ask(ctx, draft, flags, nil)
 }
 
 func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet.Cluster, pool *fleet.Pool, output format) error {
@@ -93,5 +114,29 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 	a.out.Say("Max parallel:  %s", number(item.MaxParallel, "no limit"))
 	a.out.Say("Size:          %d (min %s, max %s)", item.Desired, number(item.Min, "none"), number(item.Max, "none"))
 	a.out.Say("Autoscale:     %s", map[bool]string{true: "yes", false: "no"}[item.Autoscale])
+	a.showSchedule(item)
 	return nil
+}
+
+// showSchedule leaves out what is not set, which for most pools is all of it.
+func (a *app) showSchedule(item request.PoolItem) {
+	var checks []string
+	for _, c := range item.Checks {
+		checks = append(checks, c.Name)
+	}
+	if len(checks) > 0 {
+		a.out.Say("Checks:        %s", text.Join(checks))
+	}
+	if item.MaxAge != nil {
+		a.out.Say("Max age:       %s", text.Duration(item.MaxAge.Duration))
+	}
+	if item.MaxSurge != nil {
+		a.out.Say("Max surge:     %s", item.MaxSurge)
+	}
+	if item.MaxUnavailable != nil {
+		a.out.Say("Unavailable:   at most %s", item.MaxUnavailable)
+	}
+	if len(item.Windows) > 0 {
+		a.out.Say("Windows:       %s", strings.Join(window.Format(item.Windows), "; "))
+	}
 }

@@ -9,10 +9,12 @@ import (
 	"github.com/spf13/pflag"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/check"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // unsetters clear a policy's settings, by the names of their flags.
@@ -34,6 +36,11 @@ var unsetters = map[string]func(*v1.PoolPolicySpec){
 	"min":                         func(s *v1.PoolPolicySpec) { s.MinSize = nil },
 	"max":                         func(s *v1.PoolPolicySpec) { s.MaxSize = nil },
 	"max-parallel":                func(s *v1.PoolPolicySpec) { s.MaxParallel = nil },
+	"max-age":                     func(s *v1.PoolPolicySpec) { s.MaxAge = nil },
+	"max-surge":                   func(s *v1.PoolPolicySpec) { s.MaxSurge = nil },
+	"max-unavailable":             func(s *v1.PoolPolicySpec) { s.MaxUnavailable = nil },
+	"window":                      func(s *v1.PoolPolicySpec) { s.Windows = nil },
+	"check":                       func(s *v1.PoolPolicySpec) { s.Checks = nil },
 	"autoscale":                   func(s *v1.PoolPolicySpec) { s.Autoscale = nil },
 }
 
@@ -51,6 +58,24 @@ func (c *policyChange) bind(flags *pflag.FlagSet) {
 	countFlag(flags, &c.set.MaxSize, 0, "max", "The size above which the pool is not grown")
 	countFlag(flags, &c.set.MaxParallel, 1, "max-parallel", "How many of its machines may drain, or await a replacement, at once")
 	boolFlag(flags, &c.set.Autoscale, "autoscale", "Offer the pool to the cluster-autoscaler; it needs a maximum size")
+	flags.Var(optional("duration", &c.set.MaxAge, input.ParseAge), "max-age", "Rotate its machines once they are this old, such as 30d")
+	limitFlags(flags, &c.set.Pace)
+	windowFlag(flags, &c.set.Windows, "Have rotations start machines only at these times")
+	presets := map[string]v1.Check{}
+	for _, preset := range check.Presets() {
+		presets[preset.Name] = preset.Check
+	}
+	known := slices.Sorted(maps.Keys(presets))
+	flags.Var(parsed{"name", func(s string) error {
+		for word := range strings.SplitSeq(s, ",") {
+			name, err := input.ParseChoice(word, known...)
+			if err != nil {
+				return err
+			}
+			c.set.Checks = append(c.set.Checks, presets[name])
+		}
+		return nil
+	}}, "check", "Add a check that must hold before each machine starts: "+text.Join(known))
 	flags.Var(parsed{"setting", func(s string) error {
 		for word := range strings.SplitSeq(s, ",") {
 			name, err := input.ParseChoice(word, slices.Sorted(maps.Keys(unsetters))...)
@@ -75,6 +100,10 @@ func (c *policyChange) apply(spec *v1.PoolPolicySpec, pool *fleet.Pool) error {
 	spec.Drain, spec.Adopt = policy.Overlay(spec.Drain, c.set.Drain), cmp.Or(c.set.Adopt, spec.Adopt)
 	spec.MinSize, spec.MaxSize = cmp.Or(c.set.MinSize, spec.MinSize), cmp.Or(c.set.MaxSize, spec.MaxSize)
 	spec.MaxParallel, spec.Autoscale = cmp.Or(c.set.MaxParallel, spec.MaxParallel), cmp.Or(c.set.Autoscale, spec.Autoscale)
+	spec.MaxAge, spec.Pace = cmp.Or(c.set.MaxAge, spec.MaxAge), policy.OverlayPace(spec.Pace, c.set.Pace)
+	for _, added := range c.set.Checks {
+		spec.Checks = append(slices.DeleteFunc(spec.Checks, func(have v1.Check) bool { return have.Name == added.Name }), added)
+	}
 	if c.set.Protect != nil {
 		spec.Protect = c.set.Protect
 	}

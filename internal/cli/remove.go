@@ -5,12 +5,15 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
 // removeCommand makes remove, replace and drain, which differ only in their action.
 func (a *app) removeCommand(action v1.Action, verb, short string) *cobra.Command {
 	var targets targetFlags
+	var pace paceFlags
+	var newFirst bool
 	run := runFlags{spec: v1.NodeRemovalSpec{Action: action}}
 	cmd := &cobra.Command{
 		Use:   verb + " NAME...",
@@ -20,6 +23,11 @@ func (a *app) removeCommand(action v1.Action, verb, short string) *cobra.Command
 		Example: "  nodeshed " + verb + " worker-3 worker-7\n" +
 			"  nodeshed " + verb + " --from-file nodes.txt --drain-timeout 10m --yes",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if newFirst {
+				return a.replaceNewFirst(cmd, targets, args, &pace, &run)
+			} else if pace.given() {
+				return usage("--max-surge and --ready-timeout need --new-first")
+			}
 			if err := request.CheckSpec(&run.spec); err != nil {
 				return err
 			}
@@ -36,6 +44,13 @@ func (a *app) removeCommand(action v1.Action, verb, short string) *cobra.Command
 	}
 	targets.bind(cmd)
 	run.bind(cmd)
+	switch flags := cmd.Flags(); action {
+	case v1.ActionReplace:
+		flags.BoolVar(&newFirst, "new-first", false, "Have each replacement ready before its machine is drained; this makes it a rotation")
+		pace.bind(flags, false)
+	case v1.ActionDrain:
+		flags.Var(optional("duration", &run.spec.UncordonAfter, input.ParseAge), "for", "Uncordon each node this long after the drain ends, if it is ready then")
+	}
 	return cmd
 }
 

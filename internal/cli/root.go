@@ -97,8 +97,8 @@ func (a *app) root() *cobra.Command {
 		a.removeCommand(v1.ActionRemove, "remove", "Drain and delete machines, and shrink their pools to match"),
 		a.removeCommand(v1.ActionReplace, "replace", "Drain and delete machines, and wait for their pools to replace them"),
 		a.removeCommand(v1.ActionDrain, "drain", "Empty nodes and leave them cordoned"),
-		a.uncordonCommand(), a.scaleCommand(), a.deletePoolCommand(),
-		a.statusCommand(), a.editCommand(), a.cancelCommand(), a.policyCommand(),
+		a.rotateCommand(), a.uncordonCommand(), a.scaleCommand(), a.deletePoolCommand(),
+		a.statusCommand(), a.editCommand(), a.cancelCommand(), a.pauseCommand(), a.resumeCommand(), a.policyCommand(),
 		a.doctorCommand(), a.uiCommand(), a.installCommand(), a.uninstallCommand(), a.versionCommand(), a.operatorCommand(),
 	)
 	return root

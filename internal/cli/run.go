@@ -38,7 +38,9 @@ type runFlags struct {
 	waitFlags
 	spec        v1.NodeRemovalSpec
 	yes, dryRun bool
-	output      format
+	// awaitNew is scale's --wait.
+	awaitNew bool
+	output   format
 }
 
 func (r *runFlags) bind(cmd *cobra.Command) {
@@ -51,6 +53,7 @@ func (r *runFlags) bind(cmd *cobra.Command) {
 	drainFlags(flags, &r.spec.Drain)
 	allowFlag(flags, &r.spec.Allow)
 	protectFlag(flags, &r.spec.Protect)
+	windowFlag(flags, &r.spec.Windows, "Start machines only at these times")
 }
 
 // run takes a draft through its remaining steps, and follows the removal that results.
@@ -67,7 +70,9 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 	case err != nil:
 		return checkExit(err)
 	case d.Growth != nil:
-		return a.grow(ctx, s, confirmed, d.Plan, flags)
+		return a.grow(ctx, s, confirmed, d, flags)
+	case d.Rotation != nil:
+		return a.submitRotation(ctx, s, confirmed, flags)
 	}
 	return a.submit(ctx, s, confirmed, flags)
 }
@@ -90,17 +95,22 @@ func (a *app) submit(ctx context.Context, s *request.Session, confirmed *request
 	defer cancel()
 	removal, err := s.Submit(waiting, confirmed, a.sayWaiting)
 	switch {
-	case removal == nil && errors.Is(err, context.DeadlineExceeded):
-		return errors.New("no operator took the request up before --wait-timeout, so it was withdrawn and nothing was changed")
 	case removal == nil:
-		return err
+		return notTakenUp(err)
 	case err == nil && !flags.noWait:
 		removal, err = a.follow(waiting, s, removal)
 	}
 	if err != nil {
-		return stoppedFollowing(ctx, removal, err)
+		return stoppedFollowing(ctx, removalRecord(removal), err)
 	}
-	return a.conclude(removal, flags.output)
+	return conclude(a, removalRecord(removal), manifest(removal), flags.output)
+}
+
+func notTakenUp(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("no operator took the request up before --wait-timeout, so it was withdrawn and nothing was changed")
+	}
+	return err
 }
 
 func (a *app) sayWaiting(reason string) { a.err.Say("Waiting: %s.", reason) }
@@ -117,6 +127,9 @@ func question(d *request.Draft) string {
 	if d.Growth != nil {
 		return fmt.Sprintf("Add %s?", text.Count(d.Growth.By, "machine"))
 	}
+	if d.Rotation != nil {
+		return fmt.Sprintf("Rotate %s?", text.Count(len(d.Plan.Machines), "machine"))
+	}
 	return fmt.Sprintf("%s %s?", d.Plan.Action, text.Count(len(d.Plan.Machines), "machine"))
 }
 
@@ -129,34 +142,46 @@ func (a *app) follow(ctx context.Context, s *request.Session, removal *v1.NodeRe
 	})
 }
 
-func stoppedFollowing(ctx context.Context, r *v1.NodeRemoval, err error) error {
-	how := fmt.Sprintf("see `nodeshed status %s -n %s`, or stop it with `nodeshed cancel %[1]s -n %[2]s`", r.Name, r.Namespace)
-	switch {
-	case ctx.Err() != nil:
-		return exitWith(exitInterrupted, "Stopped following. The removal goes on: %s.", how)
-	case errors.Is(err, context.DeadlineExceeded):
-		return exitWith(exitRunning, "Still running (%s): %s.", r.Status.Message, how)
-	}
-	return fmt.Errorf("following removal %s: %w", r.Name, err)
+// record is what the last words of a command need of a removal or a rotation.
+type record struct {
+	noun    string
+	meta    *metav1.ObjectMeta
+	phase   v1.Phase
+	message string
 }
 
-// conclude prints a removal as a command's result, and returns the exit code of its phase.
-func (a *app) conclude(r *v1.NodeRemoval, output format) error {
-	code := map[v1.Phase]int{v1.PhaseRefused: exitRefused, v1.PhaseCancelled: exitFailed, v1.PhaseFailed: exitFailed}[r.Status.Phase]
+func removalRecord(r *v1.NodeRemoval) record {
+	return record{noun: "Removal", meta: &r.ObjectMeta, phase: r.Status.Phase, message: r.Status.Message}
+}
+
+func stoppedFollowing(ctx context.Context, r record, err error) error {
+	how := fmt.Sprintf("see `nodeshed status %s -n %s`, or stop it with `nodeshed cancel %[1]s -n %[2]s`", r.meta.Name, r.meta.Namespace)
+	switch {
+	case ctx.Err() != nil:
+		return exitWith(exitInterrupted, "Stopped following. The %s goes on: %s.", strings.ToLower(r.noun), how)
+	case errors.Is(err, context.DeadlineExceeded):
+		return exitWith(exitRunning, "Still running (%s): %s.", r.message, how)
+	}
+	return fmt.Errorf("following %s %s: %w", strings.ToLower(r.noun), r.meta.Name, err)
+}
+
+// conclude prints a record as a command's result, and returns the exit code of its phase.
+func conclude[T any](a *app, r record, manifest T, output format) error {
+	code, name := map[v1.Phase]int{v1.PhaseRefused: exitRefused, v1.PhaseCancelled: exitFailed, v1.PhaseFailed: exitFailed}[r.phase], r.meta.Name
 	switch {
 	case output.structured():
-		if err := encode(a, output, manifest(r)); err != nil {
+		if err := encode(a, output, manifest); err != nil {
 			return err
 		}
 	case output == formatName:
-		a.out.Say("%s", r.Name)
-	case r.Status.Phase == v1.PhaseRunning:
-		a.out.Say("Removal %s is running; follow it with `nodeshed status %[1]s -n %s -w`.", r.Name, r.Namespace)
+		a.out.Say("%s", name)
+	case r.phase == v1.PhaseRunning:
+		a.out.Say("%s %s is running; follow it with `nodeshed status %[2]s -n %s -w`.", r.noun, name, r.meta.Namespace)
 	case code == 0:
-		a.out.Say("Removal %s succeeded: %s.", r.Name, r.Status.Message)
+		a.out.Say("%s %s succeeded: %s.", r.noun, name, r.message)
 	}
 	if code != 0 {
-		return exitWith(code, "Removal %s %s: %s.", r.Name, strings.ToLower(string(r.Status.Phase)), r.Status.Message)
+		return exitWith(code, "%s %s %s: %s.", r.noun, name, strings.ToLower(string(r.phase)), r.message)
 	}
 	return nil
 }

@@ -3,28 +3,32 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
-	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 func (a *app) scaleCommand() *cobra.Command {
 	var run runFlags
-	var to, by *int32
+	var to, by *input.Amount
 	cmd := &cobra.Command{
 		Use:   "scale POOL --to N | --by N",
 		Short: "Grow a pool, or shrink it by its cheapest machines",
 		Long: "Grow a pool, or shrink it by its cheapest machines, which are shown first: those without a node,\n" +
 			"then unhealthy, then outdated, then from the fullest zone with the fewest pods. Those whose pods would\n" +
 			"go down, block or find no room come later, and those that hold a local volume last.",
-		Example: "  nodeshed scale workers --to 5\n  nodeshed scale workers --by -2",
+		Example: "  nodeshed scale workers --to 5\n  nodeshed scale workers --by -2\n  nodeshed scale workers --by 50% --wait",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (to == nil) == (by == nil) {
 				return usage("give either --to or --by")
+			}
+			if run.awaitNew && run.noWait {
+				return usage("give --wait or --no-wait, not both")
 			}
 			if err := request.CheckSpec(&run.spec); err != nil {
 				return err
@@ -50,18 +54,46 @@ func (a *app) scaleCommand() *cobra.Command {
 		},
 	}
 	run.bind(cmd)
-	countFlag(cmd.Flags(), &to, 0, "to", "The size that the pool is to have")
-	countFlag(cmd.Flags(), &by, -input.HighestCount, "by", "Machines to add, or with a minus sign to remove")
+	cmd.Flags().Var(optional("amount", &to, input.AmountFrom(0)), "to", "The size that the pool is to have, or a percentage of its size, rounded up")
+	cmd.Flags().Var(optional("amount", &by, input.AmountFrom(-input.HighestCount)), "by", "Machines to add, or with a minus sign to remove; a percentage errs towards more machines")
+	cmd.Flags().BoolVar(&run.awaitNew, "wait", false, "When the pool grows, wait until its new nodes are ready")
 	return cmd
 }
 
-func (a *app) grow(ctx context.Context, s *request.Session, confirmed *request.Confirmed, plan *v1.Plan, flags *runFlags) error {
+func (a *app) grow(ctx context.Context, s *request.Session, confirmed *request.Confirmed, d *request.Draft, flags *runFlags) error {
+	if len(flags.spec.Windows) > 0 {
+		return usage("a pool grows at once, so --window is only for shrinking it")
+	}
 	if _, err := s.Submit(ctx, confirmed, a.sayWaiting); err != nil {
 		return err
 	}
-	a.planScreen(flags).Say("Pool %s is growing to %d; watch it with `nodeshed get machines -w`.", plan.Pools[0].Name, plan.Pools[0].After)
+	plan, pool := d.Plan, d.Plan.Pools[0]
+	if flags.awaitNew {
+		if err := a.awaitGrowth(ctx, s, d.Growth, flags); err != nil {
+			return err
+		}
+		a.planScreen(flags).Say("Pool %s has grown to %d, and its new nodes are ready.", pool.Name, pool.After)
+	} else {
+		a.planScreen(flags).Say("Pool %s is growing to %d; watch it with `nodeshed get machines -w`.", pool.Name, pool.After)
+	}
 	if flags.output.structured() {
 		return encode(a, flags.output, plan)
 	}
 	return nil
+}
+
+func (a *app) awaitGrowth(ctx context.Context, s *request.Session, g *request.Growth, flags *runFlags) error {
+	waiting, cancel := flags.within(ctx)
+	defer cancel()
+	shown := int32(-1)
+	err := s.AwaitGrowth(waiting, g, func(ready int32) {
+		if ready != shown {
+			a.err.Say("%d of %s ready", ready, text.Count(g.By, "new node"))
+		}
+		shown = ready
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return exitWith(exitRunning, "Pool %s is still growing; watch it with `nodeshed get machines -w`.", g.Pool.Name)
+	}
+	return err
 }

@@ -52,11 +52,11 @@ var machineTable = table[request.MachineItem]{
 	noun:   "machine",
 	read:   fromListing(func(l *request.Listing) []request.MachineItem { return l.Machines }),
 	names:  func(m request.MachineItem) []string { return []string{m.Namespace, m.Name, m.Node} },
-	header: "NAME NODE CLUSTER POOL STATE READY ROLES ADDRESSES VERSION AGE | NAMESPACE PHASE PROVIDER-ID REMOVAL",
+	header: "NAME NODE CLUSTER POOL STATE READY ROLES ADDRESSES VERSION AGE | NAMESPACE PHASE PROVIDER-ID REMOVAL | NOTE",
 	row: func(m request.MachineItem) []string {
 		ready := map[bool]string{true: "yes", false: "no"}[m.Ready]
 		return []string{m.Name, m.Node, m.Cluster, m.Pool, string(m.State), ready, render.Roles(m.Roles), strings.Join(m.Addresses, ","),
-			m.Version, age(m.Created), m.Namespace, m.Phase, m.ProviderID, m.Removal}
+			m.Version, age(m.Created), m.Namespace, m.Phase, m.ProviderID, m.Removal, render.Maintenance(m.Maintenance)}
 	},
 	gone: func(m request.MachineItem) request.MachineItem {
 		m.State, m.Ready = v1.StateDeleted, false
@@ -84,6 +84,29 @@ var removalTable = table[*v1.NodeRemoval]{
 		}
 		return []string{r.Name, r.Spec.Cluster, string(r.Spec.Action), string(r.Status.Phase), r.Status.Progress, age(r.CreationTimestamp.Time),
 			text.Clip(r.Status.Message, 100), r.Namespace, text.List(nodes), r.Spec.Reason}
+	},
+}
+
+var rotationTable = table[*v1.NodeRotation]{
+	noun: "rotation",
+	read: func(ctx context.Context, s *request.Session) ([]*v1.NodeRotation, error) {
+		all, err := s.Rotations(ctx, s.Namespace)
+		rotations := make([]*v1.NodeRotation, len(all))
+		for i := range all {
+			rotations[i] = rotationManifest(&all[i])
+		}
+		slices.SortStableFunc(rotations, func(a, b *v1.NodeRotation) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+		return rotations, err
+	},
+	names:  func(r *v1.NodeRotation) []string { return []string{r.Namespace, r.Name} },
+	header: "NAME CLUSTER POOLS PHASE DONE AGE MESSAGE | NAMESPACE REASON",
+	row: func(r *v1.NodeRotation) []string {
+		var pools []string
+		for _, pool := range r.Status.Pools {
+			pools = append(pools, pool.Name)
+		}
+		return []string{r.Name, r.Spec.Cluster, strings.Join(pools, ","), string(r.Status.Phase), r.Status.Progress, age(r.CreationTimestamp.Time),
+			text.Clip(r.Status.Message, 100), r.Namespace, r.Spec.Reason}
 	},
 }
 

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
@@ -39,14 +41,10 @@ func (a *app) choose(cmd *cobra.Command, t targetFlags, args []string) (*request
 
 func (a *app) finder(t targetFlags, args []string) (func(context.Context, *request.Session) (*request.Selection, error), error) {
 	if len(t.selectors) > 0 {
-		selector, err := labels.Parse(t.selectors[0])
+		selector, err := parseSelector(t.selectors)
 		switch {
-		case len(t.selectors) > 1: // kubectl keeps the last, which takes more machines than both
-			return nil, usage("give --selector once, with commas between labels that must all match")
 		case err != nil:
-			return nil, usage("--selector: %v", err)
-		case selector.Empty():
-			return nil, usage("--selector is empty, which would take every machine")
+			return nil, err
 		case normalize(a.cluster) == "":
 			return nil, usage("--selector needs --cluster")
 		case len(args) > 0 || len(t.files) > 0:
@@ -74,6 +72,19 @@ func (a *app) finder(t targetFlags, args []string) (func(context.Context, *reque
 	return func(ctx context.Context, s *request.Session) (*request.Selection, error) { return s.ByName(ctx, names) }, nil
 }
 
+func parseSelector(given []string) (labels.Selector, error) {
+	switch selector, err := labels.Parse(given[0]); {
+	case len(given) > 1: // kubectl keeps the last, which takes more machines than both
+		return nil, usage("give --selector once, with commas between labels that must all match")
+	case err != nil:
+		return nil, usage("--selector: %v", err)
+	case selector.Empty():
+		return nil, usage("--selector is empty, which would take every machine")
+	default:
+		return selector, nil
+	}
+}
+
 func (a *app) readNames(path string) ([]string, error) {
 	if path == "-" {
 		return input.ReadNames(a.in)
@@ -86,13 +97,23 @@ func (a *app) readNames(path string) ([]string, error) {
 	return input.ReadNames(file)
 }
 
-func (a *app) findRemoval(ctx context.Context, name string) (*request.Session, *v1.NodeRemoval, error) {
+// findRecord returns a removal or a rotation. A name that fits both means the removal, as it did before there were rotations.
+func (a *app) findRecord(ctx context.Context, name string) (*request.Session, *v1.NodeRemoval, *v1.NodeRotation, error) {
 	s, err := a.session()
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	removal, err := s.Removal(ctx, normalize(name))
-	return s, removal, err
+	// An old removal of a machine must not hide the rotation that is about to take it.
+	history := err == nil && removal.Status.Phase.Finished() && !strings.HasSuffix("/"+normalize(name), "/"+removal.Name)
+	if !history && !errors.As(err, new(*fleet.InputError)) {
+		return s, removal, nil, err
+	}
+	rotation, rotationErr := s.Rotation(ctx, normalize(name))
+	if rotationErr != nil || (rotation != nil && (!history || !finished(rotation))) {
+		return s, nil, rotation, rotationErr
+	}
+	return s, removal, nil, err
 }
 
 func (a *app) findPool(ctx context.Context, name string) (*request.Session, *fleet.Cluster, *fleet.Pool, error) {

@@ -21,9 +21,9 @@ func (a *app) uninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Release all that nodeshed holds, and take it off the management cluster",
-		Long: "Cancel the running removals, take nodeshed's hooks, pauses, cordons and taints off, and delete its\n" +
-			"operator, roles and CRDs, with every NodeRemoval and PoolPolicy. It deletes no machine, and refuses\n" +
-			"with exit code 3 while a removal is past its point of no return.",
+		Long: "Cancel the running removals and rotations, take nodeshed's hooks, pauses, cordons and taints off, and delete its\n" +
+			"operator, roles and CRDs, with all their objects. It deletes no machine but those that a rotation added,\n" +
+			"and refuses with exit code 3 while a removal is past its point of no return.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
@@ -85,6 +85,9 @@ func (a *app) uninstaller(ctx context.Context) (*uninstall.Uninstaller, error) {
 
 func (a *app) showUninstall(u *uninstall.Uninstaller, records uninstall.Records) {
 	a.out.Say("Uninstalling from %s would:", u.Session.Config.Host)
+	for _, r := range records.RunningRotations() {
+		a.out.Say("  cancel rotation %s/%s, and wait until it has taken back the machines that it added", r.Namespace, r.Name)
+	}
 	for _, r := range records.Unfinished() {
 		if r.Spec.Action == v1.ActionAdopt {
 			a.out.Say("  hand the deletion in removal %s/%s back to its platform", r.Namespace, r.Name)
@@ -98,7 +101,7 @@ func (a *app) showUninstall(u *uninstall.Uninstaller, records uninstall.Records)
 	if n := len(records.Removals); n > 0 {
 		a.out.Say("  delete the record of %s", text.Count(n, "removal"))
 	}
-	a.out.Say("  take nodeshed's hooks, pauses, cordons and taints off")
+	a.out.Say("  take nodeshed's hooks, pauses, cordons and taints off; a node that a finished drain has cordoned stays so")
 	a.out.Say("  delete its CRDs, roles and admission policies, and its operator in namespace %s", u.Namespace)
 }
 

@@ -48,7 +48,7 @@ func TestBadUsageExits2WithOneLine(t *testing.T) {
 		"a drain that proceeds":     {"drain w-1 --on-timeout proceed", "deletes no machine"},
 		"a long reason":             {"remove w-1 --reason " + strings.Repeat("x", 1025), "--reason"},
 		"an unknown format":         {"plan w-1 -o wide", "json, yaml"},
-		"an unknown kind":           {"get pods", "clusters, pools, machines or removals"},
+		"an unknown kind":           {"get pods", "clusters, pools, machines, removals or rotations"},
 		"no size":                   {"scale web", "--to or --by"},
 		"two sizes":                 {"scale web --to 1 --by -1", "--to or --by"},
 		"a negative size":           {"scale web --to -1", "whole number"},

@@ -202,6 +202,12 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	e.leftByPolicies()
 	e.leftOnNodes()
 	e.leftSurged(surged)
+	e.maintenances()
+	// Where they cannot be listed, nothing of a rotation's can be told to be stale.
+	if rotations, err := s.Rotations(ctx, c.Namespace); request.UnlessMissing(err) == nil {
+		e.stuckRotations(rotations)
+		e.leftByRotations(rotations)
+	}
 	return e.findings, nil
 }
 

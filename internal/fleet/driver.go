@@ -14,6 +14,8 @@ import (
 type Driver struct {
 	Remover
 	Scaler
+	Grower
+	Maintainer
 	PoolDeleter
 	Adopter
 	MarkCleaner
@@ -28,6 +30,12 @@ type Scaler interface {
 	Resize(ctx context.Context, cluster Key, pool *Pool, to int32) error
 	// RehearseShrink sends, as a dry run, the writes that would lower a pool's size for these machines.
 	RehearseShrink(ctx context.Context, cluster Key, pool *Pool, machines []types.UID) error
+}
+
+// Maintainer is a platform that can keep its health checks from a drained machine.
+type Maintainer interface {
+	// SetMaintenance records a maintenance on a machine, or with nil ends it. Given from, it does nothing to a machine that has another.
+	SetMaintenance(ctx context.Context, cluster Key, m v1.MachineRef, from, to *v1.Maintenance) error
 }
 
 // PoolDeleter is a platform whose pools can be deleted.
@@ -63,6 +71,8 @@ func DriverOf(p Platform) Driver {
 	return Driver{
 		Remover:       p,
 		Scaler:        optional[Scaler](p, unsupported{}),
+		Grower:        optional[Grower](p, unsupported{}),
+		Maintainer:    optional[Maintainer](p, unsupported{}),
 		PoolDeleter:   optional[PoolDeleter](p, unsupported{}),
 		Adopter:       optional[Adopter](p, unsupported{}),
 		MarkCleaner:   optional[MarkCleaner](p, unsupported{}),
@@ -89,6 +99,16 @@ func (unsupported) Resize(context.Context, Key, *Pool, int32) error { return can
 
 func (unsupported) RehearseShrink(context.Context, Key, *Pool, []types.UID) error {
 	return nil // there is no size whose write could be refused
+}
+
+func (unsupported) Grow(context.Context, *Growth) (int32, error) { return 0, cannot("grow a pool") }
+
+func (unsupported) ReleaseGrowth(context.Context, *Growth) error {
+	return nil // there is no marker
+}
+
+func (unsupported) SetMaintenance(context.Context, Key, v1.MachineRef, *v1.Maintenance, *v1.Maintenance) error {
+	return nil // a drain does without
 }
 
 func (unsupported) DeletePool(context.Context, Key, *Pool) error { return cannot("delete a pool") }

@@ -36,6 +36,8 @@ type Machine struct {
 	Provisioning bool
 	Failure      *Failure
 	Mark         *Mark
+	// Maintenance is set while its node is left drained.
+	Maintenance *v1.Maintenance
 	// Preferred is set if its pool would rather delete it than a new machine, even without a Mark.
 	Preferred bool
 

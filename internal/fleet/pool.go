@@ -40,6 +40,10 @@ type Pool struct {
 	// Resized is no earlier than the last change of size. It is zero if that is unknown, as in a cached snapshot.
 	Resized    time.Time
 	RollingOut bool
+	// RolloutWaits is set where a rollout replaces only the machines that someone deletes.
+	RolloutWaits bool
+	// GrownBy are the rotations that have a marker beside its size.
+	GrownBy []types.UID
 	// Delay says what a removal has to wait out before it can lower the size, if anything.
 	Delay string
 	// Shape is what the pool's own objects tell of a new node.

@@ -20,6 +20,8 @@ type Wait struct {
 	Forbidden bool
 	// Patience is how long a routine wait may last before it is a blocker. Zero means the default.
 	Patience time.Duration
+	// Until is when it ends by itself, if that is known.
+	Until time.Time
 	// Partial is set if only a read past the cache tells the whole reason.
 	Partial bool
 }

@@ -6,6 +6,7 @@ package gate
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,7 +21,7 @@ type Gate func(View, Candidate) fleet.Wait
 
 var (
 	// beforeDrain must all be open before a machine is admitted, which is when it begins to leave service.
-	beforeDrain = []Gate{maxParallel, controlPlaneOrder}
+	beforeDrain = []Gate{inWindow, maxParallel, controlPlaneOrder, maxUnavailable}
 	// beforeDelete must all be open before a machine is deleted. They are asked again on fresh state.
 	beforeDelete = []Gate{controlPlaneOrder}
 )
@@ -34,6 +35,7 @@ type View struct {
 	Cluster  *fleet.Cluster
 	Workload *workload.Snapshot
 	Policies []v1.PoolPolicy
+	Now      time.Time
 }
 
 // Candidate is one of the removal's machines.

@@ -16,7 +16,8 @@ import (
 // maxParallel holds a pool to its policy's limit, across all removals.
 func maxParallel(v View, c Candidate) fleet.Wait {
 	governing := policy.Governing(v.Policies, v.Cluster.Key, v.Cluster.Pool(c.Pool))
-	if governing.Spec.MaxParallel == nil {
+	limit, checked := policy.MaxParallel(governing, v.Removal.Spec.Allow), len(policy.Checks(governing, v.Removal.Spec.Allow)) > 0
+	if limit == nil {
 		return fleet.Wait{}
 	}
 	var ahead []string
@@ -28,13 +29,16 @@ func maxParallel(v View, c Candidate) fleet.Wait {
 			}
 			if holder := slotHolder(v, c, r, m); holder != "" {
 				ahead = append(ahead, holder)
+			} else if checked && m.State == v1.StateDeleting {
+				// Its disks go with its VM, and only then can a check show what that has cost.
+				ahead = append(ahead, fleet.DisplayName(m.MachineRef))
 			}
 		}
 	}
-	if len(ahead) < int(*governing.Spec.MaxParallel) {
+	if len(ahead) < int(*limit) {
 		return fleet.Wait{}
 	}
-	return fleet.Wait{For: fmt.Sprintf("waiting for %s: policy %s lets %d drain at once", text.List(ahead), governing.Name, *governing.Spec.MaxParallel)}
+	return fleet.Wait{For: fmt.Sprintf("waiting for %s: policy %s lets %d drain at once", text.List(ahead), governing.Name, *limit)}
 }
 
 // slotHolder names what occupies the slot of the admitted machine m, as far as the candidate is concerned. It is empty if the slot is free.

@@ -118,7 +118,7 @@ const (
 	kindService   = "Service"
 )
 
-// CRDs returns the definitions of nodeshed's two kinds.
+// CRDs returns the definitions of nodeshed's kinds.
 func CRDs() ([]Manifest, error) {
 	names, err := fs.Glob(crds, "crds/*.yaml")
 	files := make([][]byte, len(names))

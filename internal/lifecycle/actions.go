@@ -33,6 +33,11 @@ type (
 		// Order is that of the targets in the removal.
 		Order []types.UID
 	}
+	// RunChecks reads and evaluates the checks of a pool's policy.
+	RunChecks struct {
+		Pool   string
+		Checks []v1.Check
+	}
 	// ListPods reads the machines' Nodes and pods past the cache.
 	ListPods struct{ Machines []v1.MachineRef }
 	// GetNodes reads the Nodes of deleted machines past the cache.
@@ -94,9 +99,17 @@ type (
 		Machines  []v1.MachineRef
 		Overrides []Override
 	}
+	// BeginMaintenance is fleet.Maintainer's SetMaintenance.
+	BeginMaintenance struct{ Machines []DrainedMachine }
 	// DeletePool is fleet.PoolDeleter's.
 	DeletePool struct{ Pool *fleet.Pool }
 )
+
+// DrainedMachine is a machine whose node is left cordoned.
+type DrainedMachine struct {
+	v1.MachineRef
+	Maintenance v1.Maintenance
+}
 
 // NodeClosure is a node to cordon.
 type NodeClosure struct {
@@ -128,22 +141,24 @@ type Override struct {
 	Pods []verdict.Pod
 }
 
-func (Continue) action()     {}
-func (Lock) action()         {}
-func (Refresh) action()      {}
-func (Review) action()       {}
-func (InspectDrain) action() {}
-func (ListPods) action()     {}
-func (GetNodes) action()     {}
-func (Recheck) action()      {}
-func (Cordon) action()       {}
-func (Evict) action()        {}
-func (EndSurges) action()    {}
-func (Undo) action()         {}
-func (CleanUp) action()      {}
-func (Restore) action()      {}
-func (Prepare) action()      {}
-func (Commit) action()       {}
-func (Release) action()      {}
-func (HandBack) action()     {}
-func (DeletePool) action()   {}
+func (Continue) action()         {}
+func (Lock) action()             {}
+func (Refresh) action()          {}
+func (Review) action()           {}
+func (InspectDrain) action()     {}
+func (ListPods) action()         {}
+func (GetNodes) action()         {}
+func (Recheck) action()          {}
+func (Cordon) action()           {}
+func (Evict) action()            {}
+func (EndSurges) action()        {}
+func (Undo) action()             {}
+func (CleanUp) action()          {}
+func (Restore) action()          {}
+func (Prepare) action()          {}
+func (Commit) action()           {}
+func (Release) action()          {}
+func (HandBack) action()         {}
+func (DeletePool) action()       {}
+func (RunChecks) action()        {}
+func (BeginMaintenance) action() {}

@@ -11,13 +11,19 @@ import (
 )
 
 // toCordon returns the targets in these states that are to be cordoned by now. All are at once, so that no pod
-// moves from one to another. Only a replacement leaves each in service until it is admitted, as the others need its room.
+// moves from one to another. But none is while all wait for a window or a check, and those that take turns are one by one.
 func (d *decider) toCordon(states ...v1.State) []*target {
+	started := d.some(func(t *target) bool { return t.Admitted })
 	return filter(d.drainable(states...), func(t *target) bool {
-		queued := d.spec.Action == v1.ActionReplace && t.State == v1.StateRemoving && !t.Admitted
+		queued := t.State == v1.StateRemoving && !t.Admitted && (takesTurns(d.spec) || (!started && d.scheduled(t)))
 		neverCordoned := t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero()
 		return !queued && !neverCordoned
 	})
+}
+
+// takesTurns reports whether a removal leaves each machine in service until it is admitted, as the others need its room.
+func takesTurns(spec *v1.NodeRemovalSpec) bool {
+	return spec.Action == v1.ActionReplace || spec.MaxUnavailable != nil
 }
 
 // cordon keeps the targets cordoned, and those that are admitted out of load balancers.

@@ -40,7 +40,7 @@ func TestADrainEndsOnlyOnceTheServerShowsNoPod(t *testing.T) {
 		s.Results.ListPods.Nodes[build.UID("w-1")] = LiveNode{Node: build.Node("w-1"), Pods: []*corev1.Pod{build.Pod("late", "w-1")}}
 	})
 	s.reconcile(drains + " ListPods")
-	s.reconcile("Cordon InspectDrain ListPods [Drained] Restore [Succeeded]")
+	s.reconcile("Cordon InspectDrain ListPods [Drained] BeginMaintenance Restore [Succeeded]")
 }
 
 func TestAReplacementEndsWithAHealthyNewMachine(t *testing.T) {

@@ -104,7 +104,7 @@ func (d *decider) setCondition(kind string, status metav1.ConditionStatus, reaso
 
 // view is what the gates see.
 func (d *decider) view() gate.View {
-	return gate.View{Removal: d.Removal, Peers: d.Peers, Cluster: d.Cluster, Workload: d.Workload, Policies: d.Policies}
+	return gate.View{Removal: d.Removal, Peers: d.Peers, Cluster: d.Cluster, Workload: d.Workload, Policies: d.Policies, Now: d.Now}
 }
 
 func (d *decider) owner() fleet.Owner { return fleet.Owner{Name: d.Removal.Name, UID: d.Removal.UID} }

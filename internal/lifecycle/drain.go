@@ -102,7 +102,7 @@ func leavingNodes(removals ...*v1.NodeRemoval) sets.Set[string] {
 	nodes := sets.New[string]()
 	for _, r := range removals {
 		for _, m := range r.Status.Machines {
-			queued := r.Spec.Action == v1.ActionReplace && m.State == v1.StateRemoving && !m.Admitted
+			queued := takesTurns(&r.Spec) && m.State == v1.StateRemoving && !m.Admitted
 			if m.State.InFlight() && !queued {
 				nodes.Insert(m.Node)
 			}

@@ -22,6 +22,9 @@ func (d *decider) finish() Action {
 	if d.some((*target).inFlight) || committing || tooLate || (stop == nil && !complete) {
 		return nil
 	}
+	if action, begun := d.beginMaintenance(); !begun {
+		return action
+	}
 	if action, restored := d.restore(); !restored {
 		return action
 	}
@@ -86,6 +89,9 @@ func (d *decider) outcome() string {
 	}
 	if drained := d.in(v1.StateDrained); len(drained) > 0 {
 		parts = append(parts, "drained "+names(drained)+", still cordoned")
+		if after := d.spec.UncordonAfter; after != nil {
+			parts[len(parts)-1] += " for " + text.Duration(after.Duration)
+		}
 	}
 	if d.spec.Pool != nil && !d.poolRemains() {
 		parts = append(parts, "deleted pool "+d.spec.Pool.Name)

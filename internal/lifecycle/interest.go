@@ -19,10 +19,10 @@ func Interest(o Observation) workload.Interest {
 			interest.Namespaces.Insert(pod.Namespace)
 		}
 	}
-	// The health of these decides when a replacement is there, or the next control-plane machine may go.
+	// The health of these decides when a replacement is there, or the next machine may go.
 	for _, m := range d.Cluster.Machines {
-		mayReplace := d.spec.Action == v1.ActionReplace && slices.ContainsFunc(d.status.Pools, func(pool v1.PoolStatus) bool { return pool.Name == m.Pool })
-		if mayReplace || slices.Contains(d.status.HealthyPeers, m.UID) {
+		sibling := takesTurns(d.spec) && slices.ContainsFunc(d.status.Pools, func(pool v1.PoolStatus) bool { return pool.Name == m.Pool })
+		if sibling || slices.Contains(d.status.HealthyPeers, m.UID) {
 			interest.Nodes.Insert(m.Node)
 		}
 	}

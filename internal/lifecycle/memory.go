@@ -21,6 +21,7 @@ type Memory struct {
 	poolOnly v1.MachineStatus
 
 	// These are by pool.
+	checks       map[string]checkRun
 	failedShares map[string]int
 	// released spares the platform another Release while a settled commit waits for its guests.
 	released     map[string]bool
@@ -32,7 +33,7 @@ type Memory struct {
 func (m Memory) clone() Memory {
 	m.nodesGone, m.stalls, m.failedShares = writable(m.nodesGone), writable(m.stalls), writable(m.failedShares)
 	m.commitWaits, m.setbacks, m.failingSince = writable(m.commitWaits), writable(m.setbacks), writable(m.failingSince)
-	m.released = writable(m.released)
+	m.released, m.checks = writable(m.released), writable(m.checks)
 	return m
 }
 

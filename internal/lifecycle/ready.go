@@ -16,7 +16,8 @@ func (d *decider) ready(t *target) bool {
 	if !t.reversible() || t.Machine == nil || d.stopping() != nil || d.Workload == nil {
 		return false
 	}
-	if d.spec.Action == v1.ActionReplace && t.NodeObject != nil && !gate.Admitted(t.MachineStatus) {
+	replaced := d.spec.Action == v1.ActionReplace && t.NodeObject != nil
+	if (replaced || d.scheduled(t)) && !gate.Admitted(t.MachineStatus) {
 		return false
 	}
 	return !t.settings.Drain || t.NodeObject == nil || d.detached(t)

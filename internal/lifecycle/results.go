@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/check"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -23,12 +24,13 @@ type Results struct {
 	ListPods, GetNodes *NodeReads
 	CleanUp            *CleanUpResult
 
-	Refresh, Evict, EndSurges, Undo, Restore, HandBack, DeletePool *Outcome
+	Refresh, Evict, EndSurges, Undo, Restore, HandBack, DeletePool, BeginMaintenance *Outcome
 
 	// These are by pool.
 	Prepare, Commit map[string]*Attempt
 	Recheck         map[string]*RecheckResult
 	Release         map[string]*Outcome
+	RunChecks       map[string]*CheckResult
 }
 
 // Outcome is the result of an action that returns nothing.
@@ -50,6 +52,13 @@ type ReviewResult struct {
 	// Rival is a removal that RivalOperator runs in the same cluster.
 	Rival, RivalOperator string
 	Err                  error
+}
+
+// CheckResult is the result of RunChecks.
+type CheckResult struct {
+	// At is when the reads began.
+	At      time.Time
+	Failure *check.Failure
 }
 
 // CordonResult is the result of Cordon for one node.

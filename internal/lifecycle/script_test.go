@@ -89,7 +89,7 @@ func (s *script) reconcile(want string) {
 func (s *script) play() string {
 	s.t.Helper()
 	s.Fresh, s.Locked, s.Results = false, false, Results{Prepare: map[string]*Attempt{}, Commit: map[string]*Attempt{},
-		Recheck: map[string]*RecheckResult{}, Release: map[string]*Outcome{}}
+		Recheck: map[string]*RecheckResult{}, Release: map[string]*Outcome{}, RunChecks: map[string]*CheckResult{}}
 	var words []string
 	for range 100 {
 		before := s.Removal.DeepCopy()
@@ -173,6 +173,10 @@ func (s *script) execute(action Action) {
 		for _, n := range a.Nodes {
 			r.CleanUp.Attached[n.Machine] = nil
 		}
+	case RunChecks:
+		r.RunChecks[a.Pool] = &CheckResult{At: s.Now}
+	case BeginMaintenance:
+		r.BeginMaintenance = &Outcome{}
 	case Restore:
 		r.Restore = &Outcome{}
 	case Prepare:

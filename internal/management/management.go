@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,8 @@ type Conn struct {
 	Fleet  fleet.Fleet
 	// Records are nodeshed's own kinds, for a client that must also work before they are installed.
 	Records *crd.Group
+	// RotationKind is apart from those, so that a role or a cluster from before there were rotations still serves the rest.
+	RotationKind *crd.Group
 }
 
 // WatchAll reports each change of a platform's objects or of ours, and fills the caches behind fleet.Query.Cached.
@@ -38,10 +41,19 @@ type Conn struct {
 func (c *Conn) WatchAll(ctx context.Context, namespaces []string, changed func(fleet.Key)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Fleet.Watch(ctx, namespaces, changed) })
-	group.Go(func() error {
-		return c.Records.Watch(ctx, namespaces, func(obj client.Object) { changed(fleet.Key{Namespace: obj.GetNamespace()}) })
-	})
+	for _, own := range []*crd.Group{c.Records, c.RotationKind} {
+		group.Go(func() error {
+			return own.Watch(ctx, namespaces, func(obj client.Object) { changed(fleet.Key{Namespace: obj.GetNamespace()}) })
+		})
+	}
 	return group.Wait()
+}
+
+// ListRotations returns those of a query's namespace, and none if their CRD is missing. Cached ones are only to be read.
+func (c *Conn) ListRotations(ctx context.Context, q fleet.Query) ([]v1.NodeRotation, error) {
+	var list v1.NodeRotationList
+	err := c.RotationKind.List(ctx, q, &list)
+	return list.Items, err
 }
 
 // Connect prepares a connection. It sends no request.
@@ -62,7 +74,9 @@ func Connect(cfg *rest.Config) (*Conn, error) {
 	records := crd.NewGroup(server, v1.GroupVersion.Group, []string{v1.GroupVersion.Version},
 		crd.Kind{Resource: "noderemovals", Object: &v1.NodeRemoval{}, List: &v1.NodeRemovalList{}},
 		crd.Kind{Resource: "poolpolicies", Object: &v1.PoolPolicy{}, List: &v1.PoolPolicyList{}})
-	return &Conn{WithWatch: c, Config: cfg, Records: records, Fleet: fleet.Of(
+	rotations := crd.NewGroup(server, v1.GroupVersion.Group, []string{v1.GroupVersion.Version},
+		crd.Kind{Resource: "noderotations", Object: &v1.NodeRotation{}, List: &v1.NodeRotationList{}})
+	return &Conn{WithWatch: c, Config: cfg, Records: records, RotationKind: rotations, Fleet: fleet.Of(
 		clusterapi.New(server, rancher.New(server)),
 		gardener.New(server),
 	)}, nil
@@ -70,7 +84,7 @@ func Connect(cfg *rest.Config) (*Conn, error) {
 
 func scheme() *runtime.Scheme {
 	s := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(v1.AddToScheme, corev1.AddToScheme, coordinationv1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(v1.AddToScheme, corev1.AddToScheme, coordinationv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(s))
 	return s
 }
@@ -79,13 +93,14 @@ func scheme() *runtime.Scheme {
 func mapper() meta.RESTMapper {
 	m := meta.NewDefaultRESTMapper(nil)
 	for _, kind := range []schema.GroupVersionKind{
-		v1.GroupVersion.WithKind("NodeRemoval"), v1.GroupVersion.WithKind("PoolPolicy"),
+		v1.GroupVersion.WithKind("NodeRemoval"), v1.GroupVersion.WithKind("NodeRotation"), v1.GroupVersion.WithKind("PoolPolicy"),
 		corev1.SchemeGroupVersion.WithKind("Secret"), corev1.SchemeGroupVersion.WithKind("Event"), coordinationv1.SchemeGroupVersion.WithKind("Lease"),
 	} {
 		m.Add(kind, meta.RESTScopeNamespace)
 		// A cache of several namespaces looks up the list's kind too.
 		m.Add(kind.GroupVersion().WithKind(kind.Kind+"List"), meta.RESTScopeNamespace)
 	}
+	m.Add(authenticationv1.SchemeGroupVersion.WithKind("SelfSubjectReview"), meta.RESTScopeRoot)
 	m.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
 	m.Add(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), meta.RESTScopeRoot)
 	return m

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -19,8 +20,9 @@ const scrapeTimeout = 8 * time.Second
 
 // Source is what a scrape reads.
 type Source struct {
-	Fleet  fleet.Fleet
-	Cached client.Reader
+	Fleet     fleet.Fleet
+	Cached    client.Reader
+	Rotations func(context.Context, fleet.Query) ([]v1.NodeRotation, error)
 	// Namespaces limits it to these; none means all.
 	Namespaces []string
 	Shard      shard.Shard
@@ -41,7 +43,8 @@ func (s *Source) leading() bool {
 
 // Describe implements prometheus.Collector.
 func (*Source) Describe(to chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{leader, removals, lastFinished, machines, longestInState, blockers, longestBlocked, reachable, poolHeld} {
+	for _, d := range []*prometheus.Desc{leader, removals, lastFinished, machines, longestInState, blockers, longestBlocked, reachable, poolHeld,
+		rotations, rotatedMachines, extraMachines, rotationBlocked, inMaintenance} {
 		to <- d
 	}
 }
@@ -76,6 +79,12 @@ func (s *Source) read(g gauges) error {
 			return err
 		}
 		g.addFleet(s.Shard, clusters, list.Items, time.Now())
+		// A role from before there were rotations may not list them.
+		running, err := s.Rotations(ctx, fleet.Query{Namespace: namespace, Cached: true})
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
+		g.addRotations(s.Shard.Selector, clusters, running, time.Now())
 	}
 	for cluster, up := range s.Reachable() {
 		g.add(reachable, number(up), cluster.Namespace, cluster.Name)

@@ -27,8 +27,10 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/autoscaler"
+	"github.com/nodeshed/nodeshed/internal/controller/maintenance"
 	"github.com/nodeshed/nodeshed/internal/controller/poolpolicy"
 	"github.com/nodeshed/nodeshed/internal/controller/removal"
+	"github.com/nodeshed/nodeshed/internal/controller/rotation"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/management"
@@ -101,12 +103,22 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		return err
 	}
 	records := store.New(conn, mgr.GetCache(), clock.RealClock{})
+	configure := opts.workloadConfig(conn, local, guard)
 	removals, err := removal.Add(ctx, mgr, removal.Options{Store: records, Live: totals.CountingOverrides(conn), Cached: mgr.GetCache(),
-		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: opts.workloadConfig(conn, local, guard)})
+		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: configure})
 	if err != nil {
 		return err
 	}
-	policies, err := poolpolicy.Add(mgr, conn, conn.Fleet, opts.Selector)
+	rotations, err := rotation.Add(mgr, rotation.Options{Store: records, Connections: removals.Connections(), Live: conn, Cached: mgr.GetCache(),
+		Rotations: conn.ListRotations, Fleet: conn.Fleet, Selector: opts.Selector, Clock: clock.RealClock{}})
+	if err != nil {
+		return err
+	}
+	drained, err := maintenance.Add(mgr, conn.Fleet.Only(opts.Selector), configure, clock.RealClock{})
+	if err != nil {
+		return err
+	}
+	policies, err := poolpolicy.Add(mgr, conn, opts.Selector)
 	if err != nil {
 		return err
 	}
@@ -120,16 +132,21 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		err = mgr.Add(provider)
 	}
 	if err := errors.Join(err,
-		serveMetrics(ctx, mgr, opts.MetricsAddress, totals, &metrics.Source{Fleet: conn.Fleet, Cached: mgr.GetCache(),
+		serveMetrics(ctx, mgr, opts.MetricsAddress, totals, &metrics.Source{Fleet: conn.Fleet, Rotations: conn.ListRotations, Cached: mgr.GetCache(),
 			Namespaces: opts.Namespaces, Shard: served, Elected: mgr.Elected(), Reachable: removals.Connections().Reachable}),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("management-cluster", func(r *http.Request) error { return checkAccess(r.Context(), conn, opts.Namespaces) }),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			return conn.Fleet.Watch(ctx, opts.Namespaces, func(cluster fleet.Key) {
 				removals.WakeCluster(cluster)
+				rotations.WakeCluster(cluster)
+				drained.WakeCluster(cluster)
 				policies.WakeCluster(cluster)
 				provider.WakeCluster(cluster)
 			})
+		})),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			return conn.RotationKind.Watch(ctx, opts.Namespaces, rotations.OnChange)
 		})),
 	); err != nil {
 		return err

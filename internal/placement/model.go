@@ -38,7 +38,7 @@ type model struct {
 
 type node struct {
 	*corev1.Node
-	ready, target bool
+	ready, target, newFirst bool
 	// size is its CPU and memory.
 	size [2]float64
 	// successors are the nodes of which one replaces it, the likeliest first. joinsLater is set for such a node.
@@ -105,7 +105,7 @@ func (m *model) addNodes() {
 	}
 	for _, t := range slices.Concat(m.Batches...) {
 		at := m.index[t.Node]
-		m.nodes[at].target = true
+		m.nodes[at].target, m.nodes[at].newFirst = true, t.NewFirst
 		if !t.Replaced {
 			continue
 		}

@@ -31,6 +31,8 @@ type Target struct {
 	Node string
 	// Deleted is set if the node goes once it is empty, and Replaced if one like it then joins.
 	Deleted, Replaced bool
+	// NewFirst is set if that one joins before this one is cordoned.
+	NewFirst bool
 	// Alternatives are nodes in the pool's other zones. The one that joins may be like any of those instead.
 	Alternatives []string
 }

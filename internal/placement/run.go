@@ -125,6 +125,9 @@ func (r *run) play() []outcome {
 func (r *run) empty(batch []Target) {
 	for _, t := range batch {
 		r.states[r.index[t.Node]] = cordoned
+		if t.NewFirst {
+			r.addSuccessor(r.index[t.Node])
+		}
 	}
 	r.changes++
 	r.startSurges()
@@ -175,20 +178,24 @@ func (r *run) settleSurges() {
 
 // join adds the nodes that replace these.
 func (r *run) join(gone []int) {
-	gone = slices.DeleteFunc(gone, func(node int) bool { return len(r.nodes[node].successors) == 0 })
+	gone = slices.DeleteFunc(gone, func(node int) bool { return len(r.nodes[node].successors) == 0 || r.nodes[node].newFirst })
 	if len(gone) == 0 {
 		return
 	}
 	r.mark(NeedsReplacement)
 	for _, node := range gone {
-		choices := r.nodes[node].successors
-		if r.tactic == bestFit {
-			choices = choices[:1]
-		}
-		r.states[choices[r.random.IntN(len(choices))]] = open
+		r.addSuccessor(node)
 	}
-	r.changes, r.gains = r.changes+1, r.gains+1
 	r.settle()
+}
+
+func (r *run) addSuccessor(node int) {
+	choices := r.nodes[node].successors
+	if r.tactic == bestFit {
+		choices = choices[:1]
+	}
+	r.states[choices[r.random.IntN(len(choices))]] = open
+	r.changes, r.gains = r.changes+1, r.gains+1
 }
 
 func (r *run) emptied(batch []Target) (nodes []int) {

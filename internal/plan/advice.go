@@ -42,6 +42,9 @@ func (p *planner) addAdvice(entries []*entry) {
 func (p *planner) warnOfMissingLists() {
 	var forbidden []string
 	for _, resource := range slices.Sorted(maps.Keys(p.Workload.Missing)) {
+		if resource == workload.DaemonSets {
+			continue // no forecast needs them
+		}
 		if err := p.Workload.Missing[resource]; apierrors.IsForbidden(err) {
 			forbidden = append(forbidden, resource)
 		} else {

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
@@ -25,6 +26,9 @@ func Urgency(m *fleet.Machine, snapshot *workload.Snapshot) int {
 // batches returns the targets that are out of service together. A replacement takes as many at a time
 // as maxParallel allows, and one control-plane or etcd machine. Any other action cordons them all at once.
 func (p *planner) batches() [][]*fleet.Machine {
+	if p.rotation != nil {
+		return p.rotation.batches
+	}
 	if p.Spec.Action != v1.ActionReplace {
 		return [][]*fleet.Machine{p.Targets}
 	}
@@ -34,7 +38,7 @@ func (p *planner) batches() [][]*fleet.Machine {
 	ahead, controlPlaneAhead := map[string]int{}, 0
 	for _, m := range queue {
 		turn := 0
-		if limit := p.policyOf(p.Cluster.Pool(m.Pool)).Spec.MaxParallel; fleet.IsControlPlaneOrEtcd(m.Roles) {
+		if limit := policy.MaxParallel(p.policyOf(p.Cluster.Pool(m.Pool)), p.Spec.Allow); fleet.IsControlPlaneOrEtcd(m.Roles) {
 			turn, controlPlaneAhead = controlPlaneAhead, controlPlaneAhead+1
 		} else if limit != nil {
 			turn = ahead[m.Pool] / int(*limit)
@@ -48,8 +52,10 @@ func (p *planner) batches() [][]*fleet.Machine {
 	return batches
 }
 
+// firstBatchWith leaves out the machines whose replacements join first, since the cluster is never without those.
 func (p *planner) firstBatchWith(role v1.Role) []*fleet.Machine {
 	for _, batch := range p.batches() {
+		batch = slices.DeleteFunc(slices.Clone(batch), p.newFirst)
 		if slices.ContainsFunc(batch, func(m *fleet.Machine) bool { return m.Has(role) }) {
 			return batch
 		}

@@ -54,7 +54,7 @@ func (p *planner) scenario(entries []*entry) (s placement.Scenario, own []*entry
 		for _, m := range machines {
 			if node, ok := nodes[m.UID]; ok {
 				s.Batches[i] = append(s.Batches[i], placement.Target{Node: node, Deleted: p.Spec.Action != v1.ActionDrain, Replaced: p.Spec.Action == v1.ActionReplace,
-					Alternatives: p.otherZones(m, zones)})
+					NewFirst: p.newFirst(m), Alternatives: p.otherZones(m, zones)})
 			}
 		}
 	}

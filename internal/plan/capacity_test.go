@@ -199,7 +199,7 @@ func TestTheSchedulersFilters(t *testing.T) {
 	ordered, stateful := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: build.Namespace, Name: "web"}}, build.OwnedBy("StatefulSet")
 	oneInItsZone := append(build.Deployment("web", 1), build.Node("w-1", build.InZone("a")), build.Node("w-3", build.InZone("a")),
 		web(1, avoids("web", corev1.LabelTopologyZone), func(p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: "a"} }))
-	check(t, map[string]row{
+	expectRows(t, map[string]row{
 		"a spread counts a node until it is deleted": {objects: each(spreads()), want: "Waits 2", says: "until the Node is deleted"},
 		"and a drained one for good":                 {objects: each(spreads()), change: drained, want: "Unschedulable 2", says: "topology spread"},
 		"unless it honours taints":                   {objects: each(spreads(honor)), change: drained, want: "Moves 2"},

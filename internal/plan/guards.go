@@ -14,8 +14,6 @@ import (
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
 
-const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-
 func (p *planner) guard() {
 	if p.Spec.Action == v1.ActionAdopt {
 		p.guardAdoption()
@@ -94,7 +92,7 @@ func (p *planner) guardPlatform() {
 			continue
 		}
 		for _, o := range t.Objections {
-			if applies := !o.OnlyShrinking || p.Spec.Action.Shrinks(); applies && !p.Now.Before(o.NotBefore) {
+			if applies := !o.OnlyShrinking || p.Spec.Action.Shrinks() || p.newFirst(t.Machine); applies && !p.Now.Before(o.NotBefore) {
 				p.refuse(o.Guard, "%s", o.Message)
 			}
 		}
@@ -173,13 +171,14 @@ func (p *planner) guardCountOwner(pool *fleet.Pool, after int32) {
 func (p *planner) guardScaleDownDisabled() {
 	for _, t := range p.targets {
 		if hasScaleDownDisabled(p.Cluster, t.node) {
-			p.refuse(v1.GuardScaleDownDisabled, "node %s is annotated %s=true", t.node.Name, scaleDownDisabled)
+			p.refuse(v1.GuardScaleDownDisabled, "node %s is annotated %s=true", t.node.Name, workload.ScaleDownDisabled)
 		}
 	}
 }
 
+// hasScaleDownDisabled is false where the platform or nodeshed has set the annotation, and no person.
 func hasScaleDownDisabled(c *fleet.Cluster, node *corev1.Node) bool {
-	return node != nil && node.Annotations[scaleDownDisabled] == "true" && node.Annotations[c.RolloutOptOut] != "true"
+	return node != nil && node.Annotations[workload.ScaleDownDisabled] == "true" && node.Annotations[c.RolloutOptOut] != "true" && node.Annotations[workload.KeptBy] == ""
 }
 
 // guardUndrained refuses a drain setting that is inherited from the platform and would override a PDB.

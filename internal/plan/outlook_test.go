@@ -48,7 +48,7 @@ func (c row) plan(t *testing.T) *v1.Plan {
 	return p
 }
 
-func check(t *testing.T, rows map[string]row) {
+func expectRows(t *testing.T, rows map[string]row) {
 	for name, c := range rows {
 		t.Run(name, func(t *testing.T) { c.plan(t) })
 	}
@@ -74,7 +74,7 @@ func TestDowntime(t *testing.T) {
 		}
 	}
 	minute := &metav1.Duration{Duration: time.Minute}
-	check(t, map[string]row{
+	expectRows(t, map[string]row{
 		"every replica is on the targets":  {objects: two, want: "GoesDown! 2", says: "--surge"},
 		"one is elsewhere":                 {objects: with(web(3)), want: "Moves 2"},
 		"that one is not ready":            {objects: with(web(3, build.Unready)), want: "GoesDown! 2"},
@@ -124,7 +124,7 @@ func TestJobsAndMarks(t *testing.T) {
 	waiting := func(after time.Duration) func(*fixture) {
 		return func(s *fixture) { s.Spec.Drain.WaitForDoNotDisrupt, s.Now = new(true), time.Unix(0, 0).Add(after) }
 	}
-	check(t, map[string]row{
+	expectRows(t, map[string]row{
 		"retries for both":                {objects: job(func(*batchv1.Job) {}), want: "Moves 2"},
 		"one retry too few":               {objects: job(spent), want: "Lost 2", says: "--wait-for-jobs"},
 		"it is waited for":                {objects: job(spent), change: draining(v1.DrainSettings{WaitForJobs: new(true)}), want: "Waits 2"},
@@ -157,7 +157,7 @@ func TestOperators(t *testing.T) {
 	hook := func(narrow bool, more ...runtime.Object) objects {
 		return append(build.Webhook(narrow, "pods/eviction"), more...)
 	}
-	check(t, map[string]row{
+	expectRows(t, map[string]row{
 		"a dry run is denied with 429":      {objects: objects{vm}, change: answers(&verdict.Denial{Code: 429, Message: "evacuating"}), want: "OperatorMoves 1", says: "evacuating"},
 		"a VM cannot migrate":               {objects: objects{vm}, change: answers(&verdict.Denial{Code: 429, Message: "is not live-migratable"}), want: "Never 1", blocked: true},
 		"a policy forbids it":               {objects: objects{vm}, change: answers(&verdict.Denial{Code: 403, Message: "frozen"}), want: "Blocked 1", says: "frozen", blocked: true},

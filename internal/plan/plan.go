@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -45,6 +46,8 @@ type planner struct {
 	named sets.Set[*fleet.Machine]
 	// waiting are the machines that wait for their turn in other replacements.
 	waiting sets.Set[*fleet.Machine]
+	// rotation is nil for a removal.
+	rotation *rotation
 	// quick leaves out what no guard depends on.
 	quick bool
 	// others are the machines whose nodes other removals, or the platform, are emptying.
@@ -71,11 +74,15 @@ func Make(in Input) *v1.Plan { return makePlan(in, false) }
 // Refusals returns the refusals of Make, and skips the work that no guard needs.
 func Refusals(in Input) []v1.Refusal { return makePlan(in, true).Refusals }
 
-func makePlan(in Input, quick bool) *v1.Plan {
-	p := newPlanner(in, quick)
+func makePlan(in Input, quick bool) *v1.Plan { return newPlanner(in, quick).run() }
+
+func (p *planner) run() *v1.Plan {
 	p.addPools()
 	p.guard()
-	if in.Workload != nil {
+	if !p.quick {
+		p.addSchedule()
+	}
+	if p.Workload != nil {
 		p.forecast()
 	}
 	p.guardSize()
@@ -178,7 +185,7 @@ func (p *planner) addCaveats() {
 			p.warn(v1.WarningPlatform, "policy %s: %s", governing.Name, p.Cluster.AdoptDeletions.Reason())
 		}
 	}
-	if !p.Spec.Action.Shrinks() {
+	if !p.Spec.Action.Shrinks() && !slices.ContainsFunc(p.Targets, p.newFirst) {
 		return
 	}
 	for _, planned := range p.plan.Pools {

@@ -121,3 +121,19 @@ func Bounds(p *v1.PoolPolicy, pool *fleet.Pool) (lowest, highest *int32) {
 func Protects(spec *v1.NodeRemovalSpec, p *v1.PoolPolicy, what v1.Protection) bool {
 	return slices.Contains(spec.Protect, what) || slices.Contains(p.Spec.Protect, what)
 }
+
+// Checks returns those of a policy, unless they are waived.
+func Checks(p *v1.PoolPolicy, waived []v1.Guard) []v1.Check {
+	if slices.Contains(waived, v1.GuardChecks) {
+		return nil
+	}
+	return p.Spec.Checks
+}
+
+// MaxParallel is nil for no limit. Checks are for what must hold between machines, so they make the default 1.
+func MaxParallel(p *v1.PoolPolicy, waived []v1.Guard) *int32 {
+	if p.Spec.MaxParallel == nil && len(Checks(p, waived)) > 0 {
+		return new(int32(1))
+	}
+	return p.Spec.MaxParallel
+}

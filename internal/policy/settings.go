@@ -165,3 +165,11 @@ func Overlay(base, change v1.DrainSettings) v1.DrainSettings {
 		WaitForDoNotDisrupt:      cmp.Or(change.WaitForDoNotDisrupt, base.WaitForDoNotDisrupt),
 	}
 }
+
+// OverlayPace returns base with every setting that change has.
+func OverlayPace(base, change v1.Pace) v1.Pace {
+	if len(change.Windows) == 0 {
+		change.Windows = base.Windows
+	}
+	return v1.Pace{MaxSurge: cmp.Or(change.MaxSurge, base.MaxSurge), MaxUnavailable: cmp.Or(change.MaxUnavailable, base.MaxUnavailable), Windows: change.Windows}
+}

@@ -16,15 +16,16 @@ import (
 // explainAfter keeps the short waits of a healthy drain from being spelled out.
 const explainAfter = 3 * time.Second
 
-// Live shows a removal as it runs: redrawn in place on a terminal, and otherwise as a log.
+// Live shows a removal or a rotation as it runs: redrawn in place on a terminal, and otherwise as a log.
 type Live struct {
 	screen *Screen
 	stop   chan struct{}
 
-	mu      sync.Mutex
-	removal *v1.NodeRemoval
-	drawn   int
-	said    map[string]bool
+	mu sync.Mutex
+	// draw shows the latest version. It is nil before the first, and after Close.
+	draw  func(now time.Time)
+	drawn int
+	said  map[string]bool
 }
 
 // Live starts the display. It keeps its times current until Close.
@@ -37,7 +38,9 @@ func (s *Screen) Live() *Live {
 				return
 			case <-tick:
 				l.mu.Lock()
-				l.draw(time.Now())
+				if l.draw != nil {
+					l.draw(time.Now())
+				}
 				l.mu.Unlock()
 			}
 		}
@@ -47,32 +50,32 @@ func (s *Screen) Live() *Live {
 
 // Show takes the removal's latest version.
 func (l *Live) Show(r *v1.NodeRemoval) {
+	l.show(func(now time.Time) {
+		if l.screen.terminal {
+			l.redrawRemoval(r, now)
+		} else {
+			l.log(r, now)
+		}
+	})
+}
+
+func (l *Live) show(draw func(now time.Time)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.removal = r
-	l.draw(time.Now())
+	l.draw = draw
+	draw(time.Now())
 }
 
 // Close leaves the last picture standing.
 func (l *Live) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.removal = nil
+	l.draw = nil
 	close(l.stop)
 }
 
-func (l *Live) draw(now time.Time) {
-	switch {
-	case l.removal == nil:
-	case l.screen.terminal:
-		l.redraw(now)
-	default:
-		l.log(now)
-	}
-}
-
-func (l *Live) redraw(now time.Time) {
-	s, machines := l.screen, l.removal.Status.Machines
+func (l *Live) redrawRemoval(r *v1.NodeRemoval, now time.Time) {
+	s, machines := l.screen, r.Status.Machines
 	var rows [][]string
 	var details []string
 	for i := range machines {
@@ -83,6 +86,11 @@ func (l *Live) redraw(now time.Time) {
 			}
 		}
 	}
+	l.redraw(rows, details, r.Status.Progress)
+}
+
+func (l *Live) redraw(rows [][]string, details []string, progress string) {
+	s := l.screen
 	// A table made for no terminal does not wrap, which keeps each machine to one line.
 	lines := (&Screen{}).table("", rows)
 	width, height := s.size()
@@ -97,7 +105,7 @@ func (l *Live) redraw(now time.Time) {
 	lines = append(lines, details...)
 	// What has scrolled off the top cannot be redrawn.
 	if height > 2 && len(lines) >= height {
-		lines = append(lines[:height-2], ansi.Truncate(l.removal.Status.Progress+" done; `nodeshed status` shows the rest", width-1, "…"))
+		lines = append(lines[:height-2], ansi.Truncate(progress+" done; `nodeshed status` shows the rest", width-1, "…"))
 	}
 	var out strings.Builder
 	if l.drawn > 0 {
@@ -110,30 +118,32 @@ func (l *Live) redraw(now time.Time) {
 	l.drawn = len(lines)
 }
 
-func (l *Live) log(now time.Time) {
-	first := func(parts ...any) bool {
-		key := fmt.Sprint(parts...)
-		was := l.said[key]
-		l.said[key] = true
-		return !was
-	}
-	for i := range l.removal.Status.Machines {
-		m := &l.removal.Status.Machines[i]
+// first reports whether something is said for the first time.
+func (l *Live) first(parts ...any) bool {
+	key := fmt.Sprint(parts...)
+	was := l.said[key]
+	l.said[key] = true
+	return !was
+}
+
+func (l *Live) log(r *v1.NodeRemoval, now time.Time) {
+	for i := range r.Status.Machines {
+		m := &r.Status.Machines[i]
 		name := fleet.DisplayName(m.MachineRef)
 		for _, t := range m.History {
 			line := fmt.Sprintf("%s  %s  %s", t.Time.In(now.Location()).Format(time.TimeOnly), name, t.State)
 			if t.State == v1.StateDraining {
 				line += ", " + text.Count(m.PodsTotal, "pod")
 			}
-			if first(m.UID, t.State) {
+			if l.first(m.UID, t.State) {
 				l.screen.Say("%s", line)
 			}
 		}
-		if m.Message != "" && now.Sub(m.Since(m.State)) >= 2*explainAfter && first(m.UID, m.Message) {
+		if m.Message != "" && now.Sub(m.Since(m.State)) >= 2*explainAfter && l.first(m.UID, m.Message) {
 			l.screen.Say("%s  %s  %s", now.Format(time.TimeOnly), name, m.Message)
 		}
 		for _, b := range m.Blockers {
-			if now.Sub(b.Since.Time) >= explainAfter && first(m.UID, b.Cause, b.Object) {
+			if now.Sub(b.Since.Time) >= explainAfter && l.first(m.UID, b.Cause, b.Object) {
 				l.screen.Say("%s  %s", now.Format(time.TimeOnly), name)
 				l.screen.print(l.screen.blocker(b, now)...)
 			}

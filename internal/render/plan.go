@@ -46,6 +46,11 @@ func (s *Screen) Plan(p *v1.Plan, why map[string]string) {
 		if p.Action == v1.ActionDeletePool {
 			size += ", then deleted"
 		}
+		if p.Rotation != nil {
+			if i := slices.IndexFunc(p.Rotation.Pools, func(pace v1.PlannedPace) bool { return pace.Name == pool.Name }); i >= 0 {
+				size += ", " + Pace(p.Rotation.Pools[i])
+			}
+		}
 		pools = append(pools, []string{s.paint(plain, pool.Name), size})
 	}
 	s.section(bold, "Pools", pools)
@@ -77,6 +82,10 @@ func (s *Screen) Plan(p *v1.Plan, why map[string]string) {
 func Headline(p *v1.Plan) string {
 	machines, cluster := text.Count(len(p.Machines), "machine"), fmt.Sprintf("cluster %s/%s", p.Namespace, p.Cluster)
 	switch {
+	case p.Rotation != nil && len(p.Machines) > 1:
+		return fmt.Sprintf("Rotate %s of %s, in %s", machines, cluster, batches(p.Machines[len(p.Machines)-1].Batch))
+	case p.Rotation != nil:
+		return fmt.Sprintf("Rotate %s of %s", machines, cluster)
 	case p.Action == v1.ActionRemove:
 		return fmt.Sprintf("Remove %s from %s, for good", machines, cluster)
 	case p.Action == v1.ActionReplace:
@@ -89,10 +98,20 @@ func Headline(p *v1.Plan) string {
 	return fmt.Sprintf("%s %s of %s", p.Action, machines, cluster)
 }
 
+func batches(n int32) string {
+	if n == 1 {
+		return "1 batch"
+	}
+	return fmt.Sprintf("%d batches", n)
+}
+
 func (s *Screen) machineRows(p *v1.Plan, why map[string]string) [][]string {
 	var rows [][]string
 	for _, m := range p.Machines {
 		notes := []string{"pool " + cmp.Or(m.Pool, "none")}
+		if m.Batch > 0 {
+			notes = slices.Insert(notes, 0, Turn(m))
+		}
 		if fleet.IsControlPlaneOrEtcd(m.Roles) {
 			notes = append(notes, "runs "+Roles(m.Roles))
 		}

@@ -2,7 +2,6 @@ package request
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -10,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/drain"
@@ -23,13 +23,14 @@ const (
 	expireAfter  = 7 * 24 * time.Hour
 )
 
-// Draft is a change that has been planned and not yet made: a removal, or a pool's growth.
+// Draft is a change that has been planned and not yet made: a removal, a rotation, or a pool's growth.
 // Its targets are pinned by UID, so what is confirmed is what runs.
 type Draft struct {
 	Plan *v1.Plan
-	// Either Removal or Growth is set.
-	Removal *v1.NodeRemoval
-	Growth  *Growth
+	// One of Removal, Rotation and Growth is set.
+	Removal  *v1.NodeRemoval
+	Rotation *v1.NodeRotation
+	Growth   *Growth
 
 	// unchecked says why the plan knows nothing of the pods, if it does not.
 	unchecked error
@@ -101,10 +102,7 @@ func (s *Session) draft(ctx context.Context, f *draftInput, machines []*fleet.Ma
 			spec.PoolMachines[i] = m.UID
 		}
 	} else {
-		subject = fleet.DisplayName(machines[0].MachineRef)
-		for _, m := range machines {
-			spec.Targets = append(spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
-		}
+		subject, spec.Targets = fleet.DisplayName(machines[0].MachineRef), (&Selection{Machines: machines}).Targets()
 	}
 	f.Spec, f.Targets = &spec, machines
 	if spec.Action.Shrinks() {
@@ -115,28 +113,11 @@ func (s *Session) draft(ctx context.Context, f *draftInput, machines []*fleet.Ma
 		Plan:    plan.Make(f.Input), unchecked: f.unreachable, installed: f.installed,
 	}
 	if d.unchecked != nil && d.installed && len(d.Plan.Refusals) == 0 {
-		s.askOperator(ctx, d)
+		dry := d.Removal.DeepCopy()
+		dry.Spec.DryRun, dry.Spec.ExpireAfter = true, &metav1.Duration{Duration: time.Minute}
+		askOperator(ctx, s, d, removals, dry)
 	}
 	return d
-}
-
-// askOperator has the operator plan by a dry run, as it may reach a cluster that the user cannot.
-func (s *Session) askOperator(ctx context.Context, d *Draft) {
-	dry := d.Removal.DeepCopy()
-	dry.Spec.DryRun, dry.Spec.ExpireAfter = true, &metav1.Duration{Duration: time.Minute}
-	dry, err := s.record(ctx, dry, func(string) {})
-	if err != nil {
-		d.unchecked = fmt.Errorf("%w; asking the operator failed too: %w", d.unchecked, err)
-		return
-	}
-	_ = s.Delete(ctx, dry) // it expires in any case
-	made := dry.Status.Plan
-	switch {
-	case made != nil && (made.PodsChecked || !slices.ContainsFunc(made.Refusals, func(r v1.Refusal) bool { return r.Guard == v1.GuardUnreachable })):
-		d.Plan, d.unchecked = made, nil
-	default:
-		d.unchecked = fmt.Errorf("%w; nor can the operator", d.unchecked)
-	}
 }
 
 // CheckSpec refuses what the API server would, before anything is planned.
@@ -149,6 +130,17 @@ func CheckSpec(spec *v1.NodeRemovalSpec) error {
 		return fleet.BadInput("a drain deletes no machine, so --on-timeout is cancel or delete-pods")
 	case utf8.RuneCountInString(spec.Reason) > maxReasonLength:
 		return fleet.BadInput("--reason is longer than %d characters", maxReasonLength)
+	}
+	return nil
+}
+
+// CheckPace refuses what the API server would.
+func CheckPace(pace v1.Pace) error {
+	zero := func(limit *intstr.IntOrString) bool {
+		return limit != nil && slices.Contains([]string{"0", "0%"}, limit.String())
+	}
+	if zero(pace.MaxSurge) && zero(pace.MaxUnavailable) {
+		return fleet.BadInput("maxSurge and maxUnavailable are both 0, so no machine could ever go; raise one of them")
 	}
 	return nil
 }

@@ -35,11 +35,20 @@ func (s *Session) Cancel(ctx context.Context, removal *v1.NodeRemoval) error {
 // Edit sets the drain settings that are given, and waives more guards.
 func (s *Session) Edit(ctx context.Context, removal *v1.NodeRemoval, drain v1.DrainSettings, allow ...v1.Guard) error {
 	return s.patchSpec(ctx, removal, func(spec *v1.NodeRemovalSpec) {
-		spec.Drain = policy.Overlay(spec.Drain, drain)
-		if len(allow) > 0 {
-			spec.Allow = sets.List(sets.New(spec.Allow...).Insert(allow...))
-		}
+		spec.Drain, spec.Allow = policy.Overlay(spec.Drain, drain), waiveToo(spec.Allow, allow)
 	})
+}
+
+// SetWindows replaces a removal's windows.
+func (s *Session) SetWindows(ctx context.Context, removal *v1.NodeRemoval, windows v1.Windows) error {
+	return s.patchSpec(ctx, removal, func(spec *v1.NodeRemovalSpec) { spec.Windows = windows })
+}
+
+func waiveToo(waived, more []v1.Guard) []v1.Guard {
+	if len(more) == 0 {
+		return waived
+	}
+	return sets.List(sets.New(waived...).Insert(more...))
 }
 
 func (s *Session) patchSpec(ctx context.Context, removal *v1.NodeRemoval, change func(*v1.NodeRemovalSpec)) error {
@@ -48,5 +57,5 @@ func (s *Session) patchSpec(ctx context.Context, removal *v1.NodeRemoval, change
 	}
 	before := removal.DeepCopy()
 	change(&removal.Spec)
-	return s.Patch(ctx, removal, client.MergeFrom(before))
+	return explainUnknownField(s.Patch(ctx, removal, client.MergeFrom(before), strict))
 }

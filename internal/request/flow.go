@@ -43,7 +43,7 @@ func (d *Draft) CheckPlan() error {
 
 // Check says why the draft cannot be submitted: install.ErrMissing, or what CheckPlan returns.
 func (d *Draft) Check() error {
-	if d.Removal != nil && !d.installed {
+	if d.Growth == nil && !d.installed {
 		return install.ErrMissing
 	}
 	return d.CheckPlan()
@@ -75,7 +75,12 @@ func (d *Draft) Fingerprint() string {
 		fmt.Fprintln(hash, d.Growth.Pool.Desired, d.Growth.By)
 	}
 	for _, m := range p.Machines {
-		fmt.Fprintln(hash, m.UID, m.Settings)
+		fmt.Fprintln(hash, m.UID, m.Settings, m.DeletedFirst)
+	}
+	if p.Rotation != nil {
+		for _, pace := range p.Rotation.Pools {
+			fmt.Fprintln(hash, pace.Extra, pace.MaxUnavailable, pace.Windows)
+		}
 	}
 	for _, v := range p.LostVolumes {
 		fmt.Fprintln(hash, v.Name)
@@ -106,7 +111,7 @@ func (d *Draft) Confirm(ask func() error) (*Confirmed, error) {
 	return &Confirmed{d}, nil
 }
 
-// Submit carries a draft out. A growth is one write, and returns no removal.
+// Submit carries out any draft but a rotation's. A growth is one write, and returns no removal.
 //
 // A removal is recorded, and returned once an operator has accepted or refused it. onWait is given
 // the reason for any long wait. A request that no operator takes up is withdrawn, so that it cannot
@@ -116,5 +121,7 @@ func (s *Session) Submit(ctx context.Context, c *Confirmed, onWait func(reason s
 		// A conflict is a controller's unrelated write. Resize itself fails if the size has changed.
 		return nil, retry.OnConflict(func() error { return g.cluster.Driver.Resize(ctx, g.cluster.Key, g.Pool, g.Pool.Desired+g.By) })
 	}
-	return s.record(ctx, c.draft.Removal, onWait)
+	removal := c.draft.Removal.DeepCopy()
+	removal.Spec.RequestedBy = s.whoAmI(ctx)
+	return record(ctx, s, removals, removal, onWait)
 }

@@ -28,7 +28,7 @@ var rereadBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Ca
 // Follow shows each version of a removal to done, until that returns true. It
 // rides out a lost connection, and always returns the last version that it saw.
 func (s *Session) Follow(ctx context.Context, removal *v1.NodeRemoval, done func(*v1.NodeRemoval) bool) (*v1.NodeRemoval, error) {
-	return follow(ctx, s, removal, &v1.NodeRemovalList{}, done)
+	return follow(ctx, s, removal, removals.list(), done)
 }
 
 func follow[R client.Object](ctx context.Context, c client.WithWatch, last R, list client.ObjectList, done func(R) bool) (R, error) {

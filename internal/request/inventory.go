@@ -42,6 +42,7 @@ func (s *Session) readRecords(ctx context.Context, namespace string, removals re
 type Inventory struct {
 	Clusters []*fleet.Cluster
 	Records
+	Rotations []v1.NodeRotation
 }
 
 // Inventory reads the clusters in scope, their policies and their unfinished removals.
@@ -56,12 +57,13 @@ func (s *Session) InventoryWithHistory(ctx context.Context) (Inventory, error) {
 
 func (s *Session) inventory(ctx context.Context, removals removalLister) (Inventory, error) {
 	var inv Inventory
-	var clustersErr, recordsErr error
+	var clustersErr, recordsErr, rotationsErr error
 	var reads sync.WaitGroup
 	reads.Go(func() { inv.Clusters, clustersErr = s.Clusters(ctx) })
 	reads.Go(func() { inv.Records, recordsErr = s.readRecords(ctx, s.Namespace, removals) })
+	reads.Go(func() { inv.Rotations, rotationsErr = s.VisibleRotations(ctx, s.Namespace) })
 	reads.Wait()
-	return inv, cmp.Or(clustersErr, recordsErr)
+	return inv, cmp.Or(clustersErr, recordsErr, rotationsErr)
 }
 
 // Removals lists those of a namespace with its whole history, or install.ErrMissing.

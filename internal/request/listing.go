@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -60,6 +61,12 @@ type PoolItem struct {
 	Adopt       bool            `json:"adopt"`
 	Autoscale   bool            `json:"autoscale"`
 	Note        string          `json:"note,omitempty"`
+	// These come from the policy too.
+	v1.Pace
+	MaxAge *metav1.Duration `json:"maxAge,omitempty"`
+	Checks []v1.Check       `json:"checks,omitempty"`
+	// Rotation is the one that is running in it.
+	Rotation string `json:"rotation,omitempty"`
 }
 
 // MachineItem is one machine.
@@ -78,6 +85,8 @@ type MachineItem struct {
 	Version    string    `json:"version,omitempty"`
 	ProviderID string    `json:"providerID,omitempty"`
 	Removal    string    `json:"removal,omitempty"`
+	// Maintenance is set while a drain has left its node cordoned.
+	Maintenance *v1.Maintenance `json:"maintenance,omitempty"`
 }
 
 // Listing sums up each cluster, pool and machine.
@@ -85,6 +94,15 @@ func (inv Inventory) Listing() *Listing {
 	l := &Listing{}
 	for _, c := range inv.Clusters {
 		l.add(c, plan.Claims(inv.Removals, c.Key), inv.Policies)
+	}
+	for i := range inv.Rotations {
+		r := &inv.Rotations[i]
+		for j := 0; j < len(l.Pools) && r.Status.Phase == v1.PhaseRunning; j++ {
+			pool := &l.Pools[j]
+			if pool.Namespace == r.Namespace && slices.ContainsFunc(r.Status.Pools, func(p v1.RotatedPool) bool { return p.Object == pool.Object }) {
+				pool.Rotation = r.Name
+			}
+		}
 	}
 	return l
 }
@@ -102,6 +120,8 @@ func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []
 			Phase: m.Phase, Roles: m.Roles, Addresses: m.Addresses, Version: m.Version, ProviderID: m.ProviderID}
 		if m.Deleting && item.Removal == "" {
 			item.State = v1.StateDeleting
+		} else if item.Maintenance = m.Maintenance; m.Maintenance != nil && item.Removal == "" {
+			item.State = v1.StateDrained
 		}
 		if item.Ready {
 			ready[m.Pool]++
@@ -118,7 +138,7 @@ func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []
 		item := PoolItem{Identity: Identity{c.Namespace, p.Name, p.Created}, Cluster: c.Name, Object: p.Object, Roles: p.Roles,
 			Desired: p.Desired, Ready: ready[p.Name], Outdated: outdated[p.Name], Drain: settings.Drain, Settings: settings.Given,
 			Policy: governing.Name, Protect: governing.Spec.Protect, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.StandingIn(c, governing).Hook,
-			Autoscale: policy.Autoscaled(governing, p), Note: p.Change.Reason()}
+			Autoscale: policy.Autoscaled(governing, p), Note: p.Change.Reason(), Pace: governing.Spec.Pace, MaxAge: governing.Spec.MaxAge, Checks: governing.Spec.Checks}
 		item.Min, item.Max = policy.Bounds(governing, p)
 		l.Pools = append(l.Pools, item)
 	}

@@ -31,6 +31,14 @@ func (sel *Selection) add(found fleet.Found) error {
 	return checkTargetCount(len(sel.Machines))
 }
 
+// Targets pins the machines by UID.
+func (sel *Selection) Targets() (targets []v1.Target) {
+	for _, m := range sel.Machines {
+		targets = append(targets, v1.Target{Name: m.Name, UID: m.UID})
+	}
+	return targets
+}
+
 func checkTargetCount(n int) error {
 	if n > v1.MaxTargets {
 		return fleet.BadInput("one request takes at most %d machines; split it up", v1.MaxTargets)
@@ -125,6 +133,32 @@ func (s *Session) Pool(ctx context.Context, name string) (*fleet.Cluster, *fleet
 		return nil, nil, err
 	}
 	return fleet.FindPool(clusters, name)
+}
+
+// Pools finds some pools of one cluster, and returns their own names. With none named, it finds the session's cluster.
+func (s *Session) Pools(ctx context.Context, typed []string) (cluster *fleet.Cluster, names []string, err error) {
+	clusters, err := s.Clusters(ctx)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case len(typed) == 0 && len(clusters) != 1:
+		return nil, nil, fleet.BadInput("%d namespaces have a cluster named %q; give -n", len(clusters), s.Cluster)
+	case len(typed) == 0:
+		return clusters[0], nil, nil
+	}
+	for _, name := range typed {
+		c, pool, err := fleet.FindPool(clusters, name)
+		if err != nil {
+			return nil, nil, err
+		}
+		if cluster != nil && c != cluster {
+			return nil, nil, fleet.BadInput("a rotation stays within one cluster, but pool %s is in %s and pool %s in %s", names[0], cluster.Key, pool.Name, c.Key)
+		}
+		if cluster = c; !slices.Contains(names, pool.Name) {
+			names = append(names, pool.Name)
+		}
+	}
+	return cluster, names, nil
 }
 
 // Removal finds a removal by its own name, or else the latest that has a machine or node of this name.

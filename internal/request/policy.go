@@ -27,7 +27,7 @@ func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.P
 		}
 		governing := policy.Governing(policies, c.Key, pool)
 		next := governing.DeepCopy()
-		if err := cmp.Or(change(&next.Spec), checkBounds(&next.Spec)); err != nil {
+		if err := cmp.Or(change(&next.Spec), checkBounds(&next.Spec), CheckPace(next.Spec.Pace)); err != nil {
 			return err
 		}
 		// An empty policy of its own would only hide a shared one that comes later.
@@ -35,11 +35,11 @@ func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.P
 			return nil
 		}
 		if policy.Dedicated(governing) {
-			return s.Patch(ctx, next, client.MergeFromWithOptions(governing, client.MergeFromWithOptimisticLock{}))
+			return explainUnknownField(s.Patch(ctx, next, client.MergeFromWithOptions(governing, client.MergeFromWithOptimisticLock{}), strict))
 		}
 		own := &v1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: policyName(c, pool, policies)}, Spec: next.Spec}
 		own.Spec.Cluster, own.Spec.Pools, own.Spec.PoolSelector = c.Name, []string{pool.Name}, nil
-		return s.Create(ctx, own)
+		return explainUnknownField(s.Create(ctx, own, strict))
 	})
 }
 

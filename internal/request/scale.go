@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
@@ -21,19 +22,24 @@ type Scaling struct {
 	Chosen []plan.Choice
 }
 
-// Scale plans a change of size: to n, or by n if relative is set.
-func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, spec v1.NodeRemovalSpec, n int32, relative bool) (*Scaling, error) {
+// Scale plans a change of size: to an amount, or by it if relative is set.
+func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, spec v1.NodeRemovalSpec, amount input.Amount, relative bool) (*Scaling, error) {
 	f, err := s.gather(ctx, c, false)
 	if err != nil {
 		return nil, err
 	}
 	f.Spec = &spec
 	size := plan.Settled(f.Removals, c.Key, pool)
-	sc, by := &Scaling{Size: size}, n
+	sc, by := &Scaling{Size: size}, amount.Of(size)
 	if !relative {
 		by -= size
 		if pool.Turn.UID != "" || committing(f.Removals, pool) {
 			return nil, refused(v1.GuardInProgress, "a removal is lowering the size of pool "+pool.Name+" at this moment; try again when it has, or use --by")
+		}
+	}
+	if !relative || amount.Percent {
+		if err := s.refuseWhileGrown(ctx, c, pool); err != nil {
+			return nil, err
 		}
 	}
 	if by > 0 {
@@ -63,6 +69,17 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	spec.Action = v1.ActionRemove
 	sc.Draft = s.draft(ctx, f, machines, spec)
 	return sc, nil
+}
+
+// refuseWhileGrown keeps a rotation's extra machines from being taken for the pool's own size.
+func (s *Session) refuseWhileGrown(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool) error {
+	rotations, err := s.VisibleRotations(ctx, c.Namespace)
+	for _, r := range rotations {
+		if !r.Status.Phase.Finished() && slices.ContainsFunc(r.Status.Pools, func(p v1.RotatedPool) bool { return p.Object == pool.Object && p.Growth != p.Subtracted }) {
+			return refused(v1.GuardInProgress, fmt.Sprintf("rotation %s has pool %s above its size at this moment; try again later, or use --by with a count", r.Name, pool.Name))
+		}
+	}
+	return err
 }
 
 func committing(removals []v1.NodeRemoval, pool *fleet.Pool) bool {

@@ -1,9 +1,9 @@
 // Package request is what the command line and the dashboard share. A change goes through four steps:
 //
-//  1. Draft: Session.Draft, DraftDeletePool or Scale plans it.
+//  1. Draft: Session.Draft, DraftDeletePool, DraftRotation or Scale plans it.
 //  2. Check: Draft.Check says why it cannot go ahead.
 //  3. Confirm: Draft.Confirm has the front end ask the user.
-//  4. Submit: Session.Submit carries out what was confirmed.
+//  4. Submit: Session.Submit or SubmitRotation carries out what was confirmed.
 //
 // The package also finds machines by name, and follows, edits and cancels removals. It shows nothing.
 package request
@@ -71,8 +71,9 @@ func (s *Session) Can(ctx context.Context, verb string, resource schema.GroupRes
 
 // nodeshed's own resources, for Can.
 var (
-	RemovalResource = v1.GroupVersion.WithResource("noderemovals").GroupResource()
-	PolicyResource  = v1.GroupVersion.WithResource("poolpolicies").GroupResource()
+	RemovalResource  = v1.GroupVersion.WithResource("noderemovals").GroupResource()
+	RotationResource = v1.GroupVersion.WithResource("noderotations").GroupResource()
+	PolicyResource   = v1.GroupVersion.WithResource("poolpolicies").GroupResource()
 )
 
 func (s *Session) explain(err error) error {

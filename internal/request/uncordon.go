@@ -42,6 +42,25 @@ func (s *Session) Uncordon(ctx context.Context, sel *Selection) error {
 	nodes, err := NodesToUncordon(f.Input, sel.Machines)
 	for i := 0; i < len(nodes) && err == nil; i++ {
 		err = retry.OnConflict(func() error { return drain.Uncordon(ctx, s.workloadOf(ctx, sel.Cluster).api, nodes[i].Name) })
+		if err == nil {
+			err = s.endMaintenance(ctx, sel.Cluster, sel.Machines[i], nodes[i])
+		}
 	}
 	return err
+}
+
+// endMaintenance leaves the Machine to the operator, unless the user may write it too.
+func (s *Session) endMaintenance(ctx context.Context, c *fleet.Cluster, m *fleet.Machine, node *corev1.Node) error {
+	if drain.InMaintenance(node) {
+		if err := retry.OnConflict(func() error { return drain.EndMaintenance(ctx, s.workloadOf(ctx, c).api, node) }); err != nil {
+			return err
+		}
+	}
+	if m.Maintenance == nil {
+		return nil
+	}
+	if err := retry.OnConflict(func() error { return c.Driver.SetMaintenance(ctx, c.Key, m.MachineRef, m.Maintenance, nil) }); !retry.Denied(err) {
+		return err
+	}
+	return nil
 }

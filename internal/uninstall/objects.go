@@ -95,6 +95,10 @@ func (u *Uninstaller) deleteKind(plural string) func(context.Context) error {
 func (u *Uninstaller) crdsGoing(ctx context.Context) bool {
 	crds, _ := install.CRDs() // rehearse has read them
 	return slices.ContainsFunc(crds, func(m install.Manifest) bool {
+		// An installation from before there were rotations lacks theirs.
+		if strings.HasPrefix(m.String(), "noderotations.") {
+			return false
+		}
 		crd := m.Object()
 		err := u.Cluster.Get(ctx, client.ObjectKeyFromObject(crd), crd)
 		return client.IgnoreNotFound(err) == nil && (err != nil || crd.DeletionTimestamp != nil)

@@ -59,6 +59,9 @@ func (u *Uninstaller) findOperators(ctx context.Context) error {
 	for _, r := range records.Unfinished() {
 		busy.Insert(r.Namespace)
 	}
+	for _, r := range records.RunningRotations() {
+		busy.Insert(r.Namespace)
+	}
 	for _, p := range records.Policies {
 		busy.Insert(p.Namespace)
 	}

@@ -13,8 +13,14 @@ import (
 
 // Records are nodeshed's own objects, in every namespace.
 type Records struct {
-	Removals []v1.NodeRemoval
-	Policies []v1.PoolPolicy
+	Removals  []v1.NodeRemoval
+	Policies  []v1.PoolPolicy
+	Rotations []v1.NodeRotation
+}
+
+// RunningRotations returns those that are still at work.
+func (r Records) RunningRotations() []v1.NodeRotation {
+	return slices.DeleteFunc(slices.Clone(r.Rotations), func(n v1.NodeRotation) bool { return n.Status.Phase.Finished() })
 }
 
 // Unfinished returns the removals that are still at work.
@@ -34,7 +40,8 @@ func (u *Uninstaller) Survey(ctx context.Context) (Records, error) {
 func (u *Uninstaller) records(ctx context.Context) (Records, error) {
 	removals, err := u.Session.Removals(ctx, "")
 	policies, policyErr := u.Session.Policies(ctx, "")
-	return Records{removals, policies}, errors.Join(request.UnlessMissing(err), request.UnlessMissing(policyErr))
+	rotations, rotationErr := u.Session.Rotations(ctx, "")
+	return Records{removals, policies, rotations}, errors.Join(request.UnlessMissing(err), request.UnlessMissing(policyErr), request.UnlessMissing(rotationErr))
 }
 
 // Refusal names a removal that only an operator can bring to a safe end.

@@ -3,6 +3,7 @@ package uninstall
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -41,10 +42,13 @@ type Uninstaller struct {
 func (u *Uninstaller) Run(ctx context.Context) error {
 	u.servedNamespaces, u.orphaned, u.foreign = sets.New[string](), sets.New[fleet.Key](), sets.New[string]()
 	for _, step := range []func(context.Context) error{
-		u.rehearse,       // a missing permission stops it before any change
+		u.rehearse, // a missing permission stops it before any change
+		u.cancelRotations,
 		u.cancelRemovals, // from here none of them can cross its point of no return
 		u.findOperators,
 		u.awaitUndone,
+		u.deleteKind("noderotations"),
+		u.awaitRotationsGone,
 		u.deleteKind("noderemovals"), // nothing new can be asked for, and whatever slipped in is cancelled
 		u.awaitRemovalsGone,
 		u.deleteKind("poolpolicies"), // only now, since a removal reads its policy to the end
@@ -65,6 +69,13 @@ func (u *Uninstaller) Run(ctx context.Context) error {
 
 // release takes off what no operator did.
 func (u *Uninstaller) release(ctx context.Context) error {
+	// No operator ends a maintenance for us. An error shows again below.
+	clusters, _ := u.Session.Clusters(ctx)
+	for _, c := range clusters {
+		if slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return m.Maintenance != nil }) {
+			u.orphaned.Insert(c.Key)
+		}
+	}
 	findings, err := doctor.Doctor{Session: u.Session}.ReleaseAll(ctx)
 	for _, f := range findings {
 		if f.Repaired {

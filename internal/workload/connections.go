@@ -24,12 +24,23 @@ const redialAfter = 2 * time.Second
 // Connections watches each workload cluster for as long as something uses
 // it. All waiting happens in the background, so a dead cluster holds up no other.
 type Connections struct {
+	*sessions
+	wake func(user types.NamespacedName)
+}
+
+// sessions are shared by all kinds of user.
+type sessions struct {
 	life      context.Context
 	configure Configure
-	wake      func(user types.NamespacedName)
 
-	mu       sync.Mutex
-	sessions map[fleet.Key]*session
+	mu    sync.Mutex
+	byKey map[fleet.Key]*session
+}
+
+// user is an object that uses a cluster. Objects of two kinds may have the same name.
+type user struct {
+	*Connections
+	types.NamespacedName
 }
 
 // Configure says how to reach a cluster.
@@ -37,7 +48,7 @@ type Configure func(context.Context, *fleet.Cluster) (*rest.Config, error)
 
 type session struct {
 	stop   context.CancelFunc
-	users  map[types.NamespacedName]*Interest
+	users  map[user]*Interest
 	pinned bool
 	conn   *Conn
 	err    error
@@ -53,16 +64,21 @@ type Interest struct {
 
 // NewConnections returns connections that end with life, and call wake for each user that a change concerns.
 func NewConnections(life context.Context, configure Configure, wake func(types.NamespacedName)) *Connections {
-	return &Connections{life: life, configure: configure, wake: wake, sessions: map[fleet.Key]*session{}}
+	return &Connections{&sessions{life: life, configure: configure, byKey: map[fleet.Key]*session{}}, wake}
+}
+
+// For returns the same connections, for another controller's users.
+func (c *Connections) For(wake func(types.NamespacedName)) *Connections {
+	return &Connections{c.sessions, wake}
 }
 
 // Use returns the connection to a cluster, or why there is none. Both are nil
 // while the first attempt is under way. Every change wakes the user until it calls Narrow.
-func (c *Connections) Use(user types.NamespacedName, cluster *fleet.Cluster) (*Conn, error) {
+func (c *Connections) Use(name types.NamespacedName, cluster *fleet.Cluster) (*Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.session(cluster)
-	s.users[user] = nil
+	s.users[user{c, name}] = nil
 	return s.conn, s.err
 }
 
@@ -70,7 +86,7 @@ func (c *Connections) Use(user types.NamespacedName, cluster *fleet.Cluster) (*C
 func (c *Connections) Existing(cluster fleet.Key) *Conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := c.sessions[cluster]; s != nil {
+	if s := c.byKey[cluster]; s != nil {
 		return s.conn
 	}
 	return nil
@@ -86,33 +102,33 @@ func (c *Connections) Pin(cluster *fleet.Cluster) (*Conn, error) {
 }
 
 func (c *Connections) session(cluster *fleet.Cluster) *session {
-	s := c.sessions[cluster.Key]
+	s := c.byKey[cluster.Key]
 	if s == nil {
 		ctx, stop := context.WithCancel(c.life)
-		s = &session{stop: stop, users: map[types.NamespacedName]*Interest{}}
-		c.sessions[cluster.Key] = s
+		s = &session{stop: stop, users: map[user]*Interest{}}
+		c.byKey[cluster.Key] = s
 		go c.keep(ctx, s, &fleet.Cluster{Key: cluster.Key, Access: cluster.Access})
 	}
 	return s
 }
 
 // Narrow sets what wakes a user from now on.
-func (c *Connections) Narrow(user types.NamespacedName, cluster fleet.Key, interest Interest) {
+func (c *Connections) Narrow(name types.NamespacedName, cluster fleet.Key, interest Interest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := c.sessions[cluster]; s != nil {
-		s.users[user] = &interest
+	if s := c.byKey[cluster]; s != nil {
+		s.users[user{c, name}] = &interest
 	}
 }
 
 // Leave ends a user's use, and closes a connection that nobody else has.
-func (c *Connections) Leave(user types.NamespacedName) {
+func (c *Connections) Leave(name types.NamespacedName) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for key, s := range c.sessions {
-		if delete(s.users, user); len(s.users) == 0 && !s.pinned {
+	for key, s := range c.byKey {
+		if delete(s.users, user{c, name}); len(s.users) == 0 && !s.pinned {
 			s.stop()
-			delete(c.sessions, key)
+			delete(c.byKey, key)
 		}
 	}
 }
@@ -122,7 +138,7 @@ func (c *Connections) Reachable() map[fleet.Key]bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	reachable := map[fleet.Key]bool{}
-	for key, s := range c.sessions {
+	for key, s := range c.byKey {
 		if s.conn != nil || s.err != nil {
 			reachable[key] = s.conn != nil
 		}
@@ -157,7 +173,7 @@ func (c *Connections) set(s *session, conn *Conn, err error) {
 	defer c.mu.Unlock()
 	s.conn, s.err = conn, err
 	for user := range s.users {
-		c.wake(user)
+		user.wake(user.NamespacedName)
 	}
 }
 
@@ -166,7 +182,7 @@ func (c *Connections) changed(s *session, obj runtime.Object) {
 	defer c.mu.Unlock()
 	for user, interest := range s.users {
 		if s.conn != nil && (interest == nil || interest.covers(obj)) {
-			c.wake(user)
+			user.wake(user.NamespacedName)
 		}
 	}
 }

@@ -44,6 +44,9 @@ const (
 // Autoscalers is the optional resource without which no surge is safe.
 const Autoscalers = "horizontalpodautoscalers"
 
+// DaemonSets is the optional resource that only a rotation needs.
+const DaemonSets = "daemonsets"
+
 func kinds(c kubernetes.Interface) []kind {
 	core, apps, storage := c.CoreV1().RESTClient(), c.AppsV1().RESTClient(), c.StorageV1().RESTClient()
 	admission := c.AdmissionregistrationV1().RESTClient()
@@ -59,6 +62,7 @@ func kinds(c kubernetes.Interface) []kind {
 		{"volumeattachments", &storagev1.VolumeAttachment{}, storage, required},
 		{Autoscalers, &autoscalingv2.HorizontalPodAutoscaler{}, c.AutoscalingV2().RESTClient(), optional},
 		{"statefulsets", &appsv1.StatefulSet{}, apps, optional},
+		{DaemonSets, &appsv1.DaemonSet{}, apps, optional},
 		{"jobs", &batchv1.Job{}, c.BatchV1().RESTClient(), optional},
 		{"services", &corev1.Service{}, core, optional},
 		{"csinodes", &storagev1.CSINode{}, storage, optional},

@@ -30,6 +30,7 @@ type Snapshot struct {
 	ReplicaSets  map[types.NamespacedName]*appsv1.ReplicaSet
 	Deployments  map[types.NamespacedName]*appsv1.Deployment
 	StatefulSets map[types.NamespacedName]*appsv1.StatefulSet
+	DaemonSets   map[types.NamespacedName]*appsv1.DaemonSet
 	Jobs         map[types.NamespacedName]*batchv1.Job
 	CSINodes     map[string]*storagev1.CSINode
 	Services     []*corev1.Service
@@ -60,6 +61,7 @@ func NewSnapshot(objects ...runtime.Object) *Snapshot {
 		ReplicaSets:  map[types.NamespacedName]*appsv1.ReplicaSet{},
 		Deployments:  map[types.NamespacedName]*appsv1.Deployment{},
 		StatefulSets: map[types.NamespacedName]*appsv1.StatefulSet{},
+		DaemonSets:   map[types.NamespacedName]*appsv1.DaemonSet{},
 		Jobs:         map[types.NamespacedName]*batchv1.Job{},
 		CSINodes:     map[string]*storagev1.CSINode{},
 		Pods:         map[string][]*corev1.Pod{},
@@ -84,6 +86,8 @@ func NewSnapshot(objects ...runtime.Object) *Snapshot {
 			s.Deployments[Key(o)] = o
 		case *appsv1.StatefulSet:
 			s.StatefulSets[Key(o)] = o
+		case *appsv1.DaemonSet:
+			s.DaemonSets[Key(o)] = o
 		case *batchv1.Job:
 			s.Jobs[Key(o)] = o
 		case *storagev1.CSINode:

@@ -26,6 +26,9 @@ func trim(obj any) (any, error) {
 		o.Spec.Template, o.Annotations = corev1.PodTemplateSpec{}, nil
 	case *appsv1.StatefulSet:
 		o.Spec.Template, o.Spec.VolumeClaimTemplates, o.Annotations = corev1.PodTemplateSpec{}, nil, nil
+	case *appsv1.DaemonSet:
+		spec := o.Spec.Template.Spec
+		o.Spec.Template, o.Annotations = corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations}}, nil
 	case *batchv1.Job:
 		o.Spec.Template, o.Annotations = corev1.PodTemplateSpec{}, nil
 	}

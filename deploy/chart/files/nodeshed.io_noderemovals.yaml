@@ -67,8 +67,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: What to do. Only drain, allow, protect, cancel and expireAfter
-              can be changed later.
+            description: What to do. Only drain, allow, protect, windows, maxUnavailable,
+              cancel and expireAfter can be changed later.
             properties:
               acceptWithin:
                 description: |-
@@ -113,6 +113,7 @@ spec:
                   - bystander
                   - downtime
                   - local-data
+                  - checks
                   type: string
                 maxItems: 32
                 type: array
@@ -242,6 +243,13 @@ spec:
                     and at most 8760h
                   rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
                     && duration(self) <= duration('8760h')
+              maxUnavailable:
+                description: |-
+                  Start a machine only while at most this many of its pool's machines would then be
+                  down, for any reason. They count against the size that the pool is left with. Unset, no limit.
+                format: int32
+                minimum: 0
+                type: integer
               pool:
                 description: The pool, for the action DeletePool.
                 properties:
@@ -300,6 +308,14 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot be changed
                   rule: self == oldSelf
+              requestedBy:
+                description: Who asked. The command line and the dashboard fill it
+                  in, and nothing vouches for it.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
               targets:
                 description: The machines, each by its own name or by its node's.
                 items:
@@ -327,6 +343,60 @@ spec:
                 x-kubernetes-validations:
                 - message: cannot be changed
                   rule: self == oldSelf
+              uncordonAfter:
+                description: For the action Drain, uncordon each node this long after
+                  it is drained, if it is ready then.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration with a unit, such as 90s, 5m or 1h30m,
+                    and at most 8760h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                    && duration(self) <= duration('8760h')
+              windows:
+                description: When a machine may start. Unset, at any time.
+                items:
+                  description: Window is a time of day, on some days of the week.
+                  properties:
+                    days:
+                      description: The days on which it opens, such as Sat or Saturday,
+                        in any letter case. Unset, every day.
+                      items:
+                        maxLength: 9
+                        type: string
+                      maxItems: 14
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      x-kubernetes-validations:
+                      - message: must be days of the week, such as Sat or Saturday
+                        rule: self.all(day, day.matches('(?i)^(mon|tue|wed|thu|fri|sat|sun|monday|tuesday|wednesday|thursday|friday|saturday|sunday)$'))
+                    end:
+                      description: When it closes, as HH:MM. If that is not after
+                        the start, it is on the next day.
+                      maxLength: 5
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time of day, such as 04:00
+                        rule: self.matches('^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                    start:
+                      description: When it opens, as HH:MM.
+                      maxLength: 5
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time of day, such as 22:00
+                        rule: self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
+                    timeZone:
+                      description: A time zone, such as Europe/Berlin, in any letter
+                        case. The default is UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - end
+                  - start
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
             required:
             - cluster
             type: object
@@ -352,6 +422,9 @@ spec:
               message: the action Drain deletes no machine, so it cannot proceed
               rule: self.action != 'Drain' || !has(self.drain) || !has(self.drain.onTimeout)
                 || self.drain.onTimeout != 'proceed'
+            - fieldPath: .uncordonAfter
+              message: only the action Drain takes it
+              rule: self.action == 'Drain' || !has(self.uncordonAfter)
           status:
             description: How far it has come, and what it waits for.
             properties:
@@ -460,8 +533,8 @@ spec:
                   description: MachineStatus is one machine's progress.
                   properties:
                     admitted:
-                      description: Whether its turn has come, under maxParallel and
-                        among control-plane machines.
+                      description: Whether its turn has come, under the windows, the
+                        checks, the limits and the order of control-plane machines.
                       type: boolean
                     blockers:
                       description: What holds it up. Only the first few are listed.
@@ -502,7 +575,7 @@ spec:
                                   description: |-
                                     What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
                                     SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
-                                    WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                    WaitForDoNotDisrupt, EvictDoNotDisrupt, SkipChecks, Replace, Resume, Cancel or DeleteRemoval.
                                     Show the text of a kind that you do not know.
                                   type: string
                                 object:
@@ -687,6 +760,14 @@ spec:
                     items:
                       description: PlannedMachine is one machine in a plan.
                       properties:
+                        batch:
+                          description: In a rotation, the number of its batch.
+                          format: int32
+                          type: integer
+                        deletedFirst:
+                          description: In a rotation, whether it is deleted before
+                            its replacement is made.
+                          type: boolean
                         name:
                           description: The machine's name.
                           type: string
@@ -826,7 +907,7 @@ spec:
                                 description: |-
                                   What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
                                   SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
-                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, SkipChecks, Replace, Resume, Cancel or DeleteRemoval.
                                   Show the text of a kind that you do not know.
                                 type: string
                               object:
@@ -852,6 +933,45 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  rotation:
+                    description: The pace of each pool, if it is a rotation. Its action
+                      is then Replace.
+                    properties:
+                      pools:
+                        description: The pools, in order, each with its pace.
+                        items:
+                          description: PlannedPace is how one pool is rotated.
+                          properties:
+                            extra:
+                              description: The most machines that it has above its
+                                size.
+                              format: int32
+                              type: integer
+                            maxUnavailable:
+                              description: How many of its machines may be down.
+                              format: int32
+                              type: integer
+                            name:
+                              description: The pool's name.
+                              type: string
+                            nextWindow:
+                              description: When the next of those opens, if none is
+                                open.
+                              format: date-time
+                              type: string
+                            windows:
+                              description: When its machines may start, as --window
+                                takes them.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - name
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
                   waived:
                     description: The guards that would refuse it, had they not been
                       waived.
@@ -878,7 +998,7 @@ spec:
                         kind:
                           description: |-
                             What it is about: Waived, BudgetOverridden, Incomplete, Node, Pod, Traffic,
-                            Volume, Redundancy, Etcd, CountOwner, Platform or Truncated.
+                            Volume, Redundancy, Etcd, CountOwner, Platform, Check, Pace or Truncated.
                           type: string
                         message:
                           description: What to know, without the remedies.
@@ -894,7 +1014,7 @@ spec:
                                 description: |-
                                   What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
                                   SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
-                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, SkipChecks, Replace, Resume, Cancel or DeleteRemoval.
                                   Show the text of a kind that you do not know.
                                 type: string
                               object:
@@ -974,7 +1094,7 @@ spec:
                                 description: |-
                                   What it does: Wait, Manual, Surge, NoSurge, AllowDowntime, DisableEviction,
                                   SetDrain, SetTimeout, DeletePods, Proceed, GracePeriod, VolumeTimeout, WaitForJobs, EvictJobs,
-                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, Replace, Cancel or DeleteRemoval.
+                                  WaitForDoNotDisrupt, EvictDoNotDisrupt, SkipChecks, Replace, Resume, Cancel or DeleteRemoval.
                                   Show the text of a kind that you do not know.
                                 type: string
                               object:

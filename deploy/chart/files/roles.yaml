@@ -7,13 +7,13 @@ metadata:
   labels: {app.kubernetes.io/name: nodeshed}
 rules:
 - apiGroups: [nodeshed.io]
-  resources: [noderemovals]
+  resources: [noderemovals, noderotations]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [nodeshed.io]
   resources: [poolpolicies]
   verbs: [list, watch, patch]
 - apiGroups: [nodeshed.io]
-  resources: [noderemovals/status, poolpolicies/status]
+  resources: [noderemovals/status, noderotations/status, poolpolicies/status]
   verbs: [update]
 - apiGroups: [cluster.x-k8s.io]
   resources: [machines, machinesets, machinedeployments]
@@ -64,7 +64,7 @@ metadata:
   labels: {app.kubernetes.io/name: nodeshed}
 rules:
 - apiGroups: [nodeshed.io]
-  resources: [noderemovals, poolpolicies]
+  resources: [noderemovals, noderotations, poolpolicies]
   verbs: [get, list, watch]
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters, machines, machinesets, machinedeployments, machinepools, machinedrainrules]
@@ -93,7 +93,7 @@ metadata:
   labels: {app.kubernetes.io/name: nodeshed}
 rules:
 - apiGroups: [nodeshed.io]
-  resources: [noderemovals, poolpolicies]
+  resources: [noderemovals, noderotations, poolpolicies]
   verbs: [get, list, watch, create, update, patch, delete]
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters, machines, machinesets, machinedeployments, machinepools, machinedrainrules]

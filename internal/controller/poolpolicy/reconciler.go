@@ -1,5 +1,5 @@
 // Package poolpolicy keeps PoolPolicies in force: it puts their hooks and
-// annotations on machines, takes them back, and adopts deletions that others start.
+// annotations on machines, takes them back, adopts deletions that others start, and rotates machines by age.
 package poolpolicy
 
 import (
@@ -24,6 +24,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/management"
 	"github.com/nodeshed/nodeshed/internal/policy"
 )
 
@@ -47,12 +48,17 @@ type Reconciler struct {
 	fleet  fleet.Fleet
 	share  labels.Selector
 	queue  queue
+	// rotations lists a namespace's from a cache.
+	rotations func(context.Context, string) ([]v1.NodeRotation, error)
 }
 
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-func Add(mgr ctrl.Manager, live client.Client, platforms fleet.Fleet, share labels.Selector) (*Reconciler, error) {
+func Add(mgr ctrl.Manager, conn *management.Conn, share labels.Selector) (*Reconciler, error) {
 	q := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 10*time.Second))
-	r := &Reconciler{live: live, cached: mgr.GetCache(), fleet: platforms, share: share, queue: q}
+	r := &Reconciler{live: conn, cached: mgr.GetCache(), fleet: conn.Fleet, share: share, queue: q,
+		rotations: func(ctx context.Context, namespace string) ([]v1.NodeRotation, error) {
+			return conn.ListRotations(ctx, fleet.Query{Namespace: namespace, Cached: true})
+		}}
 	namespace := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 		return []ctrl.Request{request(obj.GetNamespace())}
 	})
@@ -181,7 +187,7 @@ func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v
 			err = errors.Join(err, r.adopt(ctx, c, m))
 		}
 	}
-	return err
+	return errors.Join(err, r.rotateByAge(ctx, c, policies))
 }
 
 // adopt creates the removal that drains a deleting machine. Its name comes from the machine, so there is only ever one.

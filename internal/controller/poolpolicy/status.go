@@ -1,6 +1,7 @@
 package poolpolicy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,9 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/check"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
+	"github.com/nodeshed/nodeshed/internal/window"
 )
 
 // report records which pools a policy selects, and who wins those that another selects too.
@@ -43,9 +46,13 @@ func (r *Reconciler) report(ctx context.Context, p *v1.PoolPolicy, all []v1.Pool
 	set := func(kind string, is metav1.ConditionStatus, reason, message string) {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: kind, Status: is, Reason: reason, Message: text.Clip(message, 1024), ObservedGeneration: p.Generation})
 	}
+	_, badWindow := window.Compile(p.Spec.Windows)
+	invalid := cmp.Or(check.Validate(p.Spec.Checks), badWindow)
 	switch _, err := metav1.LabelSelectorAsSelector(p.Spec.PoolSelector); {
 	case err != nil:
 		set(v1.ConditionReady, metav1.ConditionFalse, "BadSelector", "spec.poolSelector: "+err.Error())
+	case invalid != nil:
+		set(v1.ConditionReady, metav1.ConditionFalse, "Invalid", "spec."+invalid.Error())
 	case len(governed) > 0:
 		set(v1.ConditionReady, metav1.ConditionTrue, "InForce", "governs "+text.List(governed))
 	case len(status.Pools) > 0:

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/check"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/lifecycle"
@@ -20,8 +21,8 @@ import (
 func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
 	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("action", nameOf(action)))
 	o, results := &r.observed, &r.observed.Results
-	for _, check := range results.Recheck {
-		check.Stale = true
+	for _, recheck := range results.Recheck {
+		recheck.Stale = true
 	}
 	switch a := action.(type) {
 	case lifecycle.Continue:
@@ -37,6 +38,9 @@ func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
 		results.Review = r.review(ctx, a)
 	case lifecycle.Recheck:
 		results.Recheck[a.Pool] = r.recheck(ctx, a)
+	case lifecycle.RunChecks:
+		began := r.Clock.Now()
+		results.RunChecks[a.Pool] = &lifecycle.CheckResult{At: began, Failure: check.Run(ctx, r.conn.Client.Discovery().RESTClient(), a.Checks)}
 	case lifecycle.ListPods:
 		results.ListPods = r.readNodes(ctx, a.Machines, true)
 	case lifecycle.GetNodes:
@@ -64,6 +68,8 @@ func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
 		results.Release[a.Pool] = outcome(o.Cluster.Driver.Release(ctx, r.order(a.Order)))
 	case lifecycle.HandBack:
 		results.HandBack = outcome(r.handBack(ctx, a), uids(a.Machines)...)
+	case lifecycle.BeginMaintenance:
+		results.BeginMaintenance = outcome(r.beginMaintenance(ctx, a))
 	case lifecycle.DeletePool:
 		results.DeletePool = outcome(r.deletePool(ctx, a))
 	default:
@@ -113,6 +119,13 @@ func (r *run) handBack(ctx context.Context, a lifecycle.HandBack) error {
 	}
 	cluster := r.observed.Cluster
 	return inParallel(a.Machines, func(_ int, m v1.MachineRef) error { return cluster.Driver.HandBack(ctx, cluster.Key, m) })
+}
+
+func (r *run) beginMaintenance(ctx context.Context, a lifecycle.BeginMaintenance) error {
+	cluster := r.observed.Cluster
+	return inParallel(a.Machines, func(_ int, m lifecycle.DrainedMachine) error {
+		return cluster.Driver.SetMaintenance(ctx, cluster.Key, m.MachineRef, nil, &m.Maintenance)
+	})
 }
 
 func (r *run) deletePool(ctx context.Context, a lifecycle.DeletePool) error {

@@ -22,7 +22,7 @@ func (r *run) observe(ctx context.Context) {
 	removal, o := *r.saved, &r.observed
 	*o = lifecycle.Observation{Removal: &removal, EvictedBefore: r.state.evictedBefore, Results: lifecycle.Results{
 		Prepare: map[string]*lifecycle.Attempt{}, Commit: map[string]*lifecycle.Attempt{},
-		Recheck: map[string]*lifecycle.RecheckResult{}, Release: map[string]*lifecycle.Outcome{},
+		Recheck: map[string]*lifecycle.RecheckResult{}, Release: map[string]*lifecycle.Outcome{}, RunChecks: map[string]*lifecycle.CheckResult{},
 	}}
 	if o.Err = r.readCluster(ctx, false); o.Err == nil && o.Cluster == nil {
 		r.conn = r.connections.Existing(fleet.ClusterOf(r.saved))

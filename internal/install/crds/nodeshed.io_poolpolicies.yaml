@@ -76,6 +76,117 @@ spec:
                   Offer the pools to the cluster-autoscaler, if the operator serves one for their
                   cluster. A pool needs a maximum size, from here or from its platform.
                 type: boolean
+              checks:
+                description: |-
+                  What must hold before each machine of the pools starts, in any removal. With
+                  checks, a pool's machines go one at a time, unless maxParallel allows more.
+                items:
+                  description: Check is something that must hold in the workload cluster
+                    before a machine starts.
+                  properties:
+                    allowEmpty:
+                      description: Pass if no object matches. By default that fails,
+                        since a mistyped selector would pass unnoticed.
+                      type: boolean
+                    apiVersion:
+                      description: The group and version of the objects, such as longhorn.io/v1beta2.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-.a-z0-9]*[a-z0-9])?/)?[a-z0-9]+$
+                      type: string
+                    expression:
+                      description: A CEL expression that must be true of each, which
+                        it knows as object.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    holdFor:
+                      description: How long it must keep passing, since a status takes
+                        a moment to show the machine that left before. The default
+                        is 5s.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration with a unit, such as 90s, 5m or
+                          1h30m, and at most 8760h
+                        rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                          && duration(self) <= duration('8760h')
+                    kind:
+                      description: Their kind, such as Volume.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    name:
+                      description: A name for it, which blockers show.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Only those of this namespace. Unset, all.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    selector:
+                      description: Only those with these labels.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  required:
+                  - apiVersion
+                  - expression
+                  - kind
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .kind
+                    message: a check may not read Secrets
+                    rule: '!(self.apiVersion == ''v1'' && self.kind.lowerAscii() in
+                      [''secret'', ''secrets''])'
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               cluster:
                 description: Only this cluster's pools. Unset, every cluster in the
                   namespace.
@@ -169,6 +280,19 @@ spec:
                       The default is true.
                     type: boolean
                 type: object
+              maxAge:
+                description: Rotate the machines that are older than this. It is at
+                  least 1m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration with a unit, such as 90s, 5m or 1h30m,
+                    and at most 8760h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$')
+                    && duration(self) <= duration('8760h')
+                - message: must be at least 1m
+                  rule: '!self.matches(''^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,3}$'')
+                    || duration(self) >= duration(''1m'')'
               maxParallel:
                 description: |-
                   How many machines of a pool may drain at once, across all removals. A machine
@@ -181,6 +305,32 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              maxSurge:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  How many machines a pool may have above its size: a count, or a percentage that is rounded up.
+                  The default is 1. With 0, old machines are deleted first.
+                maxLength: 4
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 0 to 1000, or a percentage from 0%
+                    to 100%
+                  rule: 'type(self) == int ? self >= 0 && self <= 1000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+              maxUnavailable:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  How many of a pool's machines may be down, for any reason: a count, or a percentage that is rounded down.
+                  The default is 0, or 1 where maxSurge is 0 or the pool cannot grow by one.
+                maxLength: 4
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count from 0 to 1000, or a percentage from 0%
+                    to 100%
+                  rule: 'type(self) == int ? self >= 0 && self <= 1000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
               minSize:
                 description: The size below which the guard pool-minimum refuses to
                   shrink a pool.
@@ -255,11 +405,60 @@ spec:
                 maxItems: 8
                 type: array
                 x-kubernetes-list-type: atomic
+              windows:
+                description: When a machine of a rotation may start. Unset, at any
+                  time.
+                items:
+                  description: Window is a time of day, on some days of the week.
+                  properties:
+                    days:
+                      description: The days on which it opens, such as Sat or Saturday,
+                        in any letter case. Unset, every day.
+                      items:
+                        maxLength: 9
+                        type: string
+                      maxItems: 14
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      x-kubernetes-validations:
+                      - message: must be days of the week, such as Sat or Saturday
+                        rule: self.all(day, day.matches('(?i)^(mon|tue|wed|thu|fri|sat|sun|monday|tuesday|wednesday|thursday|friday|saturday|sunday)$'))
+                    end:
+                      description: When it closes, as HH:MM. If that is not after
+                        the start, it is on the next day.
+                      maxLength: 5
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time of day, such as 04:00
+                        rule: self.matches('^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                    start:
+                      description: When it opens, as HH:MM.
+                      maxLength: 5
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time of day, such as 22:00
+                        rule: self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
+                    timeZone:
+                      description: A time zone, such as Europe/Berlin, in any letter
+                        case. The default is UTC.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - end
+                  - start
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
             x-kubernetes-validations:
             - fieldPath: .minSize
               message: must not be above maxSize
               rule: '!has(self.minSize) || !has(self.maxSize) || self.minSize <= self.maxSize'
+            - fieldPath: .maxUnavailable
+              message: must be above 0 where maxSurge is 0
+              rule: '!has(self.maxSurge) || !has(self.maxUnavailable) || !(string(self.maxSurge)
+                in [''0'', ''0%''] && string(self.maxUnavailable) in [''0'', ''0%''])'
           status:
             description: Which pools it governs.
             properties:

@@ -33,6 +33,8 @@ type Platform struct {
 var _ interface {
 	fleet.Platform
 	fleet.Scaler
+	fleet.Grower
+	fleet.Maintainer
 	fleet.PoolDeleter
 	fleet.Adopter
 	fleet.MarkCleaner

@@ -39,6 +39,5 @@ func (s *Size) rehearse(ctx context.Context, by int) error {
 	if by == 0 {
 		return nil
 	}
-	pointer, ops := s.entry()
-	return crd.Rehearse(ctx, s.Client, s.Object, append(ops, crd.Set(pointer+"/"+s.Field, max(s.Value-int32(by), 0)))...)
+	return crd.Rehearse(ctx, s.Client, s.Object, s.set(max(s.Value-int32(by), 0))...)
 }

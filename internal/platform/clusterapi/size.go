@@ -120,9 +120,13 @@ func (s *Size) entry() (string, []crd.Op) {
 	return pointer, []crd.Op{crd.Test(pointer+"/name", s.Entry)}
 }
 
-func (s *Size) write(ctx context.Context, to int32, more ...crd.Op) error {
+func (s *Size) set(to int32) []crd.Op {
 	pointer, ops := s.entry()
-	if err := crd.Patch(ctx, s.Client, s.Object, slices.Concat(ops, []crd.Op{crd.Set(pointer+"/"+s.Field, to)}, more)...); err != nil {
+	return append(ops, crd.Set(pointer+"/"+s.Field, to))
+}
+
+func (s *Size) write(ctx context.Context, to int32, more ...crd.Op) error {
+	if err := crd.Patch(ctx, s.Client, s.Object, append(s.set(to), more...)...); err != nil {
 		return err
 	}
 	s.Value = to
@@ -172,7 +176,7 @@ func (s *Size) Describe(pool *fleet.Pool) {
 		pool.Resizing = pool.Resizing || pool.Desired != s.Value
 		pool.Desired = s.Value
 	}
-	pool.Lowered = s.decrements(pool.Object.Name)
+	pool.Lowered, pool.GrownBy = s.decrements(pool.Object.Name), crd.GrownBy(s.Object, pool.Object.Name)
 	addHolders(pool, s.Object)
 }
 

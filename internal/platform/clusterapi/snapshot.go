@@ -122,6 +122,7 @@ func (b *builder) addDeployment(d *MachineDeployment, sets []*MachineSet) {
 	pool := b.addPool(kindDeployment, &d.PoolObject)
 	r := rolloutOf(d, sets)
 	if pool.RollingOut = r.active; r.active {
+		pool.RolloutWaits = !r.rolling
 		pool.OutdatedSlack = new(max(d.Spec.Replicas-r.newest.Spec.Replicas, 0))
 	}
 	for _, set := range sets {
@@ -144,7 +145,7 @@ func (b *builder) addMachine(m *Machine) {
 		Drain:    drainSettings(m.Annotations, &m.Spec), DrainRules: rulesFor(b.rules, m),
 		Standing:    fleet.Standing{Hook: m.Annotations[adoptHook] != "", NoDrain: m.Annotations[excludeDrain] == byPolicy},
 		CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
-		Addresses:   fleet.IPs(m.Status.Addresses), Mark: markOn(m),
+		Addresses:   fleet.IPs(m.Status.Addresses), Mark: markOn(m), Maintenance: crd.MaintenanceOf(m),
 		Held: m.Annotations[holdHook] != "" || slices.Contains(m.Finalizers, holdFinalizer),
 	}
 	machine.Healthy, machine.Ailment = health(m)

@@ -28,6 +28,8 @@ type Platform struct {
 var _ interface {
 	fleet.Platform
 	fleet.Scaler
+	fleet.Grower
+	fleet.Maintainer
 	fleet.PoolDeleter
 	fleet.MarkCleaner
 	fleet.NodeTemplater

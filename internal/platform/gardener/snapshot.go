@@ -100,8 +100,8 @@ func (b *builder) addPool(p *members) {
 	pool := &fleet.Pool{
 		Name: d.Name, Object: v1.ObjectRef{Kind: kindDeployment, Name: d.Name, UID: d.UID}, Created: d.CreationTimestamp.Time,
 		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: d.Spec.Replicas, Lowered: decrementsOf(d),
-		Drain:    drainSettings(&template.Metadata, &template.Spec),
-		Count:    countOf(d),
+		Drain: drainSettings(&template.Metadata, &template.Spec),
+		Count: countOf(d), GrownBy: crd.GrownBy(d, d.Name),
 		Revision: crd.RevisionOf(d), Turn: p.turn(), RollingOut: p.rollingOut(), Resized: crd.WrittenAt(d, "spec", "replicas"),
 		Shape: fleet.Shape{Labels: template.Spec.NodeTemplate.Metadata.Labels, Taints: template.Spec.NodeTemplate.Spec.Taints},
 	}
@@ -159,7 +159,7 @@ func (b *builder) addMachine(m *Machine) *fleet.Machine {
 		Labels:     m.Labels, Created: m.CreationTimestamp.Time, Roles: []v1.Role{v1.RoleWorker},
 		Phase: phase, Version: nodeLabels[versionLabel], Zone: nodeLabels[corev1.LabelTopologyZone], Addresses: fleet.IPs(m.Status.Addresses),
 		Healthy: phase == "Running", Deleting: m.DeletionTimestamp != nil, Mark: markOn(m), Held: slices.Contains(m.Finalizers, holdFinalizer),
-		Drain: drainSettings(&m.ObjectMeta, &m.Spec), CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
+		Drain: drainSettings(&m.ObjectMeta, &m.Spec), CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]), Maintenance: crd.MaintenanceOf(m),
 	}
 	if machine.Deleting {
 		machine.DeletingSince, machine.Waiting = m.DeletionTimestamp.Time, deletionWait(m)
