@@ -19,6 +19,7 @@ type clusterModel struct {
 	item          request.ClusterItem
 	groups        []group
 	running       []*v1.NodeRemoval
+	rotating      []*v1.NodeRotation
 	filter, order string
 	shown, total  int
 	// off says why no removal can be asked for here.
@@ -31,7 +32,7 @@ type group struct {
 	pool *request.PoolItem
 	rows []row
 	// The actions are a pool's.
-	shrink, grow, settings, remove action
+	shrink, grow, rotate, settings, remove action
 }
 
 func (s *server) clusterPage(ctx context.Context, r *http.Request) (page, error) {
@@ -42,6 +43,7 @@ func (s *server) clusterPage(ctx context.Context, r *http.Request) (page, error)
 	listing, query := view.inventory.Listing(), r.URL.Query()
 	m := clusterModel{clusterView: view, item: listing.Clusters[0], filter: query.Get("q"), order: query.Get("sort"), off: s.cannotRequest(ctx, view)}
 	m.running, _ = byProgress(view.Removals)
+	m.rotating, _ = recentRotations(view.inventory.Rotations)
 	rows := rowsOf(view, listing.Machines)
 	m.total = len(rows)
 	rows = sorted(filtered(view, rows, m.filter), m.order)
@@ -80,6 +82,7 @@ func (s *server) poolGroup(ctx context.Context, view *clusterView, item *request
 	g := group{id: "pool-" + pool.Name, pool: item, rows: rows,
 		shrink:   action{label: "Remove one machine", url: view.url + "/plan", fields: fields(actionShrink), why: off},
 		remove:   action{label: "Delete pool", url: view.url + "/plan", fields: fields(actionDeletePool), why: off},
+		rotate:   action{label: "Rotate", url: view.url + "/plan", fields: fields(actionRotate), why: cmp.Or(off, s.cannotRotate(ctx, view, item))},
 		grow:     action{label: "Add machines", url: view.url + "/plan", fields: fields(actionGrow), why: s.forbids(ctx, "patch", pool.Count.Resource, view.Cluster.Namespace)},
 		settings: action{label: "Drain settings", url: view.url + "/settings", fields: fields("settings"), why: s.forbids(ctx, policyVerb, request.PolicyResource, view.Cluster.Namespace)},
 	}
@@ -101,12 +104,22 @@ func (s *server) poolGroup(ctx context.Context, view *clusterView, item *request
 	return g
 }
 
+func (s *server) cannotRotate(ctx context.Context, view *clusterView, pool *request.PoolItem) string {
+	switch {
+	case pool.Rotation != "":
+		return "it is in rotation " + pool.Rotation
+	case len(view.Cluster.MachinesOf(pool.Name)) == 0:
+		return "it has no machine left to remove"
+	}
+	return cmp.Or(pool.Note, s.forbids(ctx, "create", request.RotationResource, view.Cluster.Namespace))
+}
+
 // disabledReason is one reason, with the buttons that it turns off.
 type disabledReason struct{ what, why string }
 
 // disabledReasons leaves out what the top of the page says for all pools.
 func (g group) disabledReasons(said string) (all []disabledReason) {
-	for _, a := range []action{g.shrink, g.grow, g.settings, g.remove} {
+	for _, a := range []action{g.shrink, g.grow, g.rotate, g.settings, g.remove} {
 		if last := len(all) - 1; last >= 0 && all[last].why == a.why {
 			all[last].what += ", " + a.label
 		} else if a.why != "" && a.why != said {

@@ -41,6 +41,7 @@ const (
 	editVolumeTimeout = "volume-timeout"
 	editGrace         = "grace-period"
 	editDeletePods    = "delete-pods"
+	editSkipChecks    = "skip-checks"
 	editCancel        = "cancel"
 )
 
@@ -73,6 +74,11 @@ var edits = []edit{
 		lead:     "Every pod that is left on this removal's machines is deleted, whatever its disruption budget says. Its workload may go down.",
 		remedies: []v1.RemedyKind{v1.RemedyDisableEviction},
 		causes:   []v1.Cause{v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseOperator, v1.CauseDowntime},
+	},
+	{
+		key: editSkipChecks, label: "Skip the checks", title: "Start without the pool's checks", danger: true,
+		lead:     "Every machine of this removal starts whether or not its pool's checks hold. Storage that is still rebuilding can lose its last replica.",
+		remedies: []v1.RemedyKind{v1.RemedySkipChecks},
 	},
 	{
 		key: editCancel, label: "Cancel removal", title: "Cancel this removal",
@@ -152,6 +158,8 @@ func (m *editModel) apply(ctx context.Context) error {
 	switch given := m.drain(); m.key {
 	case editCancel:
 		return m.session.Cancel(ctx, m.NodeRemoval)
+	case editSkipChecks:
+		return m.session.Edit(ctx, m.NodeRemoval, change, v1.GuardChecks)
 	case editSurge:
 		change.Surge = new(true)
 	case editDeletePods:

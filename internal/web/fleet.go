@@ -40,9 +40,10 @@ func byProgress(all []v1.NodeRemoval) (running, ended []*v1.NodeRemoval) {
 }
 
 type fleetModel struct {
-	clusters       []request.ClusterItem
-	running, ended []*v1.NodeRemoval
-	installed      bool
+	clusters          []request.ClusterItem
+	running, ended    []*v1.NodeRemoval
+	rotating, rotated []*v1.NodeRotation
+	installed         bool
 }
 
 func (s *server) fleetPage(ctx context.Context, _ *http.Request) (page, error) {
@@ -53,6 +54,7 @@ func (s *server) fleetPage(ctx context.Context, _ *http.Request) (page, error) {
 	inventory, err := session.InventoryWithHistory(ctx)
 	m := fleetModel{clusters: inventory.Listing().Clusters, installed: inventory.Installed}
 	m.running, m.ended = byProgress(inventory.Removals)
+	m.rotating, m.rotated = recentRotations(inventory.Rotations)
 	return page{title: "Fleet", body: fleetBody(m)}, err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -24,6 +25,7 @@ const (
 	actionShrink     = "shrink"
 	actionGrow       = "grow"
 	actionDeletePool = "delete-pool"
+	actionRotate     = "rotate"
 )
 
 // planModel is the plan dialog. Its form carries all that was decided, with the machines and the pool by UID.
@@ -48,7 +50,7 @@ func (s *server) preparePlan(ctx context.Context, r *http.Request) (*planModel, 
 	m := &planModel{clusterView: view, form: &form{Values: r.PostForm}, action: r.PostForm.Get("action"), picked: r.PostForm.Get("picked")}
 	spec := v1.NodeRemovalSpec{Drain: m.drain(), Allow: m.waivers(), Protect: m.protections(), Reason: m.text("reason")}
 	switch m.action {
-	case actionShrink, actionGrow, actionDeletePool:
+	case actionShrink, actionGrow, actionDeletePool, actionRotate:
 		m.pool, err = poolOf(view, m.form)
 		if err == nil {
 			err = m.preparePool(ctx, spec)
@@ -79,6 +81,9 @@ func (m *planModel) prepareMachines(ctx context.Context, spec v1.NodeRemovalSpec
 		return err
 	}
 	m.machines = sel.Machines
+	if m.action == actionReplace && ptr.Deref(m.flag("new-first"), false) {
+		return m.prepareRotation(ctx, spec, sel)
+	}
 	if m.action != actionUncordon {
 		m.draft, err = m.session.Draft(ctx, sel, spec)
 	}
@@ -92,6 +97,8 @@ func (m *planModel) preparePool(ctx context.Context, spec v1.NodeRemovalSpec) (e
 		m.machines = m.Cluster.MachinesOf(m.pool.Name)
 		m.draft, err = m.session.DraftDeletePool(ctx, m.Cluster, m.pool, spec)
 		return err
+	case m.action == actionRotate:
+		return m.prepareRotation(ctx, spec, nil)
 	case m.action == actionGrow:
 		by = ptr.Deref(m.count("by", "Machines to add", 1), 1)
 	case m.Has("machine"):
@@ -99,7 +106,7 @@ func (m *planModel) preparePool(ctx context.Context, spec v1.NodeRemovalSpec) (e
 		spec.Action = v1.ActionRemove
 		return m.prepareMachines(ctx, spec)
 	}
-	scaling, err := m.session.Scale(ctx, m.Cluster, m.pool, spec, by, true)
+	scaling, err := m.session.Scale(ctx, m.Cluster, m.pool, spec, input.Amount{N: by}, true)
 	if err != nil {
 		return err
 	}
@@ -110,8 +117,8 @@ func (m *planModel) preparePool(ctx context.Context, spec v1.NodeRemovalSpec) (e
 	return nil
 }
 
-// removes reports whether the dialog leads to a NodeRemoval.
-func (m *planModel) removes() bool { return m.draft != nil && m.draft.Removal != nil }
+// removes reports whether the dialog leads to a NodeRemoval, if only by way of a rotation.
+func (m *planModel) removes() bool { return m.draft != nil && m.draft.Growth == nil }
 
 // objection is why the plan cannot be confirmed as it stands.
 func (m *planModel) objection() error {

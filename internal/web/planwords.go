@@ -59,7 +59,12 @@ func (m *planModel) wording() (title, lead, button string) {
 		deleted = "deleted with its pods still on it where drain is off"
 	}
 	switch m.action {
+	case actionRotate:
+		return "Rotate pool " + m.pool.Name, "Batch by batch, each of these machines is " + deleted + ", and a new one takes its place.", "Rotate " + machines
 	case actionReplace:
+		if m.rotates() {
+			return "Replace " + subject, "The pool grows first. Once a new machine is ready, an old one is " + deleted + ".", "Replace " + machines
+		}
 		return "Replace " + subject, "Each machine is " + deleted + ", and a new one comes back in its place.", "Replace " + machines
 	case actionDrain:
 		return "Drain " + subject, "The pods move away. The machines stay, cordoned, until you uncordon them.", "Drain " + machines
@@ -103,7 +108,7 @@ type gauge struct {
 }
 
 func (m *planModel) gauges(ctx context.Context) []gauge {
-	if !m.removes() || !m.plan.PodsChecked {
+	if !m.removes() || m.rotates() || !m.plan.PodsChecked {
 		return nil
 	}
 	_, snapshot, err := m.session.Workload(ctx, m.Cluster)
@@ -115,4 +120,14 @@ func (m *planModel) gauges(ctx context.Context) []gauge {
 		return nil
 	}
 	return []gauge{{"CPU", before.CPU, after.CPU, cores}, {"Memory", before.Memory, after.Memory, gibibytes}}
+}
+
+// turnOf is empty unless the plan is a rotation's.
+func (m *planModel) turnOf(machine *fleet.Machine) string {
+	if m.rotates() {
+		if i := slices.IndexFunc(m.plan.Machines, func(p v1.PlannedMachine) bool { return p.UID == machine.UID }); i >= 0 {
+			return render.Turn(m.plan.Machines[i])
+		}
+	}
+	return ""
 }

@@ -27,6 +27,7 @@ var (
 		v1.RemedyDeletePods:      "“Set a timeout” can delete every pod that is left, past its budget",
 		v1.RemedyProceed:         "“Set a timeout” can delete the machine with the pods still on it",
 		v1.RemedyVolumeTimeout:   "“Set a volume timeout” stops waiting for it",
+		v1.RemedySkipChecks:      "“Skip the checks” starts it regardless",
 		v1.RemedyCancel:          "“Cancel removal” keeps the machines that wait",
 	}
 )
@@ -62,6 +63,24 @@ func blockerRemedies(b v1.Blocker) (words []string) {
 			words = append(words, "“Delete the pods” kills it in the middle of whatever its operator is doing")
 		default:
 			words = append(words, cmp.Or(blockerRemedyWords[r.Kind], r.Text))
+		}
+	}
+	return words
+}
+
+// rotationRemedies words those of a rotation's blocker. One that comes from its removal has its buttons on that removal's page.
+func rotationRemedies(r *v1.NodeRotation, b v1.Blocker) (words []string) {
+	for _, remedy := range b.Remedies.OrText(b.Remedy) {
+		_, hasButton := blockerRemedyWords[remedy.Kind]
+		switch {
+		case remedy.Kind == v1.RemedyResume:
+			words = append(words, "“Resume” goes on, once that is fixed or if you accept it")
+		case remedy.Kind == v1.RemedyCancel && !r.Spec.Cancel:
+			words = append(words, "“Cancel rotation” keeps the old machines that are left")
+		case hasButton:
+			words = append(words, "under “Its removal” below, "+blockerRemedies(v1.Blocker{Cause: b.Cause}.WithRemedies(remedy))[0])
+		default:
+			words = append(words, blockerRemedies(v1.Blocker{Cause: b.Cause}.WithRemedies(remedy))...)
 		}
 	}
 	return words

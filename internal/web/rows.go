@@ -28,6 +28,8 @@ type row struct {
 	// removal is the URL of the one that has the machine, and trail the states that it has been through there.
 	removal, trail string
 	blocked        bool
+	// note is about its maintenance, or its place in a rotation.
+	note string
 	// usage is known if hasNode is set.
 	hasNode bool
 	usage   plan.Usage
@@ -49,7 +51,8 @@ func rowsOf(view *clusterView, machines []request.MachineItem) []row {
 	for i, m := range machines {
 		ref := v1.MachineRef{Name: m.Name, Node: m.Node, ProviderID: m.ProviderID}
 		r := row{uid: m.UID, label: fleet.DisplayName(ref), machine: m.Name, pool: m.Pool, roles: render.Roles(m.Roles), addresses: strings.Join(m.Addresses, ", "),
-			version: m.Version, age: coarseAge(m.Created), created: m.Created.Unix(), state: stateBadge(m.State), outdated: m.Outdated}
+			version: m.Version, age: coarseAge(m.Created), created: m.Created.Unix(), state: stateBadge(m.State), outdated: m.Outdated,
+			note: render.Maintenance(m.Maintenance)}
 		if m.State == v1.StateActive && !m.Ready {
 			r.state = badge{cmp.Or(strings.TrimPrefix(m.Phase, "Running"), "Unhealthy"), toneWarn}
 		}
@@ -62,6 +65,13 @@ func rowsOf(view *clusterView, machines []request.MachineItem) []row {
 			r.describeNode(view.Workload, view.Workload.NodeOf(ref))
 		}
 		rows[i], at[m.UID] = r, i
+	}
+	for _, rotation := range view.inventory.Rotations {
+		for _, m := range rotation.Status.Machines {
+			if k, listed := at[m.UID]; listed && rotation.Status.Phase == v1.PhaseRunning {
+				rows[k].note = cmp.Or(rows[k].note, "waits for its turn in rotation "+rotation.Name)
+			}
+		}
 	}
 	for i := range view.Removals {
 		removal := &view.Removals[i]

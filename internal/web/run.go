@@ -37,6 +37,9 @@ func (m *planModel) run(ctx context.Context) (answer, error) {
 	if err != nil {
 		return answer{}, err
 	}
+	if m.rotates() {
+		return m.startRotation(ctx, confirmed)
+	}
 	removal, err := m.session.Submit(ctx, confirmed, func(string) {})
 	if err != nil {
 		return answer{}, err
@@ -44,7 +47,10 @@ func (m *planModel) run(ctx context.Context) (answer, error) {
 	if m.action == actionGrow {
 		return answer{body: done(fmt.Sprintf("Pool %s is growing to %d.", m.pool.Name, m.plan.Pools[0].After), "")}, nil
 	}
-	return m.started(removal)
+	if err := m.notStarted("removal "+removal.Name, removal.Status.Phase, removal.Status.Message, removal.Status.Plan); err != nil {
+		return answer{}, err
+	}
+	return answer{body: done("Started: "+titleOf(removal)+".", removalURL(removal.Namespace, removal.Name))}, nil
 }
 
 // checkConfirmation fails unless the form confirms this very plan.
@@ -67,15 +73,14 @@ func (m *planModel) uncordon(ctx context.Context) (answer, error) {
 	return answer{body: done("Uncordoned "+m.names()+".", "")}, err
 }
 
-// started reports the operator's answer. After a refusal, the dialog shows the operator's plan.
-func (m *planModel) started(removal *v1.NodeRemoval) (answer, error) {
-	status := removal.Status
-	if status.Phase == v1.PhaseRefused && status.Plan != nil && len(status.Plan.Refusals) > 0 {
-		m.plan, m.draft.Plan = status.Plan, status.Plan
-		return answer{}, m.draft.Check()
+// notStarted returns the operator's answer, unless that is yes. After a refusal, the dialog shows the operator's plan.
+func (m *planModel) notStarted(what string, phase v1.Phase, message string, plan *v1.Plan) error {
+	switch {
+	case phase == v1.PhaseRefused && plan != nil && len(plan.Refusals) > 0:
+		m.plan, m.draft.Plan = plan, plan
+		return m.draft.Check()
+	case phase != v1.PhaseRunning && phase != v1.PhaseSucceeded:
+		return fmt.Errorf("%s ended as %s: %s", what, phase, message)
 	}
-	if status.Phase != v1.PhaseRunning && status.Phase != v1.PhaseSucceeded {
-		return answer{}, fmt.Errorf("removal %s ended as %s: %s", removal.Name, status.Phase, status.Message)
-	}
-	return answer{body: done("Started: "+titleOf(removal)+".", removalURL(removal.Namespace, removal.Name))}, nil
+	return nil
 }

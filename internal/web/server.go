@@ -73,12 +73,13 @@ func Serve(ctx context.Context, base *request.Session, opts Options, ready func(
 }
 
 func (s *server) routes() http.Handler {
-	const cluster, removal = "/clusters/{namespace}/{name}", "/removals/{namespace}/{name}"
+	const cluster, removal, rotation = "/clusters/{namespace}/{name}", "/removals/{namespace}/{name}", "/rotations/{namespace}/{name}"
 	mux := http.NewServeMux()
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
 	mux.Handle("GET /{$}", s.live(s.fleetPage))
 	mux.Handle("GET "+cluster, s.live(s.clusterPage))
 	mux.Handle("GET "+removal, s.live(s.removalPage))
+	mux.Handle("GET "+rotation, s.live(s.rotationPage))
 	mux.Handle("GET /", s.live(func(context.Context, *http.Request) (page, error) {
 		return page{}, fleet.BadInput("there is no such page")
 	}))
@@ -89,6 +90,7 @@ func (s *server) routes() http.Handler {
 		cluster + "/plan": s.showPlan, cluster + "/run": s.runPlan,
 		cluster + "/settings": s.showSettings, cluster + "/settings/save": s.saveSettings,
 		removal + "/ask": s.showEdit, removal + "/run": s.runEdit,
+		rotation + "/ask": s.showControl, rotation + "/run": s.runControl,
 	} {
 		if s.ReadOnly {
 			act = func(context.Context, *http.Request) (answer, error) { return answer{}, errReadOnly }

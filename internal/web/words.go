@@ -50,11 +50,16 @@ func blocked(r *v1.NodeRemoval) bool {
 }
 
 func phaseBadge(r *v1.NodeRemoval) badge {
-	switch phase := r.Status.Phase; {
+	if blocked(r) {
+		return badge{"Blocked", toneWarn}
+	}
+	return badgeOfPhase(r.Status.Phase)
+}
+
+func badgeOfPhase(phase v1.Phase) badge {
+	switch {
 	case phase == "":
 		return badge{"Not taken up", toneWarn}
-	case blocked(r):
-		return badge{"Blocked", toneWarn}
 	case !phase.Finished():
 		return badge{string(phase), toneBusy}
 	default:
