@@ -57,6 +57,7 @@ func TestDashboard(t *testing.T) {
 		"a pool's whole life":  b.poolLife,
 		"a blocked drain":      b.blockedDrain,
 		"what is not on offer": b.notOnOffer,
+		"a rotation":           b.rotation,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

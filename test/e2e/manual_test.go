@@ -78,6 +78,7 @@ var guides = []guide{
 	{page: "docs/concepts/pool-policy.md"},
 	{page: "docs/tasks/rancher.md", destroys: "worker-1"},
 	{page: "docs/tasks/gardener.md", destroys: "batch-2"},
+	{page: "docs/tasks/rotate-a-pool.md", prepare: addPoolToRotate, destroys: "ingest-1 ingest-2"},
 	{page: "docs/tasks/dashboard.md"},
 	{page: "docs/tasks/protect-the-control-plane.md"},
 	{page: "docs/tasks/install.md"},
@@ -87,6 +88,10 @@ var guides = []guide{
 func addManualFleet(t *testing.T, s *rig.Sandbox) {
 	s.Order(t, "apply", fmt.Sprintf(manualFleet, 1, 1))
 	s.Order(t, "apply", fmt.Sprintf(manualFleet, 4, 2))
+}
+
+func addPoolToRotate(t *testing.T, s *rig.Sandbox) {
+	s.Order(t, "apply", "clusters: [{name: staging, sharesAPIServerWith: demo, pools: [{name: ingest, replicas: 2}]}]")
 }
 
 func killStorageNode(t *testing.T, s *rig.Sandbox) { s.Order(t, "stop-vm", "storage-1") }

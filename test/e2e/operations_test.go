@@ -97,6 +97,16 @@ func TestMetricsFollowARemovalAcrossARestart(t *testing.T) {
 			rig.Equal(t, "seconds of draining", series.GetHistogram().GetSampleSum(), drained.Since(v1.StateDetaching).Sub(drained.Since(v1.StateDraining)).Seconds())
 		}
 	}
+
+	a.TakeStock()
+	a.Begin("drain", a.M[0].Node, "--disable-eviction", "--allow", "capacity").End(v1.PhaseSucceeded)
+	await(1, "nodeshed_maintenance_nodes", cluster, "overdue=false")
+	stuck := c.NewPool(t, 1, "strategy: OnDelete")
+	stuck.Change("outOfStock: true")
+	stuck.BeginRotation("rotate", stuck.Name).Blocked(v1.CauseReplacement, "InsufficientCapacity")
+	await(1, "nodeshed_rotations", cluster, "phase=Running")
+	await(1, "nodeshed_rotation_machines", cluster, "state=Waiting")
+	await(1, "nodeshed_rotation_extra_machines", cluster, "pool="+stuck.Name)
 	checkAlertsAndDocs(t, served)
 }
 

@@ -39,6 +39,7 @@ var ambushes = []ambush{
 	{on: rancher, barrier: "the wait for the deployment", setUp: lateRendering, spring: justRemove},
 	{on: clusterAPI, barrier: "the marker in the decrement's write", spring: decrementsReplyLost},
 
+	{on: clusterAPI, barrier: "the marker in the growth's write", setUp: rotatable, spring: growthsReplyLost},
 	{on: clusterAPI, barrier: "the voiding of late writes", spring: markLandsAfterACancel, ends: v1.PhaseCancelled},
 	{on: clusterAPI, barrier: "the wait for volumes", setUp: withAVolume, spring: justRemove},
 	{on: clusterAPI, barrier: "the wait for the drain", setUp: withABlockedPod, spring: removeOrGiveUp, ends: v1.PhaseCancelled},

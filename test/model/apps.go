@@ -132,12 +132,17 @@ func (w *world) syncPods(string) {
 
 func (w *world) schedule(pod *corev1.Pod) {
 	open := w.nodes.where(func(node *corev1.Node) bool {
-		return !node.Spec.Unschedulable && len(node.Spec.Taints) == 0 && w.nodeReady(node.Name)
+		repels := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
+		return !node.Spec.Unschedulable && !repels && w.nodeReady(node.Name)
 	})
 	if len(open) == 0 {
 		return
 	}
-	node := open[w.dice.IntN(len(open))].Name
+	best := slices.DeleteFunc(slices.Clone(open), func(node *corev1.Node) bool { return len(node.Spec.Taints) > 0 })
+	if len(best) == 0 {
+		best = open
+	}
+	node := best[w.dice.IntN(len(best))].Name
 	if slices.ContainsFunc(open, func(node *corev1.Node) bool { return node.Name == w.preferredNode }) {
 		node = w.preferredNode
 	}

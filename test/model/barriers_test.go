@@ -26,7 +26,7 @@ func TestBarriers(t *testing.T) {
 				if a.ends != "" {
 					want = a.ends
 				}
-				if phase := w.removals.get("r0").Status.Phase; phase != want {
+				if phase := w.removals.all()[0].Status.Phase; phase != want {
 					t.Fatalf("it is %s, want %s\n%s", phase, want, w.story())
 				}
 			})

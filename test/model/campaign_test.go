@@ -54,7 +54,7 @@ func TestCampaign(t *testing.T) {
 	for range min(runtime.GOMAXPROCS(0), *removals) {
 		lanes.Go(func() {
 			for report.add(accepted, 0) < *removals && failed.Load() < 20 && inTime() {
-				seed := *seed + played.Add(1) - 1
+				seed := *seed + (played.Add(1)-1)**stride
 				if problems, story := play(t, seed, &report); problems != "" {
 					if failed.Add(1) > 1 {
 						story = ""
@@ -71,7 +71,7 @@ func TestCampaign(t *testing.T) {
 		t.Errorf("it stopped after %d removals", all)
 	}
 	// Doing nothing would break no rule.
-	if removed := report.add("VMs removed by nodeshed", 0); all > 20 && removed < all/2 {
+	if removed := report.add("VMs removed by nodeshed", 0) + report.add("VMs rotated by nodeshed", 0); all > 20 && removed < all/2 {
 		t.Errorf("%d removals took only %d machines", all, removed)
 	}
 }
@@ -92,7 +92,11 @@ func play(t *testing.T, seed uint64, report *tally) (problems, story string) {
 				report.add(fmt.Sprintf("%s, and %s: %s", accepted, r.Status.Phase, end.Reason), 1)
 			}
 		}
-		for what, n := range map[string]int{"removed by nodeshed": verdict.Removed, "replaced by nodeshed": verdict.Replaced, "deleted by a rival": verdict.RivalDeleted,
+		for _, r := range w.record.Rotations {
+			report.add(fmt.Sprintf("rotations on %s", w.platform), 1)
+			report.add(fmt.Sprintf("rotations that ended as %s", r.Status.Phase), 1)
+		}
+		for what, n := range map[string]int{"rotated by nodeshed": verdict.Rotated, "removed by nodeshed": verdict.Removed, "replaced by nodeshed": verdict.Replaced, "deleted by a rival": verdict.RivalDeleted,
 			"scaled down by a rival": verdict.ScaledDown, "rolled out": verdict.RolledOut, "of MCM's own surplus": verdict.Surplus} {
 			report.add("VMs "+what, n)
 		}

@@ -64,7 +64,7 @@ func (w *world) provision(m *resource) *vm {
 	}
 	w.vms[m.Name] = v
 	w.enter(record.Entry{Event: "created"}, v)
-	if m.Spec.Image != brokenImage {
+	if m.Spec.Image != brokenImage && !w.outOfStock {
 		w.slowly(w.boot, func() { w.join(v, m) })
 	}
 	return v

@@ -19,6 +19,7 @@ var episodes = []struct {
 }{
 	{clusterAPI, workers}, {gardener, workers}, {rancher, workers}, {clusterAPI, workers}, {gardener, workers}, {topology, workers},
 	{clusterAPI, workers}, {gardener, workers}, {rancher, workers}, {rancher, etcdMembers}, {kubeadm, controlPlane},
+	{clusterAPI, rotation}, {gardener, rotation}, {rancher, rotation}, {topology, rotation},
 }
 
 func (w *world) shuffled(machines []*resource) []*resource {

@@ -57,7 +57,7 @@ func (w *world) plague(lasts time.Duration, tally func(fault string)) {
 	}
 	for _, l := range []lagging{
 		{theControllers, "machines"}, {theControllers, "machinesets"}, {theControllers, "machinedeployments"}, {theControllers, "kubeadmcontrolplanes"}, {theOwner, "clusters"},
-		{theOperator, "machines"}, {theOperator, "machinesets"}, {theOperator, "machinedeployments"}, {theOperator, "noderemovals"},
+		{theOperator, "machines"}, {theOperator, "machinesets"}, {theOperator, "machinedeployments"}, {theOperator, "noderemovals"}, {theOperator, "noderotations"},
 		{theOperator, "nodes"}, {theOperator, "pods"}, {theOperator, "poddisruptionbudgets"}, {theOperator, "deployments"},
 	} {
 		if by := w.between(0, longestLag); w.chance(0.2) {

@@ -61,7 +61,8 @@ func (w *world) begin() {
 func ended(r *v1.NodeRemoval) bool { return r.Status.Phase.Finished() && len(r.Finalizers) == 0 }
 
 func (w *world) allEnded() bool {
-	return !slices.ContainsFunc(w.removals.versions, func(v *version) bool { return !ended(v.object.(*v1.NodeRemoval)) })
+	rotating := slices.ContainsFunc(w.rotations.all(), func(r *v1.NodeRotation) bool { return !r.Status.Phase.Finished() || len(r.Finalizers) > 0 })
+	return !rotating && !slices.ContainsFunc(w.removals.versions, func(v *version) bool { return !ended(v.object.(*v1.NodeRemoval)) })
 }
 
 // judge waits for the removals to end and the world to come to rest, and hands the record to the referee.
@@ -72,8 +73,15 @@ func (w *world) judge() referee.Verdict {
 	for _, removal := range w.removals.all() {
 		r.Removals = append(r.Removals, *removal)
 	}
-	r.Leftovers = w.leftovers()
-	return referee.Check(r)
+	r.Rotations, r.Leftovers = nil, w.leftovers()
+	for _, rotation := range w.rotations.all() {
+		r.Rotations = append(r.Rotations, *rotation)
+	}
+	all := *r
+	if w.usable != nil {
+		all.Budgets = append(slices.Clone(r.Budgets), *w.usable)
+	}
+	return referee.Check(&all)
 }
 
 // uphold fails the test, with the timeline, if a rule is broken.
@@ -107,6 +115,12 @@ func (w *world) leftovers() (left []string) {
 			continue
 		}
 		for _, v := range s.versions {
+			if vm := w.vms[v.GetName()]; s == w.machines.store && vm != nil && w.leftDrained(vm.node) {
+				if !v.object.(*resource).annotated(v1.AnnotationMaintenance) {
+					left = append(left, "Machine "+v.GetName()+" does not say who drained it")
+				}
+				continue
+			}
 			for _, trace := range []string{"nodeshed", fenceLabel, forceLabel, `"paused":true`, corev1.LabelNodeExcludeBalancers} {
 				if strings.Contains(string(v.json()), trace) {
 					left = append(left, fmt.Sprintf("%s %s keeps %s", s.kind.Kind, v.GetName(), trace))

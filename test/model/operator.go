@@ -58,7 +58,7 @@ func (w *world) startOperator() {
 	o.life, o.kill = context.WithCancel(context.Background())
 	w.log("an operator starts")
 	w.operator, w.operators = o, append(w.operators, o)
-	o.reconciler = must(launch(o.life, link{o, w.management}, link{o, w.workload}, queue{operator: o}))
+	o.reconciler = must(launch(o.life, link{o, w.management}, link{o, w.workload}, queue{operator: o}, w.rotates))
 }
 
 // crash kills the operator, and starts another after a while. A write that it has sent may still land.

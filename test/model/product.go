@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"testing/synctest"
@@ -14,12 +15,14 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/controller/removal"
+	rotationcontroller "github.com/nodeshed/nodeshed/internal/controller/rotation"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/management"
 	"github.com/nodeshed/nodeshed/internal/shard"
@@ -36,7 +39,7 @@ func init() {
 }
 
 // launch wires a reconciler as internal/operator does, with real caches. No request leaves the two transports.
-func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q queue) (reconcile.Reconciler, error) {
+func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q queue, rotates bool) (reconcile.Reconciler, error) {
 	conn, err := management.Connect(&rest.Config{Host: "management.invalid", Transport: toManagement})
 	if err != nil {
 		return nil, err
@@ -45,7 +48,8 @@ func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q 
 	if err != nil {
 		return nil, err
 	}
-	r := removal.New(life, removal.Options{Store: removalstore.New(conn, records, clock.RealClock{}), Live: conn, Cached: records, Fleet: conn.Fleet,
+	removals := removalstore.New(conn, records, clock.RealClock{})
+	r := removal.New(life, removal.Options{Store: removals, Live: conn, Cached: records, Fleet: conn.Fleet,
 		Shard: shard.Shard{Selector: labels.Everything()}, Clock: clock.RealClock{},
 		Configure: func(context.Context, *fleet.Cluster) (*rest.Config, error) {
 			return &rest.Config{Host: "workload.invalid", Transport: toWorkload}, nil
@@ -56,23 +60,54 @@ func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q 
 	if err := source.Kind(records, &v1.NodeRemoval{}, r.OnRemoval()).Start(life, q); err != nil {
 		return nil, err
 	}
+	var reconciler reconcile.Reconciler = r
+	wakeCluster := r.WakeCluster
+	if rotates {
+		rotations := rotationcontroller.New(rotationcontroller.Options{Store: removals, Connections: r.Connections(), Live: conn, Cached: records, Rotations: conn.ListRotations,
+			Fleet: conn.Fleet, Selector: labels.Everything(), Clock: clock.RealClock{}}, queue{operator: q.operator, namespace: rotationKeys})
+		changed := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, removal *v1.NodeRemoval) []reconcile.Request {
+			rotations.OnChange(removal)
+			return nil
+		})
+		if err := source.Kind(records, &v1.NodeRemoval{}, changed).Start(life, q); err != nil {
+			return nil, err
+		}
+		go func() { _ = conn.RotationKind.Watch(life, nil, rotations.OnChange) }()
+		wakeCluster = func(cluster fleet.Key) {
+			r.WakeCluster(cluster)
+			rotations.WakeCluster(cluster)
+		}
+		reconciler = reconcile.Func(func(ctx context.Context, key reconcile.Request) (reconcile.Result, error) {
+			if key.Namespace != rotationKeys {
+				return r.Reconcile(ctx, key)
+			}
+			key.Namespace = clusterName
+			return rotations.Reconcile(ctx, key)
+		})
+	}
 	// The source would race the cache's start, and poll for its informer if it lost.
 	synctest.Wait()
 	// These fail only when life ends.
 	go func() { _ = records.Start(life) }()
-	go func() { _ = conn.Fleet.Watch(life, nil, r.WakeCluster) }()
-	return r, nil
+	go func() { _ = conn.Fleet.Watch(life, nil, wakeCluster) }()
+	return reconciler, nil
 }
+
+// rotationKeys stands for the namespace in the keys of rotations, since one queue serves both controllers.
+const rotationKeys = "rotations"
 
 // queue takes the reconciler's wake-ups. Its other methods are a worker's, and the model is the worker.
 type queue struct {
 	workqueue.TypedRateLimitingInterface[reconcile.Request]
 	operator *operator
+	// namespace, if set, replaces that of each key.
+	namespace string
 }
 
 func (q queue) Add(key reconcile.Request) { q.AddAfter(key, 0) }
 
 func (q queue) AddAfter(key reconcile.Request, d time.Duration) {
+	key.Namespace = cmp.Or(q.namespace, key.Namespace)
 	q.operator.post(func(in *inbox) { in.added = append(in.added, addition{key, d}) })
 }
 

@@ -83,6 +83,8 @@ func (s *server) handle(r *request, st *store) ([]byte, error) {
 		return nil, apierrors.NewNotFound(schema.GroupResource{Resource: r.resource}, r.name)
 	case r.Method == http.MethodGet && r.name == "" && !r.watches():
 		return st.list(selectorOf(r)), nil
+	case r.Method == http.MethodPost && r.name == "":
+		return st.post(r)
 	case r.name == "":
 		return nil, s.unmodelled(r)
 	}
@@ -144,6 +146,18 @@ func (s *store) list(matches func(object) bool) []byte {
 	}
 	return fmt.Appendf(nil, `{"apiVersion":"%s","kind":"%sList","metadata":{"resourceVersion":"%s"},"items":[%s]}`,
 		s.kind.GroupVersion(), s.kind.Kind, strconv.Itoa(s.w.revision), bytes.Join(items, []byte(",")))
+}
+
+func (s *store) post(r *request) ([]byte, error) {
+	obj := s.newObject()
+	if err := json.Unmarshal(r.body, obj); err != nil {
+		return nil, err
+	}
+	if s.find(obj.GetName()) != nil {
+		return nil, apierrors.NewAlreadyExists(schema.GroupResource{Group: s.kind.Group, Resource: s.resource}, obj.GetName())
+	}
+	s.create(obj)
+	return s.find(obj.GetName()).json(), nil
 }
 
 // write is an update or a patch, of the object or of its status.

@@ -31,6 +31,9 @@ func (w *world) story() string {
 	for _, r := range w.removals.all() {
 		fmt.Fprintf(&out, "%s is %s: %s\n", r.Name, r.Status.Phase, r.Status.Message)
 	}
+	for _, r := range w.rotations.all() {
+		fmt.Fprintf(&out, "%s is %s: %s\n", r.Name, r.Status.Phase, r.Status.Message)
+	}
 	return out.String()
 }
 
@@ -42,6 +45,10 @@ func (p payload) String() string {
 		return string(p.body)
 	}
 	summary := fmt.Sprintf("%08x", crc32.ChecksumIEEE(p.body))
+	var rotation v1.NodeRotation
+	if p.resource == "noderotations" && json.Unmarshal(p.body, &rotation) == nil {
+		return fmt.Sprintf("%s %+v %+v: %s", summary, rotation.Status.Pools, rotation.Status.Removals, rotation.Status.Message)
+	}
 	var r v1.NodeRemoval
 	if p.Method != http.MethodPut || json.Unmarshal(p.body, &r) != nil {
 		return summary

@@ -51,6 +51,7 @@ type world struct {
 	// owners have the pools' sizes: one of the other tables, or Rancher's Clusters.
 	clusters, deployments, sets, machines, controlPlanes, owners table[*resource]
 	removals                                                     table[*v1.NodeRemoval]
+	rotations                                                    table[*v1.NodeRotation]
 
 	nodes        table[*corev1.Node]
 	pods         table[*corev1.Pod]
@@ -73,7 +74,13 @@ type world struct {
 	// slowly runs the work of a VM, a kubelet or a disk, which takes about so long.
 	slowly        func(takes time.Duration, do func())
 	preferredNode string
-	lags          map[lagging]time.Duration
+	// outOfStock keeps new VMs from joining.
+	outOfStock bool
+	// rotates has the operator run its controller of rotations too.
+	rotates bool
+	// usable is nil unless guardUsable was called.
+	usable *referee.Budget
+	lags   map[lagging]time.Duration
 
 	// operator is the newest of the operators.
 	operator  *operator
@@ -144,6 +151,7 @@ func (w *world) serveManagement() {
 	s.serveMetadata("apiextensions.k8s.io/v1", "customresourcedefinitions")
 	s.serveMetadata("v1", "secrets")
 	w.removals = serve(s, v1.GroupVersion.String(), "NodeRemoval", "noderemovals", clusterName, &v1.NodeRemoval{})
+	w.rotations = serve(s, v1.GroupVersion.String(), "NodeRotation", "noderotations", clusterName, &v1.NodeRotation{})
 	serve(s, v1.GroupVersion.String(), "PoolPolicy", "poolpolicies", clusterName, &v1.PoolPolicy{})
 
 	group := "machine.sapcloud.io/v1alpha1"
@@ -185,6 +193,7 @@ func (w *world) serveWorkload() {
 
 	// The operator watches these too, and they stay empty.
 	serve(s, "v1", "Service", "services", appsNamespace, &corev1.Service{})
+	serve(s, "apps/v1", "DaemonSet", "daemonsets", appsNamespace, &appsv1.DaemonSet{})
 	serve(s, "batch/v1", "Job", "jobs", appsNamespace, &batchv1.Job{})
 	serve(s, "autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", appsNamespace, &autoscalingv2.HorizontalPodAutoscaler{})
 	serve(s, "storage.k8s.io/v1", "CSINode", "csinodes", "", &storagev1.CSINode{})

@@ -14,6 +14,8 @@ var All = []Mutant{
 		"if err := s.write(ctx, to); err != nil {\nreturn err\n}\nreturn crd.Patch(ctx, s.Client, s.Object, "}}},
 
 	// These are the same on every platform.
+	{"ClusterAPI", "the marker in the growth's write", []Edit{{"crd/growth.go", "return g.Total, Patch(ctx, s.Client, s.Object, append(s.Set(to), marker...)...)",
+		"if err := Patch(ctx, s.Client, s.Object, s.Set(to)...); err != nil {\nreturn grown, err\n}\nreturn g.Total, Patch(ctx, s.Client, s.Object, marker...)"}}},
 	{"ClusterAPI", "the voiding of late writes", []Edit{{"crd/bump.go", "if needed {", "if false {"}}},
 	{"ClusterAPI", "the wait for volumes", []Edit{{"../lifecycle/volumes.go", "if !t.settings.WaitForVolumes {", "if true {"}}},
 	{"ClusterAPI", "the wait for the drain", []Edit{{"../lifecycle/ready.go", "return !t.settings.Drain || t.NodeObject == nil || d.detached(t)", "return true"}, {"../lifecycle/ready.go", "if !abandoned &&", "if false && !abandoned &&"}}},

@@ -22,9 +22,10 @@ type Record struct {
 	SizeBefore, SizeAfter int
 	Ledger                []record.Entry
 	// Writes are those of the audit logs that concern the pool, its nodes and its pods, and that count.
-	Writes   []Write
-	Removals []v1.NodeRemoval
-	Budgets  []Budget
+	Writes    []Write
+	Removals  []v1.NodeRemoval
+	Rotations []v1.NodeRotation
+	Budgets   []Budget
 	// Unrest says why the pool has not come to rest. Leftovers are nodeshed's traces, as the objects have them in the end.
 	Unrest    error
 	Leftovers []string
@@ -119,6 +120,7 @@ func (r *Record) naming(vm record.Entry) *v1.NodeRemoval {
 		named := removal.Spec.Pool != nil && slices.Contains(r.Machines, vm.Machine) ||
 			slices.ContainsFunc(removal.Spec.Targets, func(t v1.Target) bool { return t.Name == vm.Machine || t.Name == vm.Node })
 		kept := !slices.ContainsFunc(removal.Status.Machines, func(m v1.MachineStatus) bool { return m.Name == vm.Machine && m.State != v1.StateActive })
+		named = named && (!ofRotation(removal) || r.rotationTakes(vm.Machine))
 		if named && !kept && removal.Spec.Action.Deletes() {
 			return removal
 		}

@@ -35,7 +35,8 @@ func (b Breach) String() string { return fmt.Sprintf("rule %d: %s", b.Rule, b.Ho
 type Verdict struct {
 	Breaches []Breach
 	// The destroyed VMs, by what accounts for them. Surplus are those that MCM deleted after it made too many.
-	Removed, Replaced, RivalDeleted, ScaledDown, RolledOut, Surplus int
+	// Rotated are those that a rotation removed after it had grown their pool.
+	Removed, Replaced, Rotated, RivalDeleted, ScaledDown, RolledOut, Surplus int
 }
 
 func (v *Verdict) breach(rule Rule, format string, args ...any) {
@@ -45,7 +46,7 @@ func (v *Verdict) breach(rule Rule, format string, args ...any) {
 // Check holds a record to every rule.
 func Check(r *Record) Verdict {
 	var v Verdict
-	for _, rule := range []func(*Record){v.onlyNamed, v.countedOnce, v.quorumAndBudgets, v.inOrder, v.nothingLeft} {
+	for _, rule := range []func(*Record){v.onlyNamed, v.countedOnce, v.quorumAndBudgets, v.inOrder, v.nothingLeft, v.rotatedOnce} {
 		rule(r)
 	}
 	return v
@@ -58,6 +59,8 @@ func (v *Verdict) onlyNamed(r *Record) {
 		switch removal := r.naming(vm); {
 		case byUs && removal == nil:
 			v.breach(OnlyNamed, "nodeshed deleted %s, which no removal names, or which its removal says that it kept", vm.Machine)
+		case byUs && removal.Spec.Action.Shrinks() && ofRotation(removal):
+			v.Rotated++
 		case byUs && removal.Spec.Action.Shrinks():
 			v.Removed++
 		case byUs:
@@ -71,7 +74,7 @@ func (v *Verdict) onlyNamed(r *Record) {
 		}
 	}
 	// A set of MCM's that has to grow does so again at each pass until its cache catches up, and deletes the surplus.
-	grew := r.deeds(ScaleUp)+v.Replaced+v.RivalDeleted > 0
+	grew := r.deeds(ScaleUp)+v.Replaced+v.RivalDeleted+len(r.Rotations) > 0
 	for _, vm := range unclaimed {
 		switch {
 		case r.Gardener && (grew || r.rolledBy(vm.Time)) && !slices.Contains(r.Machines, vm.Machine):
@@ -93,12 +96,20 @@ func (v *Verdict) countedOnce(r *Record) {
 		}
 	}
 	up, down := r.deeds(ScaleUp), r.deeds(ScaleDown)
-	if created, due := len(r.events("created")), up+v.Replaced+v.RivalDeleted+v.RolledOut+v.Surplus; created > due {
+	due := up + v.Replaced + v.Rotated + v.RivalDeleted + v.RolledOut + v.Surplus
+	if len(r.Rotations) > 0 {
+		due += v.ScaledDown // it may have taken the rotation's new machine
+	}
+	if created := len(r.events("created")); created > due {
 		v.breach(CountedOnce, "%d VMs were created, and %d are accounted for", created, due)
 	}
 	least := r.SizeBefore + up - down - v.Removed
 	most := least
-	if r.Gardener {
+	switch {
+	case len(r.Rotations) > 0:
+		// A scale-down that takes back a rotation's growth cannot be told from a tool that writes the old size back.
+		most += down
+	case r.Gardener:
 		// A scale-down while our machine is going takes the place of our decrement.
 		most += min(down, v.Removed)
 	}
@@ -138,7 +149,7 @@ func (v *Verdict) quorumAndBudgets(r *Record) {
 	}
 	for _, b := range r.Budgets {
 		if b.Fewest < b.Needed {
-			v.breach(QuorumAndBudgets, "budget %s needs %d ready pods, and had %d", b.Name, b.Needed, b.Fewest)
+			v.breach(QuorumAndBudgets, "budget %s needs %d ready, and had %d", b.Name, b.Needed, b.Fewest)
 		}
 	}
 }

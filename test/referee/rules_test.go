@@ -62,6 +62,15 @@ func TestRules(t *testing.T) {
 	withVolume := func(r *Record) { r.Ledger[0].Volumes = []string{"data"} }
 	timedOut := answered(http.StatusGatewayTimeout)
 	tooFewPods := func(r *Record) { r.Budgets[0].Fewest = 0 }
+	// rotated makes the removal a rotation's, which was asked for one machine and says what became of it.
+	rotated := func(machine string, state v1.RotationState) change {
+		return func(r *Record) {
+			r.Removals[0].Labels, r.SizeAfter = map[string]string{v1.LabelRotation: "uid"}, 3
+			r.Rotations = []v1.NodeRotation{{Spec: v1.NodeRotationSpec{Targets: []v1.Target{{Name: machine}}}, Status: v1.NodeRotationStatus{Phase: v1.PhaseCancelled,
+				Machines: []v1.RotatedMachine{{MachineRef: v1.MachineRef{Name: machine}, State: state}}}}}
+			happens("created", "old-d")(r)
+		}
+	}
 	for name, c := range map[string]struct {
 		changes []change
 		want    []Rule
@@ -89,6 +98,10 @@ func TestRules(t *testing.T) {
 		"MCM overshoots twice over":         {[]change{gardener, rival(ScaleUp), happens("created", "old-d"), happens("created", "old-e"), happens("created", "old-f"), happens("destroyed", "old-e"), happens("destroyed", "old-f"), size(3)}, nil},
 		"a machine goes before a rollout":   {[]change{happens("destroyed", "old-b"), rival(Rollout), func(r *Record) { r.Writes[1].Time = time.Now() }}, []Rule{OnlyNamed}},
 		"a removal only says so":            {[]change{func(r *Record) { r.Ledger, r.Writes = nil, nil }, size(3)}, []Rule{CountedOnce}},
+		"an exact rotation":                 {[]change{rotated("old-a", v1.RotationReplaced)}, nil},
+		"a rotation grows twice":            {[]change{rotated("old-a", v1.RotationReplaced), happens("created", "old-e"), size(4)}, []Rule{CountedOnce, CountedOnce}},
+		"a rotation takes another machine":  {[]change{rotated("old-b", v1.RotationKept), size(2)}, []Rule{OnlyNamed, CountedOnce, CountedOnce}},
+		"a rotation says that it kept it":   {[]change{rotated("old-a", v1.RotationKept)}, []Rule{OnlyNamed}},
 		"the size stays":                    {[]change{size(3)}, []Rule{CountedOnce}},
 		"the size drops twice":              {[]change{size(1)}, []Rule{CountedOnce}},
 		"the pool vanishes":                 {[]change{size(-1)}, []Rule{CountedOnce}},

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -220,35 +219,5 @@ func (a *Apps) WatchReady(app string) (fewest func() int) {
 	pods := a.API.CoreV1().Pods(a.NS)
 	list := Must(pods.List(a.T.Context(), metav1.ListOptions{LabelSelector: "app=" + app}))(a.T)
 	w := Must(pods.Watch(a.T.Context(), metav1.ListOptions{LabelSelector: "app=" + app, ResourceVersion: list.ResourceVersion}))(a.T)
-	ready := map[types.UID]bool{}
-	for i := range list.Items {
-		if Ready(&list.Items[i]) {
-			ready[list.Items[i].UID] = true
-		}
-	}
-	var mu sync.Mutex
-	low, broken := len(ready), false
-	go func() {
-		for e := range w.ResultChan() {
-			mu.Lock()
-			if pod, ok := e.Object.(*corev1.Pod); ok && Ready(pod) && e.Type != "DELETED" {
-				ready[pod.UID] = true
-			} else if ok {
-				delete(ready, pod.UID)
-			}
-			low = min(low, len(ready))
-			mu.Unlock()
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		broken = true
-	}()
-	return func() int {
-		mu.Lock()
-		defer mu.Unlock()
-		if broken {
-			a.T.Fatalf("the watch of %s ended early", app)
-		}
-		return low
-	}
+	return watchFewest(a.T, list, w, func(o runtime.Object) bool { return Ready(o.(*corev1.Pod)) })
 }

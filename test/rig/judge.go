@@ -3,6 +3,7 @@ package rig
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -106,6 +107,9 @@ func (p *Pool) Leftovers(want Outcome) (problems []string) {
 	report := func(format string, args ...any) { problems = append(problems, fmt.Sprintf(format, args...)) }
 	destroyed := p.Events("destroyed")
 	for _, m := range p.Machines() {
+		if slices.ContainsFunc(want.Cordoned, func(drained Machine) bool { return drained.UID == m.UID }) {
+			withoutMaintenance(m.Annotations)
+		}
 		for _, trace := range append(traces(m.Annotations, m.Finalizers...), traces(m.Labels)...) {
 			if !want.Policy || !strings.HasSuffix(trace, "=nodeshed-policy") {
 				report("machine %s keeps %s", m.Name, trace)
@@ -120,6 +124,9 @@ func (p *Pool) Leftovers(want Outcome) (problems []string) {
 		held := slices.ContainsFunc(p.M, func(m Machine) bool { return is(m) && m.Deleting })
 		if cordoned := slices.ContainsFunc(want.Cordoned, is); node.Spec.Unschedulable != cordoned && !held {
 			report("node %s: cordoned is %t, want %t", node.Name, node.Spec.Unschedulable, cordoned)
+		}
+		if slices.ContainsFunc(want.Cordoned, is) {
+			withoutMaintenance(node.Annotations)
 		}
 		_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
 		if left := traces(node.Annotations, fmt.Sprint(node.Spec.Taints)); len(left) > 0 || excluded {
@@ -137,9 +144,19 @@ func (p *Pool) Leftovers(want Outcome) (problems []string) {
 	return append(problems, left...)
 }
 
+// withoutMaintenance drops the annotations that a drained machine and its node have until it is uncordoned.
+func withoutMaintenance(annotations map[string]string) {
+	for _, key := range []string{"nodeshed.io/maintenance", "nodeshed.io/kept-by", "cluster.x-k8s.io/skip-remediation"} {
+		delete(annotations, key)
+	}
+}
+
+func (p *Pool) nodeSelector() string {
+	return PoolLabel + "=" + p.Name + ",sandbox.nodeshed.io/cluster=" + p.Cluster.Name
+}
+
 func (p *Pool) nodes() []corev1.Node {
-	selector := PoolLabel + "=" + p.Name + ",sandbox.nodeshed.io/cluster=" + p.Cluster.Name
-	return Must(p.API.CoreV1().Nodes().List(context.Background(), metav1.ListOptions{LabelSelector: selector}))(p.T).Items
+	return Must(p.API.CoreV1().Nodes().List(context.Background(), metav1.ListOptions{LabelSelector: p.nodeSelector()}))(p.T).Items
 }
 
 func (p *Pool) tracesOnPool() (problems []string) {
@@ -158,6 +175,12 @@ func (p *Pool) tracesOnPool() (problems []string) {
 	}
 	// Other tests' pools share this object, so only traces that name this one count.
 	if owner, _, _ := p.owner(); owner != nil && owner.GetKind() == "Cluster" {
+		for key, value := range owner.GetLabels() {
+			uid, _, _ := strings.Cut(value, ".")
+			if sum := sha256.Sum256([]byte(uid + p.top.Name)); key == fmt.Sprintf("nodeshed.io/grown.%x", sum[:8]) {
+				problems = append(problems, "the Cluster keeps "+key)
+			}
+		}
 		for _, trace := range traces(owner.GetAnnotations()) {
 			if strings.Contains(trace, p.Name) {
 				problems = append(problems, "the Cluster keeps "+trace)

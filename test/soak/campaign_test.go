@@ -69,7 +69,7 @@ func TestCampaign(t *testing.T) {
 		t.Errorf("only %d removals were accepted", accepted)
 	}
 	// Doing nothing would break no rule.
-	if removed := c.report.add("VMs removed by nodeshed", 0); removed < *removals/4 {
+	if removed := c.report.add("VMs removed by nodeshed", 0) + c.report.add("VMs rotated by nodeshed", 0); removed < *removals/4 {
 		t.Errorf("only %d machines were removed", removed)
 	}
 }
@@ -153,7 +153,11 @@ func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 			t.Logf("%s failed on %s: %s", r.Name, f.Kind, end.Message)
 		}
 	}
-	for what, n := range map[string]int{"removed by nodeshed": verdict.Removed, "replaced by nodeshed": verdict.Replaced, "deleted by a rival": verdict.RivalDeleted,
+	for _, r := range p.record.Rotations {
+		c.report.add("rotations on "+f.Kind, 1)
+		c.report.add("rotations that ended as "+string(r.Status.Phase), 1)
+	}
+	for what, n := range map[string]int{"rotated by nodeshed": verdict.Rotated, "removed by nodeshed": verdict.Removed, "replaced by nodeshed": verdict.Replaced, "deleted by a rival": verdict.RivalDeleted,
 		"scaled down by a rival": verdict.ScaledDown, "rolled out": verdict.RolledOut, "of MCM's own surplus": verdict.Surplus} {
 		c.report.add("VMs "+what, n)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -37,6 +38,8 @@ type write struct {
 	cosmetic bool
 	// change tells a write that a restart repeats from one that is new.
 	change string
+	// ofRotation is set for what the rotation's own controller writes.
+	ofRotation bool
 }
 
 // tripwire passes on one write at a time, and has the mishap follow those that it picks.
@@ -48,11 +51,11 @@ type tripwire struct {
 	// A stall closes stalled, and lasts until resume is closed.
 	stalled, resume chan struct{}
 
-	kills  atomic.Int32
-	mu     sync.Mutex
-	seen   map[string]int
-	stage  string
-	sprung []string
+	kills                atomic.Int32
+	mu                   sync.Mutex
+	seen                 map[string]int
+	stage, rotationStage string
+	sprung               []string
 }
 
 func (w *tripwire) fault(r rig.Request) bool {
@@ -108,21 +111,36 @@ func (w *tripwire) name(r rig.Request) write {
 	case "events":
 		var event corev1.Event
 		_, _, _ = scheme.Codecs.UniversalDeserializer().Decode([]byte(r.Body), nil, &event) // then it has no reason
-		return write{name, true, event.Reason}
+		return write{name: name, cosmetic: true, change: event.Reason}
 	case "noderemovals/status":
 		var removal v1.NodeRemoval
 		_ = json.Unmarshal([]byte(r.Body), &removal) // the API server has taken it
 		stage := stageOf(&removal.Status)
 		if name += " " + stage; stage == w.stage {
-			return write{name, true, stage + removal.Status.Message}
+			return write{name: name, cosmetic: true, change: stage + removal.Status.Message}
 		}
 		w.stage = stage
+	case "noderotations/status":
+		var rotation v1.NodeRotation
+		_ = json.Unmarshal([]byte(r.Body), &rotation) // the API server has taken it
+		stage := stageOfRotation(&rotation.Status)
+		if name += " " + stage; stage == w.rotationStage {
+			return write{name: name, cosmetic: true, change: stage + rotation.Status.Message}
+		}
+		w.rotationStage = stage
+	}
+	ofRotation := strings.HasPrefix(resource(r), "noderotations") || (resource(r) == "noderemovals" && r.Method == http.MethodPost)
+	if mark := rotationMarks.FindString(r.Body); r.Method == http.MethodPatch && mark != "" && !strings.Contains(r.Body, "nodeshed.io/changes") {
+		name, ofRotation = name+" "+mark, true
 	}
 	w.seen[name]++
-	return write{name: fmt.Sprintf("%s #%d", name, w.seen[name]), change: name + r.Path + versions.ReplaceAllString(r.Body, "")}
+	return write{name: fmt.Sprintf("%s #%d", name, w.seen[name]), ofRotation: ofRotation, change: name + r.Path + versions.ReplaceAllString(r.Body, "")}
 }
 
-var versions = regexp.MustCompile(`resourceVersion"(,"value")?:"\d+"`)
+var (
+	versions      = regexp.MustCompile(`resourceVersion"(,"value")?:"\d+"`)
+	rotationMarks = regexp.MustCompile(`(grown|rotating|kept-by)\b|"cancel":true`)
+)
 
 // stageOf is all of a status that an operator goes by after a restart.
 func stageOf(s *v1.NodeRemovalStatus) string {

@@ -29,6 +29,9 @@ type episode struct {
 	fewest   []func() int
 	replicas map[string]int32
 	names    []string
+	// rotation is the name of its one NodeRotation, if it has one, and resumes whether that may stop and be resumed.
+	rotation string
+	resumes  bool
 }
 
 // begin takes stock of a pool that is at rest.
@@ -85,9 +88,9 @@ func (e *episode) get(name string) (removal v1.NodeRemoval) {
 	return removal
 }
 
-// ended reports whether the operator is done with every removal.
+// ended reports whether the operator is done with every request.
 func (e *episode) ended() bool {
-	return !slices.ContainsFunc(e.names, func(name string) bool {
+	return e.rotationEnded() && !slices.ContainsFunc(e.names, func(name string) bool {
 		removal := e.get(name)
 		return !removal.Status.Phase.Finished() || len(removal.Finalizers) > 0
 	})
@@ -126,6 +129,7 @@ func (e *episode) judge() referee.Verdict {
 	for _, name := range e.names {
 		r.Removals = append(r.Removals, e.get(name))
 	}
+	e.recordRotation()
 	for i, fewest := range e.fewest {
 		r.Budgets[i].Fewest = fewest()
 	}
@@ -206,6 +210,9 @@ func (e *episode) timeline() string {
 	}
 	for _, r := range e.record.Removals {
 		fmt.Fprintf(&out, "%s %s %v: %s: %s\n", r.Name, r.Spec.Action, r.Spec.Targets, r.Status.Phase, r.Status.Message)
+	}
+	for _, r := range e.record.Rotations {
+		fmt.Fprintf(&out, "%s rotates %v: %s: %s\n%+v\n", r.Name, r.Spec.Targets, r.Status.Phase, r.Status.Message, r.Status.Pools)
 	}
 	return out.String()
 }

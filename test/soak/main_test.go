@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	full     = flag.Bool("full", false, "run the whole crash sweep, every platform's campaign and the mutants, and not a sample")
-	removals = flag.Int("removals", 10, "how many accepted removals the campaign runs")
-	seed     = flag.Uint64("seed", 1, "the campaign's seed; 0 takes one from the clock")
+	full      = flag.Bool("full", false, "run the whole crash sweep, every platform's campaign and the mutants, and not a sample")
+	removals  = flag.Int("removals", 10, "how many accepted removals the campaign runs")
+	rotations = flag.Float64("rotations", 0.15, "the share of the campaign's episodes in worker pools that are rotations")
+	seed      = flag.Uint64("seed", 1, "the campaign's seed; 0 takes one from the clock")
 
 	sandbox *rig.Sandbox
 )

@@ -23,6 +23,7 @@ var barriers = []barrier{
 	{platform: "ClusterAPI", name: "the marker in the decrement's write", ambush: decrementsReplyLost},
 
 	// These are the same on every platform.
+	{platform: "ClusterAPI", name: "the marker in the growth's write", ambush: growthsReplyLost},
 	{platform: "ClusterAPI", name: "the voiding of late writes", ambush: markLandsAfterACancel},
 	{platform: "ClusterAPI", name: "the wait for volumes", pool: withAVolume, ambush: justRemove},
 	{platform: "ClusterAPI", name: "the wait for the drain", pool: withABlockedPod, ambush: removeOrGiveUp},

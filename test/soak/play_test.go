@@ -89,6 +89,10 @@ func (p *play) workers() {
 		return rig.Unless(ready == 4 && len(pods) == 4, "%d of %d are", ready, len(pods))
 	})
 	p.guard("web", 2)
+	if p.chance(*rotations) {
+		p.rotateSome()
+		return
+	}
 	machines, drain := p.shuffled(), func() (d v1.DrainSettings) { return d }
 	marks, at, other := p.chance(0.5), between(p.dice, 0, 20*time.Second), p.M[p.dice.IntN(len(p.M))]
 	grows := func(rival func()) {

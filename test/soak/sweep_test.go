@@ -34,7 +34,12 @@ const (
 	// undrained leaves a pod and its volume on the VM, to be released. stopPods stops a DaemonSet's pod, and shortens a grace period.
 	undrained action = "undrained"
 	stopPods  action = "stop-pods"
+
+	rotate         action = "rotate"
+	cancelRotation action = "cancel-rotation"
 )
+
+func (a action) rotates() bool { return a == rotate || a == cancelRotation }
 
 func (a action) surges() bool { return a == surge || a == surgeHPA || a == surgeKEDA }
 
@@ -80,6 +85,12 @@ func TestCrashSweep(t *testing.T) {
 				sweep(&series{platform: platform, action: action, mishap: kill}, singly)
 				sweep(&series{platform: platform, action: action, mishap: lostReply}, singly)
 			}
+			// A rotation's removal has had its trials above, so only the rotation's own writes get one each.
+			// Those of a cancel are the same on every platform.
+			for _, mishap := range []mishap{kill, lostReply} {
+				sweep(&series{platform: platform, action: rotate, mishap: mishap}, singly)
+				sweep(&series{platform: platform, action: cancelRotation, mishap: mishap}, map[string]int{"ClusterAPI": 2}[platform])
+			}
 			if singly > 0 {
 				sweep(&series{platform: platform, action: surge, mishap: stall}, singly)
 			}
@@ -99,6 +110,7 @@ func TestCrashSweep(t *testing.T) {
 		sweep(&series{platform: "ClusterAPI", action: surgeHPA, mishap: stall, only: "PATCH horizontalpodautoscalers #1"}, 1)
 		sweep(&series{platform: "Rancher", action: deletePool, mishap: lostReply}, 0)
 		sweep(&series{platform: "Gardener", action: remove, mishap: kill}, 0)
+		sweep(&series{platform: "ClusterAPI", action: rotate, mishap: kill}, 0)
 		for _, name := range []string{"PATCH nodes #1", "PATCH deployments #1", "PATCH machinedeployments #1", "PATCH machines #1"} {
 			sweep(&series{platform: "ClusterAPI", action: surge, mishap: stall, only: name}, 1)
 		}
@@ -180,7 +192,7 @@ func (l *lane) everyWrite(t *testing.T) {
 func (l *lane) nextWrite(t *testing.T) bool {
 	picked := false
 	sprung := l.trial(t, func(w write) bool {
-		if picked || w.cosmetic || l.only != "" && w.name != l.only {
+		if picked || w.cosmetic || l.action.rotates() && !w.ofRotation || l.only != "" && w.name != l.only {
 			return false
 		}
 		_, taken := l.tried.LoadOrStore(w.name, nil)
@@ -199,6 +211,10 @@ func (l *lane) trial(t *testing.T, picks func(write) bool) []string {
 	wire := &tripwire{operator: l.operator, cluster: l.cluster.Name, mishap: l.mishap, picks: picks, seen: map[string]int{},
 		stalled: make(chan struct{}), resume: make(chan struct{})}
 	if !t.Run("trial", func(t *testing.T) {
+		if l.action.rotates() {
+			l.rotationTrial(t, wire)
+			return
+		}
 		e, targets := l.prepare(t)
 		spec, phase, gone := v1.NodeRemovalSpec{Action: v1.ActionRemove}, v1.PhaseSucceeded, len(targets)
 		switch l.action {
@@ -231,13 +247,7 @@ func (l *lane) trial(t *testing.T, picks func(write) bool) []string {
 		if l.mishap == stall && l.overtake(t, e, wire) && e.get(e.names[0]).Status.Phase == v1.PhaseCancelled {
 			phase, gone = v1.PhaseCancelled, 0
 		}
-		// The rule is that a removal ends once the faults stop, so each mishap restarts the clock.
-		for mishaps := -1; mishaps < len(wire.result()); {
-			mishaps = len(wire.result())
-			if e.settles(rig.Patience) {
-				break
-			}
-		}
+		e.outlast(wire)
 
 		verdict := e.uphold(fmt.Sprint(l.mishap, " after ", wire.result()))
 		status := e.record.Removals[0].Status
@@ -249,6 +259,16 @@ func (l *lane) trial(t *testing.T, picks func(write) bool) []string {
 	}
 	l.report.add("trials", 1)
 	return wire.result()
+}
+
+// outlast waits for the episode's end. The rule is that it comes once the faults stop, so each mishap restarts the clock.
+func (e *episode) outlast(wire *tripwire) {
+	for mishaps := -1; mishaps < len(wire.result()); {
+		mishaps = len(wire.result())
+		if e.settles(rig.Patience) {
+			return
+		}
+	}
 }
 
 // overtake has another operator cancel the removal, and then wakes the first. It reports false if that never stalled.

@@ -1,0 +1,52 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+func (b board) rotation(t *testing.T) {
+	p := b.NewPool(t, 2)
+	p.Run("drain", p.M[1].Node, "--yes", "--reason", "<b>new disk</b>").Want(t, 0)
+	a := p.Apps()
+	a.Deployment("web", 1, inPool(p))
+	a.Budget("web", "web", "min 1")
+	page := b.open(t)
+	page.See(rowOf(p.M[1])+" .trail", "drained by", "<b>new disk</b>")
+	page.Screenshot("/tmp/s1.png")
+	p.Run("uncordon", p.M[1].Node).Want(t, 0)
+
+	page.Click("#pool-" + p.Name + " .rotate")
+	page.See("#plan-machines", "batch 1, new first", "batch 2, new first")
+	page.Type("[name=max-surge]", "200%")
+	page.See("#dialog-footer", "Extra machines:")
+	page.Eval(`(field => { field.value = "100%"; field.dispatchEvent(new Event("input", {bubbles: true})) })(document.querySelector("[name=max-surge]"))`)
+	page.See("#plan-sizes", "up to 2 extra machines")
+	page.Screenshot("/tmp/s2.png")
+	confirm(page, "Rotate 2 machines")
+	page.Click("#rotating a")
+	page.See(".blocker", a.NS+"/web", "Its removal")
+	page.See("#rotated", p.M[0].Node, p.M[1].Node, "Removing")
+	page.Screenshot("/tmp/s3.png")
+	page.Click("#title" + named("Pause"))
+	confirm(page, "The batch that is under way ends")
+	page.Click("#title" + named("Resume"))
+	confirm(page, "It goes on")
+	a.DropBudget("web")
+	page.See("#rotated", "2 of 2 machines done")
+	page.See("#title", "Succeeded")
+	expectRotated(p, p.M...)
+
+	p.TakeStock()
+	usable := p.WatchUsable()
+	page.Go(b.path)
+	page.Click(rowOf(p.M[0]) + " [data-menu]")
+	page.Click("#menu" + named("Replace"))
+	page.Choose("[name=new-first]", "true")
+	confirm(page, "The pool grows first", "batch 1, new first")
+	page.See(rowOf(p.M[0]) + "[data-state=Deleted]")
+	page.Until(`!document.getElementById("rotating")`)
+	expectRotated(p, p.M[0])
+	rig.Equal(t, "the fewest usable nodes", usable(), 2)
+}
