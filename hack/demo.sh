@@ -39,6 +39,9 @@ say "The cloud's own ledger: two VMs were destroyed, and none was created since.
 printf '$ nodeshed-sandbox ledger | tail -n 5\n'
 nodeshed-sandbox ledger | tail -n 5
 
+say "Rotate a pool: it grows first, and then exactly the old machines go."
+show nodeshed rotate worker --cluster edge --max-surge 2 --yes --reason "demo"
+
 say "The dashboard. Its link is good for as long as the demo runs."
 printf '$ nodeshed ui\n'
 link="$NODESHED_SANDBOX/logs/dashboard.link"
