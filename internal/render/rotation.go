@@ -46,7 +46,7 @@ func RotationNote(m *v1.RotatedMachine) string {
 	case v1.RotationGone:
 		return "deleted by someone else"
 	case v1.RotationReplaced:
-		return "replacement: " + cmp.Or(m.Replacement, "none needed")
+		return "its new machine is " + cmp.Or(m.Replacement, "not needed")
 	}
 	return ""
 }

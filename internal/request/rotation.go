@@ -28,7 +28,7 @@ func (s *Session) Rotations(ctx context.Context, namespace string) ([]v1.NodeRot
 		return nil, install.ErrMissing
 	}
 	all, err := s.ListRotations(ctx, q)
-	return slices.DeleteFunc(all, func(r v1.NodeRotation) bool { return s.Cluster != "" && r.Spec.Cluster != s.Cluster }), s.explain(err)
+	return slices.DeleteFunc(all, func(r v1.NodeRotation) bool { return s.Cluster != "" && r.Spec.Cluster != s.Cluster }), s.explain(install.Explain(err))
 }
 
 // VisibleRotations is Rotations for what also works without their CRD, or with a role from before there were any.

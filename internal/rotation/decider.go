@@ -193,6 +193,7 @@ func names(machines []*v1.RotatedMachine) string {
 	for _, m := range machines {
 		all = append(all, fleet.DisplayName(m.MachineRef))
 	}
+	slices.Sort(all)
 	return text.List(all)
 }
 

@@ -99,6 +99,10 @@ func TestAPoolThatIsOutOfStockLosesNoMachine(t *testing.T) {
 	t.Parallel()
 	p := drains.NewPool(t, 2, "strategy: OnDelete")
 	p.Change("outOfStock: true")
+	rig.Eventually(t, "both machines to be outdated", func() error {
+		r := p.Run("rotate", p.Name, "--outdated", "--dry-run")
+		return rig.Unless(strings.Contains(r.Stdout, "Rotate 2 machines"), "%s", r.Output())
+	})
 	usable := p.WatchUsable()
 	r := p.BeginRotation("rotate", p.Name, "--outdated", "--max-unavailable", "1")
 	b := r.Blocked(v1.CauseReplacement, "InsufficientCapacity")

@@ -240,7 +240,7 @@ func stalledRollout(w *world) []*resource {
 func withAVolume(w *world) []*resource {
 	machines := w.addWorkers(3)
 	w.preferredNode, w.detach = w.vms[machines[2].Name].node, ambushLag
-	w.addStatefulSet("db")
+	w.addStatefulSet()
 	return machines
 }
 

@@ -38,7 +38,8 @@ func (w *world) addDeployment(name string, replicas int32) {
 }
 
 // addStatefulSet has one pod, with a volume of the same name.
-func (w *world) addStatefulSet(name string) {
+func (w *world) addStatefulSet() {
+	const name = "db"
 	named := metav1.ObjectMeta{Name: name}
 	w.volumes.create(&corev1.PersistentVolume{ObjectMeta: named, Spec: corev1.PersistentVolumeSpec{ClaimRef: &corev1.ObjectReference{Namespace: appsNamespace, Name: name}}})
 	w.claims.create(&corev1.PersistentVolumeClaim{ObjectMeta: named, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: name}})

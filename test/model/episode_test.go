@@ -51,7 +51,7 @@ func workers(w *world) {
 	machines := w.shuffled(w.addWorkers(5 + w.dice.IntN(3)))
 	w.addDeployment("web", 3)
 	w.addBudget("web", 2)
-	w.addStatefulSet("db")
+	w.addStatefulSet()
 
 	drain := func() (d v1.DrainSettings) { return d }
 	marks, rival := w.chance(0.5), func() {}

@@ -25,7 +25,7 @@ func (w *world) busyPool(size int) []*resource {
 	machines := w.addWorkers(size)
 	w.addDeployment("web", 3)
 	w.addBudget("web", 2)
-	w.addStatefulSet("db")
+	w.addStatefulSet()
 	return machines
 }
 

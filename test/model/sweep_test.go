@@ -136,7 +136,7 @@ func (a action) setUp(w *world) (targets []*resource) {
 	} else {
 		w.addDeployment("web", 2)
 		w.addBudget("web", 1)
-		w.addStatefulSet("db")
+		w.addStatefulSet()
 	}
 	w.begin()
 	return targets
