@@ -90,7 +90,10 @@ func (v *Verdict) onlyNamed(r *Record) {
 func (v *Verdict) countedOnce(r *Record) {
 	for _, removal := range r.Removals {
 		for _, m := range removal.Status.Machines {
-			if m.State == v1.StateDeleted && !slices.ContainsFunc(r.events("destroyed"), func(vm record.Entry) bool { return vm.Machine == m.Name }) {
+			is := func(vm record.Entry) bool { return vm.Machine == m.Name }
+			// A rotation can take a new machine back before it has a VM.
+			hadVM := slices.Contains(r.Machines, m.Name) || slices.ContainsFunc(r.events("created"), is)
+			if m.State == v1.StateDeleted && hadVM && !slices.ContainsFunc(r.events("destroyed"), is) {
 				v.breach(CountedOnce, "removal %s calls %s deleted, and its VM is there", removal.Name, m.Name)
 			}
 		}
