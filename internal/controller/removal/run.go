@@ -65,8 +65,9 @@ func (r *run) untilDone(ctx context.Context) (wakeAt time.Time, err error) {
 		if decision.Action == nil {
 			return r.report(ctx, decision)
 		}
-		// One write serves the states that follow each other with no request in between. What was decided under the lock is saved at once.
-		unsaved = decision.Save && r.unlock == nil && sendsNothing(decision.Action)
+		// One write serves the changes that follow each other with no request in between. What was decided
+		// under the lock is saved at once, and so is each state, since a watcher must see them all.
+		unsaved = decision.Save && r.unlock == nil && sendsNothing(decision.Action) && sameStates(&r.saved.Status, &decision.Status)
 		_, locks := decision.Action.(lifecycle.Lock)
 		r.peersCurrent = r.narrowed && sendsNothing(decision.Action) && !locks && (unsaved || !decision.Save)
 		if decision.Save && !unsaved {
@@ -168,4 +169,8 @@ func (r *run) releaseLock() {
 		r.unlock = nil
 		r.reviews.Leave(r.key())
 	}
+}
+
+func sameStates(a, b *v1.NodeRemovalStatus) bool {
+	return slices.EqualFunc(a.Machines, b.Machines, func(x, y v1.MachineStatus) bool { return x.State == y.State })
 }
