@@ -197,6 +197,7 @@ func aMissingCRD(t *testing.T, c rig.Cluster) {
 	c.Nodeshed("install", "--crds-only", "--protect-control-plane").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
 	c.Nodeshed("install", "--crds-only").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
 	c.Nodeshed("install", "--crds-only", "--protect-control-plane=false").Want(t, 0, "ValidatingAdmissionPolicyBinding nodeshed-control-plane-pools deleted")
-	rig.Equal(t, "installed", ours(t, c.Sandbox, "management"), "[customresourcedefinition.apiextensions.k8s.io/noderemovals.nodeshed.io customresourcedefinition.apiextensions.k8s.io/poolpolicies.nodeshed.io]")
+	rig.Equal(t, "installed", ours(t, c.Sandbox, "management"), "[customresourcedefinition.apiextensions.k8s.io/noderemovals.nodeshed.io "+
+		"customresourcedefinition.apiextensions.k8s.io/noderotations.nodeshed.io customresourcedefinition.apiextensions.k8s.io/poolpolicies.nodeshed.io]")
 	c.Nodeshed("uninstall", "--yes").Want(t, 0)
 }
