@@ -26,7 +26,7 @@ import (
 // tracker knows the process's unfinished removals, and wakes them. Losing it loses nothing.
 type tracker struct {
 	queue atomic.Pointer[queue]
-	// reviews lets one new request of a cluster wait for its lock, and workers bounds the workers that a cluster holds.
+	// reviews lets one new request of a cluster wait for its lock, and workers shares the cluster's other workers among its running removals.
 	reviews, workers *shard.FairQueue
 
 	mu      sync.Mutex
@@ -69,7 +69,7 @@ type clusterReads struct {
 
 func newTracker() *tracker {
 	t := &tracker{running: map[types.NamespacedName]*state{}, foreign: map[types.NamespacedName]fleet.Key{}}
-	t.reviews, t.workers = shard.NewFairQueue(1, t.enqueue), shard.NewFairQueue(workersPerCluster, t.enqueue)
+	t.reviews, t.workers = shard.NewFairQueue(1, t.enqueue), shard.NewFairQueue(workersPerCluster-1, t.enqueue)
 	return t
 }
 
