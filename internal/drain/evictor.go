@@ -158,7 +158,8 @@ const (
 	// stillRunning follows an eviction that was accepted.
 	stillRunning precheck = iota + 1
 	// cacheCurrent follows a recent denial, so that a cache which is behind does not earn the pod another.
-	// It also precedes an eviction with a resourceVersion, since the server charges the budget before it compares that.
+	// It also precedes an eviction with a resourceVersion, since the server charges the budget before it compares that,
+	// and a probe of a Deployment's pod, whose budget a surge may have opened unseen.
 	cacheCurrent
 )
 
@@ -183,7 +184,7 @@ func (e *Evictor) begin(r request, now time.Time) (a *attempt, l *lane, check pr
 	switch {
 	case a.accepted:
 		check = stillRunning
-	case now.Before(a.deniedAt.Add(slowRetry)), r.surged && r.pod.Guarded():
+	case now.Before(a.deniedAt.Add(slowRetry)), r.surged && r.pod.Guarded(), r.probe && workload.ControlledBy(r.pod.Pod, "ReplicaSet"):
 		check = cacheCurrent
 	}
 	return a, l, check

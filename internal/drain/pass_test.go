@@ -245,6 +245,24 @@ func TestASurgeHoldsThePodUntilAnotherIsReadyAndItsAutoscalerFollows(t *testing.
 	b.expect(2, "", "another removal")
 }
 
+func TestRoomThatAScaleDownTakesAwayIsNotUsed(t *testing.T) {
+	budget := build.Budget("web", 1, 2, 2)
+	b := newBench(t, append(build.Deployment("web", 1), web(1), build.Pod("web-2", "w-2"), budget)...)
+	b.expect(0, "", "Budget: Deployment shop/web has yet to settle", "wait for Kubernetes")
+
+	d := b.objects[0].(*appsv1.Deployment)
+	d.Status.Replicas, d.Status.UpdatedReplicas = 2, 1
+	b.expect(0, "evict web-1") // a rollout's extra replica may be there to stay
+	d.Status.UpdatedReplicas = 2
+	b.objects[3] = build.Pod("other-1", "w-2", build.Labelled("app", "web"))
+	b.expect(0, "evict web-1") // the room is another workload's pod
+
+	b.objects[3], budget.Status = build.Pod("web-2", "w-2"), build.Budget("web", 1, 1, 1).Status
+	b.expect(0, "", "has yet to settle") // not even a probe: the budget may open before the pod goes
+	d.Status.Replicas, d.Status.UpdatedReplicas = 1, 1
+	b.expect(0, "probe web-1", "will never allow this")
+}
+
 func TestACountIsRestoredUnlessSomeoneHasSetIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		from, to string

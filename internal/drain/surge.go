@@ -42,7 +42,10 @@ func (p *Pass) holdForSurge(t *Target, pod verdict.Pod, ruling verdict.Ruling) b
 	}
 	b := v1.Blocker{Cause: v1.CauseDowntime, Object: deployment(d).String(), Message: deployment(d).String() + " " + wait}
 	safe, drastic := fleet.Manually("see why the new pod is not ready"), p.byEditing(v1.RemedyNoSurge, "to accept the downtime, ", "--surge=false")
-	if pod.Guarded() && ruling.Answer > verdict.Charged {
+	if wait == settling {
+		safe = fleet.ByWaiting("wait for Kubernetes to count its pods again")
+	}
+	if pod.Guarded() && (ruling.Answer > verdict.Charged || !t.Settings.Surge && wait == settling) {
 		b.Cause, b.Object = v1.CauseBudget, pod.BudgetNames()[0]
 		drastic = p.byDisablingEviction("")
 	} else if by := d.Labels[surgedByLabel]; by != "" && by != string(p.Removal.UID) {
@@ -60,6 +63,9 @@ func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, rulin
 		// The extra replica belongs to another removal, which may scale it down at any moment.
 		return "is surged by another removal, which goes first"
 	}
+	if by == "" && p.countsSurplus(d, pod, ruling) {
+		return settling
+	}
 	if !t.Settings.Surge {
 		return ""
 	}
@@ -69,7 +75,7 @@ func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, rulin
 		return p.surgeUnderWay(d, pod, exposed || ruling.Answer > verdict.Charged)
 	case (pod.Guarded() || exposed) && unsettled(d):
 		// The budget may still count a pod that the end of a surge is taking away.
-		return "has yet to settle at its replica count"
+		return settling
 	case ruling.Answer != verdict.Never && !exposed:
 		return ""
 	}
@@ -81,6 +87,19 @@ func (p *Pass) surgeWait(t *Target, d *appsv1.Deployment, pod verdict.Pod, rulin
 		p.surges = append(p.surges, surge)
 	}
 	return "is being surged"
+}
+
+const settling = "has yet to settle at its replica count"
+
+// countsSurplus reports whether a budget's room may be only a replica that is being scaled away, as at the end of
+// another removal's surge. The Eviction API would allow the eviction, and the workload would lose both pods.
+func (p *Pass) countsSurplus(d *appsv1.Deployment, pod verdict.Pod, ruling verdict.Ruling) bool {
+	// A paused rollout keeps its extra replica for good.
+	if ruling.Answer == verdict.Free || len(pod.Budgets) != 1 || d.Status.UpdatedReplicas != d.Status.Replicas {
+		return false
+	}
+	open := pod.Budgets[0].Status.DisruptionsAllowed > 0
+	return (open || unsettled(d)) && p.availability.BudgetNeedsAll(pod, ptr.Deref(d.Spec.Replicas, 1))
 }
 
 func unsettled(d *appsv1.Deployment) bool {

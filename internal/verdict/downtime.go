@@ -23,7 +23,7 @@ type Availability struct {
 	snapshot  *workload.Snapshot
 	leaving   sets.Set[string]
 	elsewhere map[workload.Owner]bool
-	kept      map[keeper]bool
+	others    map[keeper]int32
 }
 
 type keeper struct {
@@ -33,7 +33,7 @@ type keeper struct {
 
 // NewAvailability returns one for a snapshot. It remembers its answers.
 func NewAvailability(snapshot *workload.Snapshot, leaving sets.Set[string]) *Availability {
-	return &Availability{snapshot: snapshot, leaving: leaving, elsewhere: map[workload.Owner]bool{}, kept: map[keeper]bool{}}
+	return &Availability{snapshot: snapshot, leaving: leaving, elsewhere: map[workload.Owner]bool{}, others: map[keeper]int32{}}
 }
 
 // ReadyElsewhere reports whether a workload has a ready replica on a node that stays.
@@ -54,20 +54,30 @@ func (a *Availability) BudgetKeepsOne(p Pod) bool {
 	if len(p.Budgets) != 1 {
 		return len(p.Budgets) > 1 // no eviction passes two
 	}
+	return p.Budgets[0].Status.DesiredHealthy > a.othersUnderBudget(p)
+}
+
+// BudgetNeedsAll reports whether a pod's only budget has no pod to spare once its workload has so many replicas.
+func (a *Availability) BudgetNeedsAll(p Pod, replicas int32) bool {
+	needed := p.Budgets[0].Status.DesiredHealthy
+	return needed >= replicas && needed >= replicas+a.othersUnderBudget(p)
+}
+
+// othersUnderBudget counts the pods of other workloads that a pod's first budget covers.
+func (a *Availability) othersUnderBudget(p Pod) int32 {
 	b := p.Budgets[0]
 	key := keeper{a.snapshot.OwnerOf(p.Pod), b.Name}
-	if kept, known := a.kept[key]; known {
-		return kept
-	}
-	selector, _ := metav1.LabelSelectorAsSelector(b.Spec.Selector) // it has matched the pod
-	var others int32
-	for _, pod := range a.snapshot.PodsIn(p.Namespace) {
-		if workload.Live(pod) && selector.Matches(labels.Set(pod.Labels)) && a.snapshot.OwnerOf(pod) != key.owner {
-			others++
+	others, known := a.others[key]
+	if !known {
+		selector, _ := metav1.LabelSelectorAsSelector(b.Spec.Selector) // it has matched the pod
+		for _, pod := range a.snapshot.PodsIn(p.Namespace) {
+			if workload.Live(pod) && selector.Matches(labels.Set(pod.Labels)) && a.snapshot.OwnerOf(pod) != key.owner {
+				others++
+			}
 		}
+		a.others[key] = others
 	}
-	a.kept[key] = b.Status.DesiredHealthy > others
-	return a.kept[key]
+	return others
 }
 
 // Exposed reports whether evictions alone could leave a pod's workload with no ready replica.

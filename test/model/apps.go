@@ -14,10 +14,9 @@ import (
 
 // runApps starts the workload cluster's controllers, its scheduler and its kubelets. They act late, on what is there by then.
 func (w *world) runApps() {
-	var controllers []*controller
-	for _, sync := range []func(string){w.syncDeployments, w.syncStatefulSets, w.syncPods, w.syncBudgets, w.syncAttachments} {
-		controllers = append(controllers, w.newController(sync))
-	}
+	w.disruption = w.newController(w.syncBudgets)
+	controllers := []*controller{w.newController(w.syncDeployments), w.newController(w.syncStatefulSets), w.newController(w.syncPods),
+		w.disruption, w.newController(w.syncAttachments)}
 	for _, s := range []*store{w.nodes.store, w.pods.store, w.apps.store, w.statefulSets.store, w.budgets.store, w.attachments.store} {
 		s.follow(theCluster, func(change) {
 			for _, c := range controllers {

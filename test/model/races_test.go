@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
@@ -63,6 +65,51 @@ func scaledUpOnce(moment func(*request) bool) func(*scene) {
 			// The operator looks again only after both, and the owner takes them one by one.
 			r.replyDelay = 2 * time.Second
 			s.after(time.Second, s.scaleUp)
+		})
+	}
+}
+
+// The surge's new pod is on a second removal's node. When the surge ends, the ReplicaSet takes the other pod, which the budget still counts.
+func TestNoEvictionUsesTheRoomOfASurgeThatHasEnded(t *testing.T) {
+	t.Parallel()
+	ambush{on: clusterAPI, setUp: withABlockedPod, spring: func(s *scene) {
+		endsSurge := func(r *request) bool {
+			return r.is(http.MethodPatch, "deployments") && r.has(`"nodeshed.io/surged-by":null`)
+		}
+		s.preferredNode = s.vms[s.second.Name].node
+		s.request(v1.NodeRemovalSpec{Action: v1.ActionRemove, Drain: v1.DrainSettings{Surge: new(true)}}, s.target)
+		s.first(&s.onServed, func(r *request) bool { return r.landed && r.is(http.MethodPost, "pods") }, func(*request) { s.preferredNode = s.vms[s.bystander.Name].node })
+		s.onSent = func(r *request) {
+			if endsSurge(r) {
+				r.refusal = apierrors.NewTooManyRequests("throttled", 0)
+			}
+		}
+		name := s.remove(s.second)
+		s.run(ambushLag / 4)
+		s.first(&s.onSent, endsSurge, func(*request) { s.disruption.busyUntil = time.Now().Add(ambushLag) })
+		s.onSent = func(r *request) {
+			if r.is(http.MethodPost, "pods") {
+				r.delay = time.Second // the ReplicaSet acts first
+			}
+		}
+		s.run(2 * ambushLag)
+		s.cancel(name)
+	}}.lay(t, *seed, func(t *testing.T, w *world) { w.uphold(t) })
+}
+
+func TestARivalDeletesAMachineBetweenItsMarkAndItsDeletion(t *testing.T) {
+	for _, on := range []platform{clusterAPI, gardener} {
+		t.Run(string(on), func(t *testing.T) {
+			t.Parallel()
+			ambush{on: on, spring: func(s *scene) {
+				s.remove(s.target)
+				s.first(&s.onSent, deletesMachine, func(*request) { s.deleteMachine(s.target) })
+			}}.lay(t, *seed, func(t *testing.T, w *world) {
+				w.uphold(t)
+				if r := w.removals.all()[0]; r.Status.Phase != v1.PhaseSucceeded || w.size() != 2 {
+					t.Errorf("it is %s, with a size of %d:\n%s", r.Status.Phase, w.size(), w.story())
+				}
+			})
 		})
 	}
 }

@@ -63,8 +63,8 @@ type world struct {
 	budgets      table[*policyv1.PodDisruptionBudget]
 	attachments  table[*storagev1.VolumeAttachment]
 
-	// mcmDeployments is the one controller that an ambush keeps busy.
-	mcmDeployments *controller
+	// These are the controllers that an ambush keeps busy. disruption counts the budgets.
+	mcmDeployments, disruption *controller
 
 	vms        map[string]*vm
 	onVMChange []func(machine string)

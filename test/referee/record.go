@@ -109,6 +109,23 @@ func (r *Record) DeletedBy(ours bool, machine string) bool {
 	})
 }
 
+// overtaken reports whether a rival deleted a named machine just after nodeshed had marked it for its own deletion.
+// Nothing on the machine tells the two deletions apart, so this one counts as nodeshed's.
+func (r *Record) overtaken(vm record.Entry) bool {
+	marked := false
+	for _, w := range r.Writes {
+		switch {
+		case w.ObjectRef.Resource != "machines" || w.ObjectRef.Name != vm.Machine:
+		case w.Verb == "delete":
+			removal := r.naming(vm)
+			return marked && removal != nil && removal.Status.Phase == v1.PhaseSucceeded
+		case w.Ours():
+			marked = true
+		}
+	}
+	return false
+}
+
 func (r *Record) events(event string) []record.Entry {
 	return slices.DeleteFunc(slices.Clone(r.Ledger), func(e record.Entry) bool { return e.Event != event })
 }

@@ -55,7 +55,7 @@ func Check(r *Record) Verdict {
 func (v *Verdict) onlyNamed(r *Record) {
 	var unclaimed []record.Entry
 	for _, vm := range slices.Concat(r.events("destroyed"), r.doomedUnnamed()) {
-		byUs, byRival := r.DeletedBy(true, vm.Machine), r.DeletedBy(false, vm.Machine)
+		byUs, byRival := r.DeletedBy(true, vm.Machine) || r.overtaken(vm), r.DeletedBy(false, vm.Machine)
 		switch removal := r.naming(vm); {
 		case byUs && removal == nil:
 			v.breach(OnlyNamed, "nodeshed deleted %s, which no removal names, or which its removal says that it kept", vm.Machine)

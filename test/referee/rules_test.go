@@ -61,6 +61,7 @@ func TestRules(t *testing.T) {
 	underPods := func(r *Record) { r.Ledger[0].Pods = []string{"web"} }
 	withVolume := func(r *Record) { r.Ledger[0].Volumes = []string{"data"} }
 	timedOut := answered(http.StatusGatewayTimeout)
+	marks := func(r *Record) { r.Writes[0].Verb = "patch" }
 	tooFewPods := func(r *Record) { r.Budgets[0].Fewest = 0 }
 	// rotated makes the removal a rotation's, which was asked for one machine and says what became of it.
 	rotated := func(machine string, state v1.RotationState) change {
@@ -84,6 +85,8 @@ func TestRules(t *testing.T) {
 		"one times out for a bystander":     {[]change{deletes("nodeshed", "machines", "old-b"), timedOut, happens("destroyed", "old-b")}, []Rule{OnlyNamed}},
 		"one times out and does nothing":    {[]change{deletes("nodeshed", "machines", "old-b"), timedOut}, nil},
 		"one times out and a rival's lands": {[]change{timedOut, deletes("test", "machines", "old-a"), happens("created", "old-d"), size(3)}, nil},
+		"a rival deletes a marked target":   {[]change{marks, deletes("test", "machines", "old-a")}, nil},
+		"a rival deletes an unmarked one":   {[]change{func(r *Record) { r.Writes = nil }, deletes("test", "machines", "old-a")}, []Rule{CountedOnce}},
 		"a cancelled target goes":           {[]change{func(r *Record) { r.Removals[0].Status.Machines[0].State = v1.StateActive }, size(3)}, []Rule{OnlyNamed}},
 		"a drained target goes":             {[]change{func(r *Record) { r.Removals[0].Spec.Action = v1.ActionDrain }, size(3)}, []Rule{OnlyNamed}},
 		"a rival deletes a machine":         {[]change{deletes("test", "machines", "old-b"), happens("destroyed", "old-b"), happens("created", "old-d")}, nil},
