@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
 	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
+	"github.com/nodeshed/nodeshed/sandbox/internal/karpenter"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 	"github.com/nodeshed/nodeshed/sandbox/internal/process"
 	"github.com/nodeshed/nodeshed/sandbox/internal/site"
@@ -25,6 +26,7 @@ var components = map[string]func() *cobra.Command{
 	"kube-scheduler":           func() *cobra.Command { return scheduler.NewSchedulerCommand() },
 	"cluster-api":              capi.NewManagerCommand,
 	"kubeadm":                  kubeadm.NewManagerCommand,
+	karpenter.Component:        karpenter.NewCommand,
 	gardener.Manager:           gardener.NewManagerCommand,
 	gardener.MachineController: gardener.NewMachineControllerCommand,
 }

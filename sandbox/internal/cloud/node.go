@@ -74,6 +74,9 @@ func (v *vm) join(ctx context.Context) error {
 	}
 	maps.Copy(node.Labels, v.labels)
 	v.assignRoles(node)
+	if key := v.spec.StartupTaint; key != "" {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoExecute})
+	}
 	nodes := v.api.CoreV1().Nodes()
 	created, err := nodes.Create(ctx, node, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

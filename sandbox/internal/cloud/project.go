@@ -30,6 +30,7 @@ type Instance struct {
 	ProviderID string
 	// Hostname is the name of its Node, if it ever joins.
 	Hostname string
+	Zone     string
 	Started  bool
 }
 
@@ -115,5 +116,5 @@ func (p Project) Terminate(ctx context.Context, machine string) error {
 }
 
 func (v *vm) instance() Instance {
-	return Instance{Machine: v.machine, ProviderID: v.providerID, Hostname: v.hostname, Started: v.started.Load()}
+	return Instance{Machine: v.machine, ProviderID: v.providerID, Hostname: v.hostname, Zone: v.zone, Started: v.started.Load()}
 }

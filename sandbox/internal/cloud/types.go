@@ -60,6 +60,8 @@ type MachineSpec struct {
 	NeverJoins   bool            `json:"neverJoins,omitempty"`
 	OutOfStock   bool            `json:"outOfStock,omitempty"`
 	NodeName     string          `json:"nodeName,omitempty"`
+	// StartupTaint is the key of a NoExecute taint that its Node registers with.
+	StartupTaint string `json:"startupTaint,omitempty"`
 	// Kubeadm makes a control-plane node as kubeadm does, with an etcd member.
 	Kubeadm bool  `json:"kubeadm,omitempty"`
 	RKE2    Roles `json:"rke2,omitzero"`

@@ -15,7 +15,7 @@ import (
 )
 
 // Lagging are the resources whose watches can be delayed.
-var Lagging = []string{"machines", "machinesets", "machinedeployments", "kubeadmcontrolplanes"}
+var Lagging = []string{"machines", "machinesets", "machinedeployments", "kubeadmcontrolplanes", "nodeclaims", "nodepools"}
 
 // Lag stands between the machine controllers and their API server, and makes
 // their watches run late, as a busy cache does.
@@ -29,14 +29,19 @@ func StartLag(upstream *rest.Config, certDir string) (*Lag, error) {
 	l := &Lag{}
 	l.Set(0)
 	var err error
-	l.Address, err = startProxy(upstream, certDir, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
+	l.Address, err = l.Also(upstream, certDir)
+	return l, err
+}
+
+// Also puts the same lag in front of another API server, and returns the address for that.
+func (l *Lag) Also(upstream *rest.Config, certDir string) (string, error) {
+	return startProxy(upstream, certDir, func(req *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
 		if err == nil && req.URL.Query().Get("watch") == "true" && slices.Contains(Lagging, path.Base(req.URL.Path)) {
 			resp.Body = l.late(req.Context(), path.Base(req.URL.Path), resp.Body)
 		}
 		return resp, err
 	})
-	return l, err
 }
 
 // Set delays the events of some resources from now on, and those of no other.

@@ -44,6 +44,8 @@ const (
 	RancherCustom   = "RancherCustom"
 	RancherImported = "RancherImported"
 	Gardener        = "Gardener"
+	Plain           = "Plain"
+	Karpenter       = "Karpenter"
 )
 
 // Rancher211 is the oldest release that the stand-in can behave as.
@@ -53,6 +55,9 @@ const Rancher211 = "2.11"
 func (c Cluster) OnRancher() bool {
 	return c.Kind == Rancher || c.Kind == RancherCustom || c.Kind == RancherImported
 }
+
+// Standalone is true for the kinds of which the management cluster knows nothing.
+func (c Cluster) Standalone() bool { return c.Kind == Plain || c.Kind == Karpenter }
 
 // The roles of a Rancher pool.
 const (
@@ -79,7 +84,10 @@ type Pool struct {
 	DrainTimeout      time.Duration `yaml:"drainTimeout"`
 	MinSize           *int32        `yaml:"minSize"`
 	MaxSize           *int32        `yaml:"maxSize"`
-	VM                VM            `yaml:",inline"`
+	// Dynamic and NodeBudget are for Karpenter: a NodePool without a size, and the nodes of its disruption budget.
+	Dynamic    bool   `yaml:"dynamic"`
+	NodeBudget string `yaml:"nodeBudget"`
+	VM         VM     `yaml:",inline"`
 }
 
 // Has reports whether the pool has a role.

@@ -10,15 +10,20 @@ const maxControlPlane = 9
 
 // platform checks the cluster fields that only some kinds of cluster have.
 func (c *checker) platform(at place, cl *Cluster) {
-	c.choice(at, "kind", &cl.Kind, ClusterAPI, Topology, Rancher, RancherCustom, RancherImported, Gardener)
+	c.choice(at, "kind", &cl.Kind, ClusterAPI, Topology, Rancher, RancherCustom, RancherImported, Gardener, Plain, Karpenter)
 	switch n := cl.ControlPlane; {
 	case n == 0:
 	case cl.OnRancher():
 		c.fail(at.field("controlPlane"), "controlPlane is for the kinds ClusterAPI and Topology; on Rancher, give a pool the role control-plane")
 	case cl.Kind == Gardener:
 		c.fail(at.field("controlPlane"), "controlPlane is for the kinds ClusterAPI and Topology; Gardener hosts the control plane")
+	case cl.Standalone():
+		c.fail(at.field("controlPlane"), "controlPlane is for the kinds ClusterAPI and Topology")
 	case n < 0 || n > maxControlPlane || n%2 == 0:
 		c.fail(at.field("controlPlane"), "controlPlane must be 1, 3, 5, 7 or 9, since each machine holds an etcd member")
+	}
+	if cl.Standalone() && cl.SharesAPIServerWith != "" {
+		c.fail(at.field("sharesAPIServerWith"), "a cluster of the kind "+cl.Kind+" is its API server, so it shares none")
 	}
 	if cl.IgnoresFence && cl.Kind != Gardener {
 		c.fail(at.field("ignoresFence"), "ignoresFence is for the kind Gardener")
@@ -49,6 +54,8 @@ func (c *checker) poolOnPlatform(at place, cl Cluster, p *Pool) {
 	}
 	if p.Strategy == "OnDelete" && (cl.OnRancher() || cl.Kind == Gardener || p.Kind == MachinePool) {
 		c.fail(at.field("strategy"), "Rancher pools, Gardener pools and MachinePools have no strategy OnDelete")
+	} else if p.Strategy == "OnDelete" && cl.Standalone() {
+		c.fail(at.field("strategy"), "the pools of a "+cl.Kind+" cluster have no strategy")
 	}
 	if (p.DrainBeforeDelete || p.DrainTimeout != 0) && cl.Kind != Rancher {
 		c.fail(at.field("drainBeforeDelete", "drainTimeout"), "drainBeforeDelete and drainTimeout need a cluster of kind Rancher")
@@ -59,6 +66,12 @@ func (c *checker) poolOnPlatform(at place, cl Cluster, p *Pool) {
 	}
 	if p.VM.OutOfStock && cl.Kind == RancherImported {
 		c.fail(at.field("outOfStock"), "outOfStock needs Machines to report it, and an imported cluster has none")
+	}
+	if (p.Dynamic || p.NodeBudget != "") && cl.Kind != Karpenter {
+		c.fail(at.field("dynamic", "nodeBudget"), "dynamic and nodeBudget need a cluster of kind Karpenter")
+	}
+	if p.Dynamic && p.Replicas != 0 {
+		c.fail(at.field("replicas"), "a dynamic pool has no replicas")
 	}
 	c.roles(at, cl, p)
 	c.bounds(at, cl, *p)

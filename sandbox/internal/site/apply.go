@@ -12,13 +12,15 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/capi"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
+	"github.com/nodeshed/nodeshed/sandbox/internal/karpenter"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
+	"github.com/nodeshed/nodeshed/sandbox/internal/plain"
 	"github.com/nodeshed/nodeshed/sandbox/internal/rancher"
 	"github.com/nodeshed/nodeshed/sandbox/internal/topology"
 )
 
-// platform turns one kind of cluster into objects of the management cluster.
+// platform turns one kind of cluster into its objects.
 type platform interface {
 	// Create makes the cluster and its pools.
 	Create(context.Context, fleetfile.Cluster) error
@@ -29,7 +31,14 @@ type platform interface {
 }
 
 func (s *Site) platform(c fleetfile.Cluster) platform {
+	s.mu.Lock()
+	running := s.clusters[c.Name]
+	s.mu.Unlock()
 	switch c.Kind {
+	case fleetfile.Plain:
+		return plain.Platform{Client: running.client, VMs: s.cloud.Project(c.Name)}
+	case fleetfile.Karpenter:
+		return karpenter.Platform{Client: running.karpenter}
 	case fleetfile.Topology:
 		return topology.Platform{Client: s.client}
 	case fleetfile.Rancher:
@@ -41,7 +50,7 @@ func (s *Site) platform(c fleetfile.Cluster) platform {
 	case fleetfile.Gardener:
 		return gardener.Platform{Client: s.client}
 	}
-	return plain{s.client}
+	return clusterAPI{s.client}
 }
 
 // Apply adds a fleet's clusters, pools and workloads, updates those that
@@ -116,10 +125,10 @@ func (s *Site) awaitMachines(ctx context.Context, c fleetfile.Cluster) error {
 	return nil
 }
 
-// plain is Cluster API with nothing above it.
-type plain struct{ client client.Client }
+// clusterAPI is Cluster API with nothing above it.
+type clusterAPI struct{ client client.Client }
 
-func (p plain) Create(ctx context.Context, c fleetfile.Cluster) error {
+func (p clusterAPI) Create(ctx context.Context, c fleetfile.Cluster) error {
 	objects := capi.BareCluster(c)
 	if c.ControlPlane > 0 {
 		objects = kubeadm.Cluster(c)
@@ -130,7 +139,7 @@ func (p plain) Create(ctx context.Context, c fleetfile.Cluster) error {
 	return p.Update(ctx, c)
 }
 
-func (p plain) Update(ctx context.Context, c fleetfile.Cluster) error {
+func (p clusterAPI) Update(ctx context.Context, c fleetfile.Cluster) error {
 	for _, pool := range c.Pools {
 		if err := kube.Apply(ctx, p.client, capi.PoolObjects(c, pool)...); err != nil {
 			return err
@@ -142,6 +151,6 @@ func (p plain) Update(ctx context.Context, c fleetfile.Cluster) error {
 	return kubeadm.Resize(ctx, p.client, c)
 }
 
-func (p plain) PoolReady(ctx context.Context, c fleetfile.Cluster, pool fleetfile.Pool) error {
+func (p clusterAPI) PoolReady(ctx context.Context, c fleetfile.Cluster, pool fleetfile.Pool) error {
 	return capi.PoolReady(ctx, p.client, c, pool)
 }

@@ -38,6 +38,8 @@ type cluster struct {
 	// These are set during start, under the site's lock.
 	*server
 	link *fault.Link
+	// karpenter knows Karpenter's kinds. Only a cluster of that kind has it.
+	karpenter client.Client
 }
 
 type server struct {
@@ -140,8 +142,13 @@ func (s *Site) startCluster(c, host *cluster) (err error) {
 	if err != nil {
 		return err
 	}
-	if spec.Kind == fleetfile.Gardener {
+	switch spec.Kind {
+	case fleetfile.Gardener:
 		return s.startGardener(spec, kubeconfig)
+	case fleetfile.Karpenter:
+		return s.startKarpenter(c)
+	case fleetfile.Plain:
+		return nil
 	}
 	return kube.Apply(s.life, s.client, kube.Namespace(spec.Namespace), capi.KubeconfigSecret(spec, kubeconfig))
 }

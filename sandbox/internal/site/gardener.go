@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/nodeshed/nodeshed/sandbox/internal/cloudapi"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
@@ -18,11 +19,11 @@ func (s *Site) startGardener(c fleetfile.Cluster, kubeconfig []byte) error {
 	if err := s.installGardener(); err != nil {
 		return err
 	}
-	credentials, err := gardener.ServeCloud(s.life, c, s.cloud.Project(c.Name))
+	api, err := cloudapi.Serve(s.life, s.cloud.Project(c.Name))
 	if err != nil {
 		return err
 	}
-	if err := kube.Apply(s.life, s.client, kube.Namespace(c.Namespace), gardener.KubeconfigSecret(c, kubeconfig), credentials); err != nil {
+	if err := kube.Apply(s.life, s.client, kube.Namespace(c.Namespace), gardener.KubeconfigSecret(c, kubeconfig), gardener.CloudCredentials(c, api)); err != nil {
 		return err
 	}
 	target := filepath.Join(s.host.Credentials.Dir, c.Name+".target-kubeconfig")

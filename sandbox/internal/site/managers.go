@@ -14,6 +14,7 @@ import (
 	"github.com/nodeshed/nodeshed/sandbox/internal/fault"
 	"github.com/nodeshed/nodeshed/sandbox/internal/fleetfile"
 	"github.com/nodeshed/nodeshed/sandbox/internal/gardener"
+	"github.com/nodeshed/nodeshed/sandbox/internal/karpenter"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kube"
 	"github.com/nodeshed/nodeshed/sandbox/internal/kubeadm"
 )
@@ -66,6 +67,10 @@ func (s *Site) RestartControllers(name string) error {
 	switch {
 	case c == nil:
 		return fmt.Errorf("the fleet has no cluster %q", name)
+	case c.first.Kind == fleetfile.Plain:
+		return fmt.Errorf("no controller runs the machines of cluster %q", name)
+	case c.first.Kind == fleetfile.Karpenter:
+		return processes.Restart(name, karpenter.Component)
 	case c.first.Kind == fleetfile.Gardener:
 		return errors.Join(processes.Restart(name, gardener.Manager), processes.Restart(name, gardener.MachineController))
 	}
