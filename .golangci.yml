@@ -64,7 +64,7 @@ linters:
           deny: *layout
         platforms:
           list-mode: lax
-          files: ["**/internal/platform/**", "!**/internal/platform/rancher/**", "!$test"]
+          files: ["**/internal/platform/**", "!**/internal/platform/{rancher,karpenter}/**", "!$test"]
           allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy,
             &plan github.com/nodeshed/nodeshed/internal/plan,
             &drain github.com/nodeshed/nodeshed/internal/drain,
@@ -76,6 +76,13 @@ linters:
           files: ["**/internal/platform/rancher/**", "!$test"]
           allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain, *crd,
             &clusterapi github.com/nodeshed/nodeshed/internal/platform/clusterapi]
+          deny: *layout
+        layers-on-plain:
+          list-mode: lax
+          files: ["**/internal/platform/karpenter/**", "!$test"]
+          allow: [*text, *retry, *version, *fleet, *crd,
+            github.com/nodeshed/nodeshed/internal/platform$,
+            github.com/nodeshed/nodeshed/internal/platform/plain]
           deny: *layout
         management:
           list-mode: lax
@@ -105,7 +112,7 @@ linters:
           allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *policy, *plan, *drain, *gate]
           deny: *layout
         pure:
-          files: ["**/internal/{gate,lifecycle,rotation}/**"]
+          files: ["**/internal/{gate,lifecycle,rotation,drainability}/**"]
           deny:
           - {pkg: context, desc: "it only decides; ask for I/O with an Action"}
           - {pkg: k8s.io/client-go, desc: "it only decides; ask for I/O with an Action"}
@@ -142,6 +149,16 @@ linters:
             &autoscaler github.com/nodeshed/nodeshed/internal/autoscaler,
             &metrics github.com/nodeshed/nodeshed/internal/metrics]
           deny: *layout
+        standalone:
+          list-mode: lax
+          files: ["**/internal/standalone/**", "!$test"]
+          allow: [*text, *retry, *fleet, *workload, *drain, *store, *shard, *removal]
+          deny: *layout
+        drainability:
+          list-mode: lax
+          files: ["**/internal/drainability/**", "!$test"]
+          allow: [*text, *fleet, *plan]
+          deny: *layout
         input:
           list-mode: lax
           files: ["**/internal/input/**", "!$test"]
@@ -151,6 +168,8 @@ linters:
           list-mode: lax
           files: ["**/internal/request/**", "!$test"]
           allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install,
+            github.com/nodeshed/nodeshed/internal/standalone,
+            &drainability github.com/nodeshed/nodeshed/internal/drainability,
             &input github.com/nodeshed/nodeshed/internal/input]
           deny: *layout
         doctor:
@@ -162,19 +181,19 @@ linters:
         render:
           list-mode: lax
           files: ["**/internal/render/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *input, *request,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request,
             &doctor github.com/nodeshed/nodeshed/internal/doctor]
           deny: *layout
         web-uninstall:
           list-mode: lax
           files: ["**/internal/{web,uninstall}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *input, *request, *doctor,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request, *doctor,
             &render github.com/nodeshed/nodeshed/internal/render]
           deny: *layout
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *input, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
+          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
             &web github.com/nodeshed/nodeshed/internal/web,
             &uninstall github.com/nodeshed/nodeshed/internal/uninstall,
             &operator github.com/nodeshed/nodeshed/internal/operator]

@@ -16,6 +16,7 @@ const (
 	GuardDowntime          Guard = "downtime"
 	GuardLocalData         Guard = "local-data"
 	GuardChecks            Guard = "checks"
+	GuardNodeBudget        Guard = "node-budget"
 )
 
 // Guards that nothing waives.
@@ -41,7 +42,7 @@ const (
 // WaivableGuards lists what spec.allow takes.
 func WaivableGuards() []Guard {
 	return []Guard{GuardLastWorker, GuardSingleEtcd, GuardPoolMinimum, GuardScaleDownDisabled, GuardCapacity, GuardCountOwner, GuardUndrained, GuardBystander,
-		GuardDowntime, GuardLocalData, GuardChecks}
+		GuardDowntime, GuardLocalData, GuardChecks, GuardNodeBudget}
 }
 
 // Protection turns a warning of the plan into a refusal.

@@ -2,7 +2,8 @@ package v1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// AnnotationMaintenance is on a Machine whose node the action Drain has left cordoned. It holds a Maintenance, as JSON.
+// AnnotationMaintenance is on a Machine whose node the action Drain has left cordoned, or on the Node where there is no Machine.
+// It holds a Maintenance, as JSON.
 const AnnotationMaintenance = "nodeshed.io/maintenance"
 
 // Maintenance says why a node is drained.

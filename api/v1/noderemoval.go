@@ -64,6 +64,8 @@ type NodeRemovalList struct {
 // +kubebuilder:validation:XValidation:rule="self.action != 'Drain' || !has(self.drain) || !has(self.drain.enabled) || self.drain.enabled",message="the action Drain always drains",fieldPath=".drain.enabled"
 // +kubebuilder:validation:XValidation:rule="self.action != 'Drain' || !has(self.drain) || !has(self.drain.onTimeout) || self.drain.onTimeout != 'proceed'",message="the action Drain deletes no machine, so it cannot proceed",fieldPath=".drain.onTimeout"
 // +kubebuilder:validation:XValidation:rule="self.action == 'Drain' || !has(self.uncordonAfter)",message="only the action Drain takes it",fieldPath=".uncordonAfter"
+// +kubebuilder:validation:XValidation:rule="self.action == 'Drain' || !has(self.podSelector)",message="only the action Drain takes it",fieldPath=".podSelector"
+// +kubebuilder:validation:XValidation:rule="has(self.podSelector) == has(oldSelf.podSelector)",message="cannot be changed",fieldPath=".podSelector"
 type NodeRemovalSpec struct {
 	// The name of the cluster that the machines belong to.
 	// +kubebuilder:validation:MinLength=1
@@ -129,6 +131,12 @@ type NodeRemovalSpec struct {
 	// +optional
 	UncordonAfter *metav1.Duration `json:"uncordonAfter,omitempty"`
 
+	// For the action Drain, evict only the pods with these labels, written as for kubectl. Unset, all.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
+	// +optional
+	PodSelector string `json:"podSelector,omitempty"`
+
 	// When a machine may start. Unset, at any time.
 	// +optional
 	Windows Windows `json:"windows,omitempty"`
@@ -146,7 +154,7 @@ type NodeRemovalSpec struct {
 	Drain DrainSettings `json:"drain,omitzero"`
 
 	// Guards to waive.
-	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander;downtime;local-data;checks
+	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander;downtime;local-data;checks;node-budget
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional

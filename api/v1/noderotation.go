@@ -126,7 +126,7 @@ type NodeRotationSpec struct {
 	Drain DrainSettings `json:"drain,omitzero"`
 
 	// Guards to waive, for the rotation and its removals.
-	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander;downtime;local-data;checks
+	// +kubebuilder:validation:items:Enum=last-worker;single-etcd;pool-minimum;scale-down-disabled;capacity;count-owner;undrained;bystander;downtime;local-data;checks;node-budget
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	// +optional

@@ -240,6 +240,7 @@ const (
 	CauseUnavailable     Cause = "Unavailable"
 	CauseRemoval         Cause = "Removal"
 	CauseUnforeseen      Cause = "Unforeseen"
+	CauseNodeBudget      Cause = "NodeBudget"
 )
 
 // PoolStatus is the bookkeeping for one pool.

@@ -6,6 +6,9 @@ imagePullSecrets: []
 watchNamespaces: []
 selector: ""
 
+# Serve the cluster that the operator runs in, with the further rights for that. Set it on a cluster that manages no others.
+ownNodes: false
+
 # Admission policies that deny a person's deletion of an etcd or control-plane Machine. They need Kubernetes 1.30.
 protectControlPlane: false
 

@@ -69,7 +69,7 @@ func (a *app) exit(ctx context.Context, err error) int {
 		message = "missing permission: " + message
 	case errors.As(err, &network) && !errors.Is(err, request.ErrWorkload):
 		if u, parseErr := url.Parse(network.URL); parseErr == nil {
-			message = fmt.Sprintf("cannot reach the management cluster at %s: %v; check --context and KUBECONFIG", u.Host, network.Err)
+			message = fmt.Sprintf("cannot reach the cluster at %s: %v; check --context and KUBECONFIG", u.Host, network.Err)
 		}
 	}
 	a.err.Say("error: %s", text.Clip(message, maxErrorLength))

@@ -11,8 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/install"
+	"github.com/nodeshed/nodeshed/internal/management"
 	"github.com/nodeshed/nodeshed/internal/version"
 )
 
@@ -55,6 +57,7 @@ func (a *app) installCommand() *cobra.Command {
 	flags.StringVar(&i.WatchNamespaces, "watch-namespaces", "", "Serve only these namespaces, separated by commas; empty serves all")
 	flags.StringVarP(&i.Selector, "selector", "l", "", "Serve only the clusters with these labels; empty serves all")
 	flags.BoolVar(&i.Gardener, "gardener", false, "Reach Gardener's shoots inside the seed, with the labels that its network policies ask for")
+	flags.BoolVar(&i.OwnNodes, "own-nodes", false, "Let the operator drain the cluster that it runs in; the default where neither Cluster API nor Gardener is installed")
 	flags.BoolVar(&i.ProtectControlPlane, "protect-control-plane", false, "Deny a person's deletion of an etcd or control-plane Machine; =false takes that off")
 	flags.BoolVar(&i.crdsOnly, "crds-only", false, "Install the CRDs and no operator")
 	flags.BoolVar(&i.dryRun, "dry-run", false, "Print the manifests and change nothing")
@@ -73,8 +76,8 @@ func (i *installOptions) complete(cmd *cobra.Command) error {
 		return usage("--output goes with --dry-run")
 	case i.crdsOnly && (imageGiven || i.given("autoscaler-cluster")):
 		return usage("--crds-only installs no operator, so it takes neither --image nor --autoscaler-cluster")
-	case i.crdsOnly && slices.ContainsFunc([]string{"watch-namespaces", "selector", "gardener"}, i.given):
-		return usage("--crds-only installs no operator, so it takes none of --watch-namespaces, --selector and --gardener")
+	case i.crdsOnly && slices.ContainsFunc([]string{"watch-namespaces", "selector", "gardener", "own-nodes"}, i.given):
+		return usage("--crds-only installs no operator, so it takes none of --watch-namespaces, --selector, --gardener and --own-nodes")
 	case i.crdsOnly:
 		return nil
 	case i.cluster != "":
@@ -143,8 +146,14 @@ func (i *installOptions) run(ctx context.Context) error {
 		}
 	} else if err == nil {
 		err = i.inherit(found)
+		if err == nil && !i.given("own-nodes") {
+			err = i.defaultOwnNodes(ctx, conn, found)
+		}
 		if err == nil {
 			err = cluster.Install(ctx, i.Options, found.Image == "", installed)
+		}
+		if err == nil && i.OwnNodesUnasked {
+			i.err.Say("Neither Cluster API nor Gardener is here, so the operator serves this cluster's own nodes; --own-nodes=false turns that off.")
 		}
 	}
 	if err == nil && i.given("protect-control-plane") && !i.ProtectControlPlane {
@@ -188,6 +197,22 @@ func (i *installOptions) inherit(found install.Installation) error {
 		i.Image = found.Image
 		i.err.Say("Keeping the image %s; --image changes it.", i.Image)
 	}
+	return nil
+}
+
+// defaultOwnNodes keeps what was asked for. Unasked, it is on from a first installation for as long as there is nothing else to serve.
+func (i *installOptions) defaultOwnNodes(ctx context.Context, conn *management.Conn, found install.Installation) error {
+	if i.OwnNodes = found.OwnNodes && !found.OwnNodesUnasked; (found.Image != "" && !found.OwnNodesUnasked) || i.Selector != "" {
+		return i.Check()
+	}
+	managed, err := management.Connect(conn.Config)
+	if err != nil {
+		return err
+	}
+	// Whatever else goes wrong, the further rights are left out.
+	_, err = managed.Fleet.Cluster(ctx, fleet.Key{Namespace: i.Namespace, Name: fleet.OwnCluster}, false)
+	i.OwnNodes = errors.Is(err, fleet.ErrNotInstalled)
+	i.OwnNodesUnasked = i.OwnNodes
 	return nil
 }
 

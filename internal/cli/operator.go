@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/operator"
@@ -26,7 +27,8 @@ func (a *app) operatorCommand() *cobra.Command {
 		Long: "Run the operator, which carries out NodeRemovals and keeps PoolPolicies in force.\n" +
 			"It serves every namespace, or those that -n lists, and there every cluster, or those that -l selects.\n" +
 			"Its lease is in --lease-namespace,\n" +
-			"else in the first of those, else in its pod's namespace, else in the kubeconfig's.",
+			"else in the first of those, else in its pod's namespace, else in the kubeconfig's.\n" +
+			"Only a NodeRemoval in that namespace can name the nodes of the cluster that it runs in.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if a.cluster != "" || len(a.workloadContexts) > 0 {
@@ -70,6 +72,7 @@ func (a *app) operatorCommand() *cobra.Command {
 	flags.StringVar(&opts.MetricsAddress, "metrics-listen", "", "Serve Prometheus metrics at /metrics here, as HOST:PORT; port 0 picks a free one and logs it")
 	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
 	flags.BoolVar(&opts.InternalAccess, "gardener-internal", false, "Reach Gardener's shoots at their addresses inside the seed, by the Secret gardener-internal")
+	boolFlag(flags, &opts.OwnNodes, "own-nodes", "Serve the cluster that it runs in, as in-cluster; by default it does unless that is a management cluster")
 	flags.Var(choiceFlag(&logFormat, "json", "text"), "log-format", "json (the default) or text")
 	flags.IntVarP(&verbosity, "v", "v", 0, "0 logs each write and Event; 1 adds refused writes, statuses and what commits wait for; 2 adds each decision")
 	provider.bind(flags, &opts.Autoscaler)
@@ -84,11 +87,28 @@ func completeOperator(opts *operator.Options, selector string) (err error) {
 	if ns := opts.LeaseNamespace; ns != "" && len(validation.IsDNS1123Label(ns)) > 0 {
 		return usage("--lease-namespace %q is not a namespace's name", ns)
 	}
+	if err := completeOwnNodes(opts); err != nil {
+		return err
+	}
 	if name := opts.LeaseName; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return usage("--lease-name %q is not a Lease's name", name)
 	}
 	if _, _, err := net.SplitHostPort(opts.MetricsAddress); opts.MetricsAddress != "" && err != nil {
 		return usage("--metrics-listen takes HOST:PORT, such as 127.0.0.1:8080, not %q", opts.MetricsAddress)
+	}
+	return nil
+}
+
+func completeOwnNodes(opts *operator.Options) error {
+	// The lease would be in the first of those namespaces, and that is a tenant's.
+	amongTenants := len(opts.Namespaces) > 0 && opts.LeaseNamespace == ""
+	switch asked := ptr.Deref(opts.OwnNodes, false); {
+	case asked && amongTenants:
+		return usage("with -n, --own-nodes needs --lease-namespace: whoever may create a NodeRemoval there can drain this cluster")
+	case asked && !opts.Selector.Matches(labels.Set{}):
+		return usage("--selector leaves out the operator's own cluster, which has no labels, so it cannot go with --own-nodes")
+	case amongTenants:
+		opts.OwnNodes = new(false)
 	}
 	return nil
 }

@@ -18,7 +18,8 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan NAME...",
 		Short: "Show what removing machines would do, and change nothing",
 		Long: "Show what removing machines would do to each pool and pod, and whether a guard refuses it.\n" +
-			"NAME is a node's or a machine's. It works with nothing installed.",
+			"NAME is a node's or a machine's. It works with nothing installed.\n" +
+			"Where nodeshed cannot delete a node's machine, it plans a drain.",
 		Example: "  nodeshed plan worker-3 worker-7\n" +
 			"  nodeshed plan --cluster prod -l topology.kubernetes.io/zone=b --action drain",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -28,6 +29,12 @@ func (a *app) planCommand() *cobra.Command {
 			s, sel, err := a.choose(cmd, targets, args)
 			if err != nil {
 				return err
+			}
+			if !cmd.Flags().Changed("action") && sel.OnlyDrainable() {
+				spec.Action = v1.ActionDrain
+				if err := request.CheckSpec(&spec); err != nil {
+					return err
+				}
 			}
 			draft, err := s.Draft(cmd.Context(), sel, spec)
 			if err != nil {

@@ -50,6 +50,8 @@ func (a *app) removeCommand(action v1.Action, verb, short string) *cobra.Command
 		pace.bind(flags, false)
 	case v1.ActionDrain:
 		flags.Var(optional("duration", &run.spec.UncordonAfter, input.ParseAge), "for", "Uncordon each node this long after the drain ends, if it is ready then")
+		kubectlFlags(flags, &run.spec)
+		cmd.Long += "\nWhere nodeshed is not installed, the drain runs in this process, and Ctrl-C undoes it."
 	}
 	return cmd
 }

@@ -28,6 +28,8 @@ type app struct {
 	kube             *genericclioptions.ConfigFlags
 	cluster          string
 	workloadContexts []string
+	// ownNodes has a management cluster's own nodes seen too.
+	ownNodes bool
 }
 
 func newApp(in io.Reader, out, errOut io.Writer) *app {
@@ -73,7 +75,7 @@ func (a *app) root() *cobra.Command {
 		Use:   "nodeshed",
 		Short: "Remove exactly the nodes you name from a Kubernetes machine pool",
 		Long: "nodeshed removes exactly the nodes you name from a Kubernetes machine pool, safely,\n" +
-			"and always shows why it is waiting. Start with `nodeshed plan NODE`, which changes nothing.\n\n" +
+			"and always shows why it is waiting. Start with `nodeshed check` or `nodeshed plan NODE`, which change nothing.\n\n" +
 			"Exit codes: 0 done, 1 failed or cancelled, 2 bad usage or unknown name, 3 refused by a guard,\n" +
 			"4 the plan foresees a blocked drain, 5 still running at --wait-timeout, 130 interrupted.",
 		Version:       version.Get().Version,
@@ -83,7 +85,7 @@ func (a *app) root() *cobra.Command {
 	flags := root.PersistentFlags()
 	a.kube.AddFlags(flags)
 	flags.Lookup("namespace").Usage = "Look only in this namespace of the management cluster"
-	flags.StringVar(&a.cluster, "cluster", "", "Look only in the workload cluster of this name")
+	flags.StringVar(&a.cluster, "cluster", "", "Look only in the workload cluster of this name; in-cluster is the kubeconfig's own")
 	flags.StringSliceVar(&a.workloadContexts, "workload-context", nil, "CLUSTER=CONTEXT: reach a workload cluster through this context, not its kubeconfig Secret")
 	// Declared here, or cobra would also take -v, which to kubectl's users means a log level.
 	root.Flags().Bool("version", false, "Print the version")
@@ -93,7 +95,7 @@ func (a *app) root() *cobra.Command {
 		_ = flags.MarkHidden(name)
 	}
 	root.AddCommand(
-		a.getCommand(), a.planCommand(),
+		a.getCommand(), a.checkCommand(), a.planCommand(),
 		a.removeCommand(v1.ActionRemove, "remove", "Drain and delete machines, and shrink their pools to match"),
 		a.removeCommand(v1.ActionReplace, "replace", "Drain and delete machines, and wait for their pools to replace them"),
 		a.removeCommand(v1.ActionDrain, "drain", "Empty nodes and leave them cordoned"),

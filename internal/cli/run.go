@@ -62,6 +62,9 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 	if flags.dryRun || (d.Growth != nil && d.Check() != nil) {
 		return a.showPlan(d, flags.output, why)
 	}
+	if err := checkRunsHere(flags); err != nil && d.RunsHere() {
+		return err
+	}
 	confirmed, err := d.Confirm(func() error { return a.ask(ctx, d, flags, why) })
 	if errors.As(err, new(*request.Refused)) {
 		a.planScreen(flags).Plan(d.Plan, why)
@@ -71,6 +74,8 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 		return checkExit(err)
 	case d.Growth != nil:
 		return a.grow(ctx, s, confirmed, d, flags)
+	case d.RunsHere():
+		return a.drainHere(ctx, s, confirmed, flags)
 	case d.Rotation != nil:
 		return a.submitRotation(ctx, s, confirmed, flags)
 	}

@@ -22,7 +22,7 @@ type targetFlags struct {
 
 func (t *targetFlags) bind(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&t.files, "from-file", "f", nil, "Read names from this file, or - for standard input")
-	cmd.Flags().StringArrayVarP(&t.selectors, "selector", "l", nil, "Take the machines whose Nodes have these labels; needs --cluster")
+	cmd.Flags().StringArrayVarP(&t.selectors, "selector", "l", nil, "Take the machines whose Nodes have these labels; on a management cluster it needs --cluster")
 }
 
 // choose checks the command line first, and then finds the machines that it names.
@@ -45,8 +45,6 @@ func (a *app) finder(t targetFlags, args []string) (func(context.Context, *reque
 		switch {
 		case err != nil:
 			return nil, err
-		case normalize(a.cluster) == "":
-			return nil, usage("--selector needs --cluster")
 		case len(args) > 0 || len(t.files) > 0:
 			return nil, usage("give names or --selector, not both")
 		}

@@ -78,6 +78,11 @@ func (a *app) uninstaller(ctx context.Context) (*uninstall.Uninstaller, error) {
 	case found.HelmRelease != "":
 		a.err.Say("Afterwards, drop Helm's record with `helm uninstall -n %s %s`.", found.Namespace, found.HelmRelease)
 	}
+	if a.ownNodes = found.OwnNodes; a.ownNodes {
+		if s, err = a.session(); err != nil {
+			return nil, err
+		}
+	}
 	s.Namespace = ""
 	return &uninstall.Uninstaller{Session: s, Cluster: cluster, Namespace: cmp.Or(found.Namespace, install.DefaultNamespace),
 		Tell: func(what string) { a.err.Say("%s.", what) }}, nil

@@ -16,6 +16,9 @@ import (
 // examineAccess checks, for each namespace, that the user may ask for a removal and that an operator would answer.
 func (d Doctor) examineAccess(ctx context.Context, clusters []*fleet.Cluster) ([]Finding, error) {
 	if missing := d.examineCRDs(ctx); missing != nil {
+		if f := &missing[0]; f.Object == "" && len(clusters) == 1 && clusters[0].Access.Local {
+			f.Note, f.Message, f.Remedies = true, "nodeshed is not installed, so a drain runs in the command's own process", nil
+		}
 		return missing, nil
 	}
 	var namespaces []string

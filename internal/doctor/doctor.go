@@ -158,7 +158,10 @@ type exam struct {
 	final      bool
 	// allNamespaces is set if Removals are those of all namespaces.
 	allNamespaces bool
-	findings      []Finding
+	processes     request.Processes
+	// installed is false if there are no CRDs, and so no operator.
+	installed bool
+	findings  []Finding
 }
 
 func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding, error) {
@@ -176,6 +179,9 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	e.failedMachines()
 	e.budgets(ctx)
 	surged := e.listSurged(ctx)
+	if e.processes, err = s.Processes(ctx, c); err != nil {
+		return nil, err
+	}
 
 	// List the removals last, so that the owner of every change seen above is in the list. Otherwise a new removal's changes would look stale.
 	s.Cluster = ""
@@ -184,7 +190,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	if !e.allNamespaces {
 		e.Removals, err = s.UnfinishedRemovals(ctx, c.Namespace)
 	}
-	if request.UnlessMissing(err) == nil {
+	if e.installed = err == nil; request.UnlessMissing(err) == nil {
 		e.Policies, err = s.Policies(ctx, c.Namespace)
 	}
 	if apierrors.IsForbidden(err) {
@@ -200,6 +206,7 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	e.leftOnPools()
 	e.strays()
 	e.leftByPolicies()
+	e.leftByProcesses()
 	e.leftOnNodes()
 	e.leftSurged(surged)
 	e.maintenances()
@@ -218,9 +225,9 @@ func (e *exam) report(f Finding) {
 
 // owned reports whether a removal is still at work. One that is not never will be again.
 func (e *exam) owned(by types.UID) bool {
-	return slices.ContainsFunc(e.Removals, func(r v1.NodeRemoval) bool { return r.UID == by && !r.Status.Phase.Finished() })
+	return slices.ContainsFunc(slices.Concat(e.Removals, e.processes.Running), func(r v1.NodeRemoval) bool { return r.UID == by && !r.Status.Phase.Finished() })
 }
 
 func forbidden(err error) Finding {
-	return Finding{Check: CheckPermission, Message: err.Error(), Remedies: manually("ask an administrator of the management cluster for that permission")}
+	return Finding{Check: CheckPermission, Message: err.Error(), Remedies: manually("ask an administrator of the cluster for that permission")}
 }

@@ -24,6 +24,9 @@ func (e *exam) deadNodes() {
 			continue
 		}
 		f := Finding{Check: CheckNode, Object: "machine " + m.Name, Remedies: v1.Remedies{fleet.Manually("fix it"), fleet.ByReplacing("", m.Name)}}
+		if pool := e.Cluster.Pool(m.Pool); pool != nil && e.Cluster.Access.Local && !pool.Change.Supported() {
+			f.Remedies = manually("fix it", "have its provider replace it")
+		}
 		f.Message, f.Note = e.unhealthyReason(m)
 		if f.Message != "" {
 			e.report(f)

@@ -51,7 +51,7 @@ func (d Doctor) examineCRDs(ctx context.Context) []Finding {
 // examineProtection recommends it where there is something to protect. Someone who may not look is not told.
 func (d Doctor) examineProtection(ctx context.Context, clusters []*fleet.Cluster) []Finding {
 	if !slices.ContainsFunc(clusters, func(c *fleet.Cluster) bool {
-		return slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return fleet.IsControlPlaneOrEtcd(m.Roles) })
+		return !c.Access.Local && slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool { return fleet.IsControlPlaneOrEtcd(m.Roles) })
 	}) {
 		return nil
 	}

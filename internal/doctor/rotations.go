@@ -68,6 +68,11 @@ func (e *exam) maintenances() {
 				repair: retryWrite(func(ctx context.Context) error {
 					return e.Cluster.Driver.SetMaintenance(ctx, e.Cluster.Key, m.MachineRef, m.Maintenance, nil)
 				})})
+		case !e.installed && e.uncordoned(m):
+			e.report(Finding{Check: CheckLeftover, Object: "node " + m.Node, Message: "is uncordoned, and still kept from " + e.Cluster.Platform + " for a maintenance", Repair: "end the maintenance",
+				repair: retryWrite(func(ctx context.Context) error {
+					return e.Cluster.Driver.SetMaintenance(ctx, e.Cluster.Key, m.MachineRef, m.Maintenance, nil)
+				})})
 		case m.Maintenance.Overdue:
 			e.report(Finding{Check: CheckStuck, Object: "node " + m.Node, Message: "was " + drain.Describe(m.Maintenance) + "; no health check replaces it meanwhile",
 				Remedies: v1.Remedies{fleet.Manually("bring it back, and it is uncordoned"), fleet.ByReplacing("", m.Name)}})
@@ -80,4 +85,12 @@ func (e *exam) maintenances() {
 				repair: retryWrite(func(ctx context.Context) error { return drain.EndMaintenance(ctx, e.api, node) })})
 		}
 	}
+}
+
+func (e *exam) uncordoned(m *fleet.Machine) bool {
+	if e.Workload == nil {
+		return false
+	}
+	node := e.Workload.NodeOf(m.MachineRef)
+	return node != nil && !node.Spec.Unschedulable
 }

@@ -45,6 +45,9 @@ func (e *exam) marks() {
 }
 
 func ownerless(by fleet.Owner) string {
+	if fleet.InProcess(by.UID) {
+		return "a drain that was killed"
+	}
 	return "removal " + cmp.Or(by.Name, string(by.UID)) + ", which is gone or has ended"
 }
 
@@ -161,6 +164,19 @@ func (e *exam) leftByPolicies() {
 	}
 }
 
+// leftByProcesses comes before leftOnNodes, so that a drain which only slept finds out before its nodes are restored.
+func (e *exam) leftByProcesses() {
+	if e.Workload == nil {
+		return
+	}
+	for _, h := range drain.Heartbeats(e.Workload) {
+		if !e.owned(h.Process) {
+			e.report(Finding{Check: CheckLeftover, Object: "node " + h.Node, Message: "has the heartbeat of a drain that was killed", Repair: "take that off",
+				repair: retryWrite(func(ctx context.Context) error { return h.Stop(ctx, e.api) })})
+		}
+	}
+}
+
 func (e *exam) leftOnNodes() {
 	if e.Workload == nil {
 		return
@@ -200,7 +216,7 @@ func (e *exam) leftSurged(surged []drain.Surged) {
 			continue
 		}
 		f := Finding{Check: CheckLeftover, Object: s.String(), Message: "is surged by " + ownerless(fleet.Owner{UID: s.By})}
-		if e.allNamespaces {
+		if e.allNamespaces || fleet.InProcess(s.By) {
 			f.Repair = "take the labels off"
 			if s.From != "" {
 				f.Repair = fmt.Sprintf("set its %s back to %s, unless someone has scaled it since, and take the labels off", s.Field(), s.From)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -61,7 +62,9 @@ type Closure struct {
 	Removal fleet.Owner
 	// Exclude takes it out of load balancers too.
 	Exclude bool
-	Now     time.Time
+	// Shield is that of its fleet.Machine.
+	Shield string
+	Now    time.Time
 }
 
 // AppliedTo reports whether a node is closed in this way already.
@@ -71,12 +74,21 @@ func (c Closure) AppliedTo(node *corev1.Node) bool {
 	if c.Exclude {
 		loadBalancers = metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers)
 	}
-	return made.UID == c.Removal.UID && node.Spec.Unschedulable && slices.ContainsFunc(node.Spec.Taints, ourTaint) && loadBalancers
+	return made.UID == c.Removal.UID && node.Spec.Unschedulable && slices.ContainsFunc(node.Spec.Taints, ourTaint) && loadBalancers && shielded(node, c.Shield)
 }
 
 // Cordon makes a node unschedulable and taints it. Called again, it puts back
 // whatever has been stripped. still is asked before any write, and after the node was read.
-func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, c Closure, still func() error) error {
+func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, c Closure, still func() error) (err error) {
+	if fleet.InProcess(c.Removal.UID) {
+		// Its heartbeat changes the node faster than a poll may show that, and only the node says that it is still this drain's.
+		if node, err = api.CoreV1().Nodes().Get(ctx, node.Name, metav1.GetOptions{}); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		if by := changesOf(node).UID; by != "" && by != c.Removal.UID {
+			return ErrTakenOver
+		}
+	}
 	want, made := node.DeepCopy(), changesOf(node)
 	made.Removal, made.UID = c.Removal.Name, c.Removal.UID
 	if !want.Spec.Unschedulable {
@@ -93,6 +105,7 @@ func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, c 
 	if !slices.ContainsFunc(want.Spec.Taints, ourTaint) {
 		want.Spec.Taints = append(want.Spec.Taints, corev1.Taint{Key: verdict.TaintKey, Effect: corev1.TaintEffectNoSchedule})
 	}
+	shield(want, c.Shield)
 	note, err := json.Marshal(made)
 	if err != nil {
 		return err
@@ -126,6 +139,21 @@ func Claim(ctx context.Context, api kubernetes.Interface, name string, removal f
 	return nil // and so is the cordon
 }
 
+// Acquire is Claim for a drain that no operator keeps apart from others. It fails if a removal that is
+// not among the dead has the node. What a dead one has changed becomes this one's to undo.
+func Acquire(ctx context.Context, api kubernetes.Interface, name string, removal fleet.Owner, dead sets.Set[types.UID]) error {
+	return changeNode(ctx, api, name, func(node *corev1.Node) error {
+		made := changesOf(node)
+		if made.UID != "" && made.UID != removal.UID && !dead.Has(made.UID) {
+			return fmt.Errorf("removal %s has node %s; if that no longer runs, `nodeshed doctor --fix` frees the node", made.Removal, name)
+		}
+		made.Removal, made.UID = removal.Name, removal.UID
+		note, err := json.Marshal(made)
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, changesAnnotation, string(note))
+		return err
+	})
+}
+
 // Restore undoes Cordon. It reads the node anew, as a cache may not show the cordon yet.
 func Restore(ctx context.Context, api kubernetes.Interface, name string, removal fleet.Owner, keepCordon bool) error {
 	node, err := api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
@@ -156,6 +184,7 @@ func restored(node *corev1.Node, keepCordon bool) *corev1.Node {
 	}
 	want.Spec.Taints = slices.DeleteFunc(want.Spec.Taints, ourTaint)
 	delete(want.Annotations, changesAnnotation)
+	unshieldIfUnused(want)
 	return want
 }
 

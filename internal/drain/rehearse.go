@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -31,13 +32,34 @@ func Rehearse(ctx context.Context, api kubernetes.Interface, snapshot *workload.
 	if snapshot == nil || len(snapshot.EvictionWebhooks) == 0 {
 		return nil
 	}
+	pods := toRehearse(snapshot, machines)
+	return rehearse(ctx, api, snapshot, pods[:min(len(pods), mostRehearsals)])
+}
+
+// RehearseAll is Rehearse for a whole cluster. It goes on past the limit of one plan, for as long as answers come.
+func RehearseAll(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, machines []*fleet.Machine) verdict.Rehearsals {
+	if len(snapshot.EvictionWebhooks) == 0 {
+		return nil
+	}
+	all := verdict.Rehearsals{}
+	for pods := range slices.Chunk(toRehearse(snapshot, machines), mostRehearsals/4) {
+		answers := rehearse(ctx, api, snapshot, pods)
+		if len(answers) == 0 {
+			break
+		}
+		maps.Copy(all, answers)
+	}
+	return all
+}
+
+func rehearse(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, pods []*corev1.Pod) verdict.Rehearsals {
 	ctx, cancel := context.WithTimeout(ctx, rehearsalsTimeout)
 	defer cancel()
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
 	var mu sync.Mutex
 	answers := verdict.Rehearsals{}
-	for _, pod := range toRehearse(snapshot, machines) {
+	for _, pod := range pods {
 		group.Go(func() error {
 			opts := deleteOptions(pod, nil)
 			opts.DryRun = []string{metav1.DryRunAll}
@@ -77,6 +99,5 @@ func toRehearse(snapshot *workload.Snapshot, machines []*fleet.Machine) []*corev
 			}
 		}
 	}
-	all := slices.Concat(custom, plain)
-	return all[:min(len(all), mostRehearsals)]
+	return slices.Concat(custom, plain)
 }

@@ -254,6 +254,9 @@ func hasPodOn(snapshot *workload.Snapshot, d *appsv1.Deployment, nodes []string)
 
 // EndSurges restores all that the removal has surged, whatever a cache shows.
 func EndSurges(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, removal fleet.Owner) error {
+	if snapshot != nil && snapshot.Missing[workload.Deployments] != nil {
+		return nil // it has seen none to surge
+	}
 	selector := surgedByLabel + "=" + string(removal.UID)
 	counts, err := listCounts(ctx, api, snapshot, selector)
 	if err != nil && !errors.Is(err, workload.ErrNoAnswer) {
@@ -286,6 +289,9 @@ type Surged struct {
 
 // ListSurged returns all that any removal has surged, autoscalers first.
 func ListSurged(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot) (all []Surged, err error) {
+	if snapshot.Missing[workload.Deployments] != nil {
+		return nil, nil
+	}
 	counts, err := listCounts(ctx, api, snapshot, surgedByLabel)
 	for _, c := range counts {
 		all = append(all, Surged{c.id(), types.UID(c.Labels[surgedByLabel]), c.Labels[surgedFromLabel]})

@@ -21,6 +21,9 @@ type Volume struct {
 // AttachedVolumes returns the volumes that have yet to leave a drained node.
 // Those of the pods that are still on it never will, and are left out.
 func AttachedVolumes(snapshot *workload.Snapshot, node *corev1.Node) []Volume {
+	if snapshot.LacksVolumes() {
+		return nil // those that stay cannot be told from the rest
+	}
 	kept := sets.New[string]()
 	for _, pod := range snapshot.Pods[node.Name] {
 		for _, v := range snapshot.VolumesOf(pod) {

@@ -34,10 +34,10 @@ func (f Fleet) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		missing = nil
+		missing, q.Management = nil, true
 		all = append(all, clusters...)
 	}
-	slices.SortFunc(all, func(a, b *Cluster) int {
+	slices.SortStableFunc(all, func(a, b *Cluster) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return all, missing

@@ -25,6 +25,10 @@ type Machine struct {
 	Healthy   bool
 	Outdated  bool
 	Deleting  bool
+	// Doomed is set, to a sentence, if the platform has chosen to delete it and nothing can stop that.
+	Doomed string
+	// Initializing is set from its creation until the platform first counts it as usable, where that is later than its joining.
+	Initializing bool
 	// Ailment is the platform's own word on why it is not healthy, if it has one.
 	Ailment string
 	// Moving is set while it passes to another management cluster. Its object is deleted then, and its VM lives on.
@@ -38,6 +42,10 @@ type Machine struct {
 	Mark         *Mark
 	// Maintenance is set while its node is left drained.
 	Maintenance *v1.Maintenance
+	// Shield is the annotation, if any, with which its Node keeps the platform from taking it once it is empty.
+	Shield string
+	// Expires is when the platform deletes it for its age, if ever.
+	Expires time.Time
 	// Preferred is set if its pool would rather delete it than a new machine, even without a Mark.
 	Preferred bool
 

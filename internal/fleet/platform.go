@@ -43,6 +43,8 @@ type Query struct {
 	Cluster   string
 	// Cached allows an answer that lags, which must not decide a deletion. It is shared, and only to be read.
 	Cached bool
+	// Management is set by Fleet once an earlier platform has turned out to be installed.
+	Management bool
 }
 
 // Owner is the removal on whose behalf something is written.

@@ -57,6 +57,10 @@ type Pool struct {
 	// OutdatedSlack is, during a rollout, how many outdated machines can go
 	// before the lower size costs an up-to-date machine too.
 	OutdatedSlack *int32
+	// MayAddNodeFor is set where the platform adds a node for a Pending pod. It reports whether it might for this one.
+	MayAddNodeFor func(*corev1.Pod, []*corev1.PersistentVolume) bool
+	// NodeBudget is set where the platform limits how many of a pool's nodes are disrupted at once. until is when that limit ends, if it does.
+	NodeBudget func(now time.Time, nodes int) (allowed int, until time.Time)
 }
 
 // Decrements are by the UID of the removal that made them.

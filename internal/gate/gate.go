@@ -21,7 +21,7 @@ type Gate func(View, Candidate) fleet.Wait
 
 var (
 	// beforeDrain must all be open before a machine is admitted, which is when it begins to leave service.
-	beforeDrain = []Gate{inWindow, maxParallel, controlPlaneOrder, maxUnavailable}
+	beforeDrain = []Gate{inWindow, maxParallel, controlPlaneOrder, maxUnavailable, nodeBudget}
 	// beforeDelete must all be open before a machine is deleted. They are asked again on fresh state.
 	beforeDelete = []Gate{controlPlaneOrder}
 )

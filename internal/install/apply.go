@@ -36,18 +36,27 @@ func (c Cluster) Install(ctx context.Context, o Options, first bool, installed f
 			return err
 		}
 	}
-	if err := c.Apply(ctx, manifests, installed); err != nil || o.AutoscalerCluster != "" {
+	if err := c.Apply(ctx, manifests, installed); err != nil {
 		return err
 	}
+	return c.deleteUnwanted(ctx, o)
+}
+
+// deleteUnwanted takes off what an option that is now off has made.
+func (c Cluster) deleteUnwanted(ctx context.Context, o Options) error {
 	all, err := Everything(o.Namespace)
 	for _, m := range all {
-		if m.Kind() != kindService {
+		unwanted := (m.Kind() == kindService && o.AutoscalerCluster == "") || (m.head.Name == ownNodesName && !o.OwnNodes)
+		if !unwanted {
 			continue
 		}
-		if foreign, err := c.Foreign(ctx, m); foreign || err != nil {
+		foreign, err := c.Foreign(ctx, m)
+		if err == nil && !foreign {
+			err = client.IgnoreNotFound(c.Delete(ctx, m.Object()))
+		}
+		if err != nil {
 			return err
 		}
-		return client.IgnoreNotFound(c.Delete(ctx, m.Object()))
 	}
 	return err
 }

@@ -50,11 +50,11 @@ func TestTheChartGivesTheSameObjects(t *testing.T) {
 	for name, o := range map[string]Options{
 		"by default":         {Namespace: DefaultNamespace, Image: "example.com/nodeshed:v1"},
 		"with the provider":  {Namespace: "123", Image: "example.com/nodeshed:v2", AutoscalerCluster: "fleet/prod"},
-		"with every setting": {Namespace: "seed", Image: "a", WatchNamespaces: "a,b", Selector: "!spare", Gardener: true, ProtectControlPlane: true},
+		"with every setting": {Namespace: "seed", Image: "a", WatchNamespaces: "a,b", Selector: "!spare", Gardener: true, OwnNodes: true, ProtectControlPlane: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			values := []string{"image=" + o.Image, "autoscaler.cluster=" + o.AutoscalerCluster, "selector=" + o.Selector,
-				fmt.Sprint("gardener=", o.Gardener), fmt.Sprint("protectControlPlane=", o.ProtectControlPlane)}
+				fmt.Sprint("gardener=", o.Gardener), fmt.Sprint("ownNodes=", o.OwnNodes), fmt.Sprint("protectControlPlane=", o.ProtectControlPlane)}
 			if o.WatchNamespaces != "" {
 				values = append(values, "watchNamespaces={"+o.WatchNamespaces+"}")
 			}

@@ -62,6 +62,8 @@ func (c Cluster) Installed(ctx context.Context) (found Installation, err error) 
 		found.Image, found.Resources = container.Image, &container.Resources
 		found.readArgs(container.Args)
 	}
+	found.OwnNodesUnasked = d.Spec.Template.Annotations["nodeshed.io/own-nodes"] == "unasked"
+	found.OwnNodes = found.OwnNodes || found.OwnNodesUnasked
 	found.NodeSelector = d.Spec.Template.Spec.NodeSelector
 	// An operator that was scaled to 0 for an upgrade is meant to run again.
 	if ptr.Deref(d.Spec.Replicas, 0) > 0 {
@@ -82,6 +84,8 @@ func (o *Options) readArgs(args []string) {
 			*settings[flag] = value
 		case arg == "--gardener-internal":
 			o.Gardener = true
+		case arg == "--own-nodes":
+			o.OwnNodes = true
 		case arg != ownLease && !ownArg.MatchString(arg):
 			o.AddedArgs = append(o.AddedArgs, arg)
 		}

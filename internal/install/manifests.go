@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"regexp"
@@ -20,7 +21,8 @@ import (
 
 const (
 	// Name is that of the Deployment, its ServiceAccount, its ClusterRole and binding, and its Lease.
-	Name = "nodeshed"
+	Name         = "nodeshed"
+	ownNodesName = Name + "-own-nodes"
 	// DefaultNamespace is where the operator runs unless told otherwise.
 	DefaultNamespace = "nodeshed"
 	// ProviderSecret holds the autoscaler provider's certificates.
@@ -32,6 +34,8 @@ var (
 	crds embed.FS
 	//go:embed roles.yaml
 	roles []byte
+	//go:embed own-nodes.yaml
+	ownNodesRole []byte
 	//go:embed operator.yaml.tmpl
 	operator string
 )
@@ -46,6 +50,10 @@ type Options struct {
 	WatchNamespaces, Selector string
 	// Gardener has the operator reach shoots inside the seed, with the labels that its network policies ask for.
 	Gardener bool
+	// OwnNodes has the operator serve the cluster that it runs in, and gives it the rights for that.
+	OwnNodes bool
+	// OwnNodesUnasked has it stop serving that cluster if it becomes a management cluster.
+	OwnNodesUnasked bool
 	// ProtectControlPlane adds the admission policies.
 	ProtectControlPlane bool
 	Tuning
@@ -83,8 +91,12 @@ func (o Options) Check() error {
 	if o.AutoscalerCluster != "" && len(watched) > 0 && !slices.Contains(watched, namespace) {
 		return fmt.Errorf("--autoscaler-cluster is in namespace %s, which --watch-namespaces leaves out", namespace)
 	}
-	if _, err := labels.Parse(o.Selector); err != nil {
+	selector, err := labels.Parse(o.Selector)
+	if err != nil {
 		return fmt.Errorf("--selector: %w", err)
+	}
+	if o.OwnNodes && !selector.Matches(labels.Set{}) {
+		return errors.New("--selector leaves out the operator's own cluster, which has no labels, so it cannot go with --own-nodes")
 	}
 	return nil
 }
@@ -150,6 +162,9 @@ func Manifests(o Options) ([]Manifest, error) {
 		return nil, err
 	}
 	files := [][]byte{roles, rendered.Bytes()}
+	if o.OwnNodes {
+		files = [][]byte{roles, ownNodesRole, rendered.Bytes()}
+	}
 	if o.ProtectControlPlane {
 		files = append(files, protection)
 	}
@@ -159,7 +174,7 @@ func Manifests(o Options) ([]Manifest, error) {
 
 // Everything returns each object that an installation in a namespace may have, whatever its options, but not the namespace.
 func Everything(namespace string) ([]Manifest, error) {
-	all, err := Manifests(Options{Namespace: namespace, AutoscalerCluster: "any/any", ProtectControlPlane: true})
+	all, err := Manifests(Options{Namespace: namespace, AutoscalerCluster: "any/any", OwnNodes: true, ProtectControlPlane: true})
 	return slices.DeleteFunc(all, func(m Manifest) bool { return m.Kind() == kindNamespace }), err
 }
 

@@ -25,6 +25,9 @@ func (d *decider) accept() Action {
 		return nil
 	case within != nil && d.due(created.Add(within.Duration)):
 		return d.refuseUnplanned(v1.GuardExpired, fmt.Sprintf("no operator accepted it within %s; ask again if it is still wanted", text.Duration(within.Duration)))
+	case d.Cluster == nil && d.spec.Cluster == fleet.OwnCluster:
+		return d.refuseUnplanned(v1.GuardUnknownTarget, fmt.Sprintf("namespace %s has no cluster named %q: the operator's own cluster can be named "+
+			"only in the operator's namespace, and on a management cluster only after `nodeshed install --own-nodes`", d.Removal.Namespace, d.spec.Cluster))
 	case d.Cluster == nil:
 		return d.refuseUnplanned(v1.GuardUnknownTarget, fmt.Sprintf("namespace %s has no cluster named %q", d.Removal.Namespace, d.spec.Cluster))
 	case d.Workload == nil && d.Unreachable == nil:

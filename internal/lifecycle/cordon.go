@@ -51,7 +51,7 @@ func (d *decider) cordon() Action {
 }
 
 func (d *decider) closure(t *target) drain.Closure {
-	return drain.Closure{Removal: d.owner(), Exclude: gate.Admitted(t.MachineStatus) && t.settings.ExcludeFromLoadBalancers, Now: d.Now}
+	return drain.Closure{Removal: d.owner(), Exclude: gate.Admitted(t.MachineStatus) && t.settings.ExcludeFromLoadBalancers, Shield: t.Machine.Shield, Now: d.Now}
 }
 
 // closed also goes by this reconcile's Cordon, which the snapshot does not show.

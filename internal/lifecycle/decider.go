@@ -118,6 +118,9 @@ func (d *decider) clusterGoing() bool { return d.Cluster == nil || d.Cluster.Del
 
 // editCommand is the command that changes this removal by some flags.
 func (d *decider) editCommand(flags string) string {
+	if fleet.InProcess(d.Removal.UID) {
+		return "press Ctrl-C, and run it again with " + flags
+	}
 	return fmt.Sprintf("nodeshed edit %s -n %s %s", d.Removal.Name, d.Removal.Namespace, flags)
 }
 

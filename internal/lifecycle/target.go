@@ -86,7 +86,7 @@ func (d *decider) sortByUrgency(targets []*target) {
 
 // verdictNode is how the pods of a target's Node are judged.
 func (d *decider) verdictNode(t *target, node *corev1.Node) verdict.Node {
-	return verdict.Node{Node: node, Rules: t.Machine.DrainRules, CordonedAt: t.Since(v1.StateCordoned), Options: plan.Options(d.spec.Action, t.settings, d.Now)}
+	return verdict.Node{Node: node, Rules: plan.DrainRules(d.spec, t.Machine), CordonedAt: t.Since(v1.StateCordoned), Options: plan.Options(d.spec.Action, t.settings, d.Now)}
 }
 
 // wait notes what the target waits for.

@@ -1,4 +1,4 @@
-// Package management connects to the management cluster, and is the one place that lists the platforms.
+// Package management connects to the cluster of the kubeconfig, and is the one place that lists the platforms.
 package management
 
 import (
@@ -9,6 +9,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,6 +23,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/clusterapi"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 	"github.com/nodeshed/nodeshed/internal/platform/gardener"
+	"github.com/nodeshed/nodeshed/internal/platform/karpenter"
+	"github.com/nodeshed/nodeshed/internal/platform/plain"
 	"github.com/nodeshed/nodeshed/internal/platform/rancher"
 )
 
@@ -56,8 +59,14 @@ func (c *Conn) ListRotations(ctx context.Context, q fleet.Query) ([]v1.NodeRotat
 	return list.Items, err
 }
 
-// Connect prepares a connection. It sends no request.
-func Connect(cfg *rest.Config) (*Conn, error) {
+// OwnCluster says whether the cluster at the other end is itself among those of Fleet.
+type OwnCluster = plain.Scope
+
+// Connect prepares a connection that serves only the clusters managed from there. It sends no request.
+func Connect(cfg *rest.Config) (*Conn, error) { return ConnectWith(cfg, OwnCluster{}) }
+
+// ConnectWith is Connect for a connection that may also serve the cluster itself.
+func ConnectWith(cfg *rest.Config, own OwnCluster) (*Conn, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS = -1
 	cfg.UserAgent = "nodeshed"
@@ -71,6 +80,10 @@ func Connect(cfg *rest.Config) (*Conn, error) {
 		return nil, err
 	}
 	server := crd.Server{Config: cfg, HTTP: httpClient}
+	nodes, err := plain.New(server, own)
+	if err != nil {
+		return nil, err
+	}
 	records := crd.NewGroup(server, v1.GroupVersion.Group, []string{v1.GroupVersion.Version},
 		crd.Kind{Resource: "noderemovals", Object: &v1.NodeRemoval{}, List: &v1.NodeRemovalList{}},
 		crd.Kind{Resource: "poolpolicies", Object: &v1.PoolPolicy{}, List: &v1.PoolPolicyList{}})
@@ -79,12 +92,13 @@ func Connect(cfg *rest.Config) (*Conn, error) {
 	return &Conn{WithWatch: c, Config: cfg, Records: records, RotationKind: rotations, Fleet: fleet.Of(
 		clusterapi.New(server, rancher.New(server)),
 		gardener.New(server),
+		karpenter.New(server, nodes), // last, since it depends on whether any other is installed
 	)}, nil
 }
 
 func scheme() *runtime.Scheme {
 	s := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(v1.AddToScheme, corev1.AddToScheme, coordinationv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(v1.AddToScheme, corev1.AddToScheme, coordinationv1.AddToScheme, rbacv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(s))
 	return s
 }
@@ -102,6 +116,7 @@ func mapper() meta.RESTMapper {
 	}
 	m.Add(authenticationv1.SchemeGroupVersion.WithKind("SelfSubjectReview"), meta.RESTScopeRoot)
 	m.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
+	m.Add(rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"), meta.RESTScopeRoot)
 	m.Add(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), meta.RESTScopeRoot)
 	return m
 }

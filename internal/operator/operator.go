@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/client-go/transport"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,16 +59,21 @@ type Options struct {
 	Autoscaler     autoscaler.Options
 	// InternalAccess prefers a platform's kubeconfig whose address works only inside the management cluster.
 	InternalAccess bool
+	// OwnNodes says whether it serves the cluster that it runs in. Unset, it does unless that is a management cluster.
+	OwnNodes *bool
 }
 
 // Run works until ctx ends, or it loses its lease.
 func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	ctrl.SetLogger(opts.Logger)
 	klog.SetLogger(opts.Logger)
+	served, totals := opts.shard(), metrics.NewTotals()
+	if ptr.Deref(opts.OwnNodes, false) && len(opts.Namespaces) > 0 && !slices.Contains(opts.Namespaces, opts.LeaseNamespace) {
+		opts.Namespaces = append(opts.Namespaces, opts.LeaseNamespace)
+	}
 	if err := checkAccess(ctx, conn, opts.Namespaces); err != nil {
 		return err
 	}
-	served, totals := opts.shard(), metrics.NewTotals()
 	listener, address, err := opts.listenEarly(ctx)
 	if err != nil {
 		return err
@@ -83,7 +90,11 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	local, cfg := conn.Config, rest.CopyConfig(conn.Config)
 	cfg.Wrap(guard)
 	cfg.Wrap(logWrites("management"))
-	if conn, err = management.Connect(cfg); err != nil {
+	own, err := opts.ownAccess(ctx, conn)
+	if err != nil {
+		return err
+	}
+	if conn, err = management.ConnectWith(cfg, own); err != nil {
 		return err
 	}
 	mgr, err := ctrl.NewManager(conn.Config, ctrl.Options{
@@ -105,7 +116,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	records := store.New(conn, mgr.GetCache(), clock.RealClock{})
 	configure := opts.workloadConfig(conn, local, guard)
 	removals, err := removal.Add(ctx, mgr, removal.Options{Store: records, Live: totals.CountingOverrides(conn), Cached: mgr.GetCache(),
-		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: configure})
+		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: configure, OwnCluster: opts.ownCluster()})
 	if err != nil {
 		return err
 	}
@@ -137,6 +148,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("management-cluster", func(r *http.Request) error { return checkAccess(r.Context(), conn, opts.Namespaces) }),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			go awaitOwnCluster(ctx, conn.Fleet, opts)
 			return conn.Fleet.Watch(ctx, opts.Namespaces, func(cluster fleet.Key) {
 				removals.WakeCluster(cluster)
 				rotations.WakeCluster(cluster)

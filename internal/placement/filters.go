@@ -18,7 +18,13 @@ import (
 type rule interface {
 	// now returns the filter as the run stands. That says why a node is ruled out, or nothing.
 	now(r *run, p *pod) func(node int) string
+	// counts returns the group that it goes by, and whether one more pod of that can rule out only the node that it is on.
+	counts() (group int, oneNode bool)
 }
+
+func (a avoid) counts() (int, bool)  { return a.group, a.over.nodeEach }
+func (n near) counts() (int, bool)   { return n.group, false }
+func (s spread) counts() (int, bool) { return s.group, false }
 
 // sum adds up a group's pods by domain, on the nodes that are there and that count.
 func (r *run) sum(group int, over *topology, counts func(node int) bool) (sums []int32, counted []bool) {

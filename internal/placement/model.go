@@ -3,7 +3,6 @@ package placement
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -19,7 +18,8 @@ import (
 type model struct {
 	Scenario
 	nodes []node
-	index map[string]int
+	// perNodeCache is the Index's, unless the scenario adds nodes.
+	*perNodeCache
 	// pods are the moves, in their order, and then the pods that surges add.
 	pods  []*pod
 	byPod map[*corev1.Pod]*pod
@@ -30,7 +30,6 @@ type model struct {
 
 	groups     []*group
 	groupIndex map[string]int
-	topologies map[string]*topology
 
 	// failedSurges are filled in by the runs.
 	failedSurges map[*Budget]bool
@@ -79,16 +78,14 @@ const (
 )
 
 func newModel(s Scenario) *model {
-	m := &model{Scenario: s, index: map[string]int{}, byPod: map[*corev1.Pod]*pod{}, groupIndex: map[string]int{}, topologies: map[string]*topology{},
-		failedSurges: map[*Budget]bool{}}
+	m := &model{Scenario: s, byPod: map[*corev1.Pod]*pod{}, groupIndex: map[string]int{}, failedSurges: map[*Budget]bool{}}
 	m.addNodes()
-	shapes := map[string][]access{}
 	for _, move := range s.Moves {
 		p := &pod{Move: move, from: none}
 		if at, ok := m.index[move.Pod.Spec.NodeName]; ok && !move.Waiting {
 			p.from = at
 		}
-		p.access = m.accessOf(move.Pod, shapes)
+		p.access = m.accessOf(move.Pod)
 		p.tied, p.choices = m.survey(p.access)
 		m.pods, m.byPod[move.Pod] = append(m.pods, p), p
 	}
@@ -100,15 +97,15 @@ func newModel(s Scenario) *model {
 }
 
 func (m *model) addNodes() {
-	for i, name := range slices.Sorted(maps.Keys(m.Workload.Nodes)) {
-		m.nodes, m.index[name] = append(m.nodes, newNode(m.Workload.Nodes[name])), i
-	}
+	m.fill()
+	m.nodes, m.perNodeCache = slices.Clone(m.existing), m.cache
 	for _, t := range slices.Concat(m.Batches...) {
 		at := m.index[t.Node]
 		m.nodes[at].target, m.nodes[at].newFirst = true, t.NewFirst
 		if !t.Replaced {
 			continue
 		}
+		m.perNodeCache = newPerNodeCache()
 		for _, like := range append([]string{t.Node}, t.Alternatives...) {
 			m.nodes[at].successors = append(m.nodes[at].successors, len(m.nodes))
 			next := newNode(successorOf(m.Workload.Nodes[like], fmt.Sprint("/new-", len(m.nodes))))
@@ -154,11 +151,14 @@ func (m *model) residences(p *corev1.Pod) []int {
 }
 
 // accessOf shares its answer among the pods that have the same selectors, tolerations and volumes.
-func (m *model) accessOf(p *corev1.Pod, shapes map[string][]access) []access {
+func (m *model) accessOf(p *corev1.Pod) []access {
 	volumes := m.lastingVolumes(p)
-	shape := fmt.Sprint(p.Spec.NodeSelector, cmp.Or(p.Spec.Affinity, &corev1.Affinity{}).NodeAffinity)
+	var shape string
+	if a := cmp.Or(p.Spec.Affinity, &corev1.Affinity{}).NodeAffinity; a != nil || len(p.Spec.NodeSelector) > 0 {
+		shape = fmt.Sprint(p.Spec.NodeSelector, a)
+	}
 	for _, t := range p.Spec.Tolerations {
-		shape += t.String()
+		shape += "\n" + t.Key + " " + string(t.Operator) + " " + t.Value + " " + string(t.Effect)
 	}
 	var reachable []*nodeaffinity.LazyErrorNodeSelector
 	for _, v := range volumes {
@@ -167,7 +167,7 @@ func (m *model) accessOf(p *corev1.Pod, shapes map[string][]access) []access {
 			reachable = append(reachable, nodeaffinity.NewLazyErrorNodeSelector(a.Required))
 		}
 	}
-	if known := shapes[shape]; known != nil {
+	if known := m.shapes[shape]; known != nil {
 		return known
 	}
 	byNode, affinity := make([]access, len(m.nodes)), nodeaffinity.GetRequiredNodeAffinity(p)
@@ -182,7 +182,7 @@ func (m *model) accessOf(p *corev1.Pod, shapes map[string][]access) []access {
 			byNode[i] |= outOfReach
 		}
 	}
-	shapes[shape] = byNode
+	m.shapes[shape] = byNode
 	return byNode
 }
 

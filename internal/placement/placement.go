@@ -18,7 +18,7 @@ import (
 
 // Scenario is a drain to play.
 type Scenario struct {
-	Workload *workload.Snapshot
+	*Index
 	// Batches are emptied one after another.
 	Batches [][]Target
 	Moves   []Move
@@ -46,6 +46,8 @@ type Move struct {
 	Recreated bool
 	// Foreign is set for a pod that is not the plan's own. Those are placed first.
 	Foreign bool
+	// Unjudged is set if nobody reads its outlook, so that it matters only for the room that it takes.
+	Unjudged bool
 	// Held is set if its eviction is blocked. Runs are played both with and without it leaving.
 	Held bool
 	// Budget, if any, paces its eviction.
@@ -109,7 +111,14 @@ func Foresee(s Scenario) []Outlook {
 	if !slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Recreated }) {
 		return outlooks
 	}
-	m := newModel(s)
+	if m := newModel(s); !m.ample() {
+		m.playAll(outlooks)
+	}
+	return outlooks
+}
+
+func (m *model) playAll(outlooks []Outlook) {
+	s := m.Scenario
 	count := min(max(effort/(len(s.Moves)*(len(m.nodes)+overhead)), fewestRuns), mostRuns)
 	anyHeld := slices.ContainsFunc(s.Moves, func(m Move) bool { return m.Held })
 	var runs [][]outcome
@@ -130,7 +139,6 @@ func Foresee(s Scenario) []Outlook {
 		outlooks[i] = Outlook{Fate: o.fate, Best: o.fate, HeldBack: o.heldBack, Why: o.why, Stalls: o.stalls, Tied: m.pods[i].tied, SurgeFails: m.failedSurges[m.pods[i].Budget]}
 	}
 	m.doubt(outlooks, runs)
-	return outlooks
 }
 
 // failures counts the plan's own pods that a run left without a node. It goes by the others' only in a tie.

@@ -35,7 +35,7 @@ func Requests(p *corev1.Pod) Amounts {
 func (m *model) addResources() {
 	needs, names := make([]Amounts, len(m.pods)), sets.New[corev1.ResourceName]()
 	for i, p := range m.pods {
-		needs[i] = Requests(p.Pod)
+		needs[i] = maps.Clone(m.requestsOf(p.Pod))
 		countVolumes(needs[i], m.Workload.VolumesOf(p.Pod))
 		names.Insert(slices.Collect(maps.Keys(needs[i]))...)
 	}
@@ -48,33 +48,53 @@ func (m *model) addResources() {
 	}
 
 	m.free = make([]int64, len(m.nodes)*len(m.resources))
-	for i, n := range m.nodes {
-		if n.joinsLater {
+	for r, name := range m.resources {
+		for i, amount := range m.roomLeft(name) {
+			m.free[i*len(m.resources)+r] = amount
+		}
+	}
+	for _, n := range m.nodes {
+		if len(n.successors) == 0 {
 			continue
 		}
-		pods := slices.DeleteFunc(slices.Clone(m.Workload.Pods[n.Name]), func(p *corev1.Pod) bool { return !workload.Live(p) })
-		m.setRoom(i, n.Name, pods)
-		daemons := slices.DeleteFunc(pods, func(p *corev1.Pod) bool { return !workload.ControlledBy(p, "DaemonSet") })
+		daemons := m.usedBy(filter(m.Workload.Pods[n.Name], func(p *corev1.Pod) bool { return workload.ControlledBy(p, "DaemonSet") }))
 		for _, successor := range n.successors {
-			m.setRoom(successor, n.Name, daemons)
+			for r, name := range m.resources {
+				m.free[successor*len(m.resources)+r] = m.capacity(n.Name, name) - daemons[name]
+			}
 		}
 	}
 }
 
-// setRoom gives a node the capacity of the named one, less what these pods take.
-func (m *model) setRoom(at int, like string, pods []*corev1.Pod) {
+// roomLeft returns how much of a resource is left on each node that exists.
+func (ix *Index) roomLeft(name corev1.ResourceName) []int64 {
+	if ix.left[name] == nil {
+		for i, n := range ix.existing {
+			ix.left[name] = append(ix.left[name], ix.capacity(n.Name, name)-ix.used[i][name])
+		}
+	}
+	return ix.left[name]
+}
+
+func (ix *Index) requestsOf(p *corev1.Pod) Amounts {
+	if ix.requests[p] == nil {
+		ix.requests[p] = Requests(p)
+	}
+	return ix.requests[p]
+}
+
+// usedBy sums up what the live ones of some pods take of a node.
+func (ix *Index) usedBy(pods []*corev1.Pod) Amounts {
 	used := Amounts{}
 	var volumes []*corev1.PersistentVolume
-	for _, p := range pods {
-		for name, amount := range Requests(p) {
+	for _, p := range filter(pods, workload.Live) {
+		for name, amount := range ix.requestsOf(p) {
 			used[name] += amount
 		}
-		volumes = append(volumes, m.Workload.VolumesOf(p)...)
+		volumes = append(volumes, ix.Workload.VolumesOf(p)...)
 	}
 	countVolumes(used, volumes)
-	for i, name := range m.resources {
-		m.free[at*len(m.resources)+i] = m.capacity(like, name) - used[name]
-	}
+	return used
 }
 
 func countVolumes(into Amounts, volumes []*corev1.PersistentVolume) {
@@ -85,13 +105,13 @@ func countVolumes(into Amounts, volumes []*corev1.PersistentVolume) {
 	}
 }
 
-func (m *model) capacity(node string, name corev1.ResourceName) int64 {
+func (ix *Index) capacity(node string, name corev1.ResourceName) int64 {
 	driver, isVolumes := strings.CutPrefix(string(name), volumesOf)
 	if !isVolumes {
-		quantity := m.Workload.Nodes[node].Status.Allocatable[name]
+		quantity := ix.Workload.Nodes[node].Status.Allocatable[name]
 		return quantity.MilliValue()
 	}
-	if csi := m.Workload.CSINodes[node]; csi != nil {
+	if csi := ix.Workload.CSINodes[node]; csi != nil {
 		for _, d := range csi.Spec.Drivers {
 			if d.Name == driver && d.Allocatable != nil && d.Allocatable.Count != nil {
 				return int64(*d.Allocatable.Count) * one

@@ -25,6 +25,8 @@ type topology struct {
 	// domain is by node, and none where the label is missing.
 	domain  []int
 	domains int
+	// nodeEach is set if no two nodes share a domain.
+	nodeEach bool
 }
 
 // perNode is the key of a topology in which each node stands alone.
@@ -32,7 +34,7 @@ const perNode = ""
 
 func (m *model) topology(key string) *topology {
 	if m.topologies[key] == nil {
-		t, numbers := &topology{}, map[string]int{}
+		t, numbers := &topology{nodeEach: true}, map[string]int{}
 		for _, n := range m.nodes {
 			value, ok := n.Labels[key]
 			if key == perNode {
@@ -40,6 +42,8 @@ func (m *model) topology(key string) *topology {
 			}
 			if _, known := numbers[value]; ok && !known {
 				numbers[value] = len(numbers)
+			} else if ok {
+				t.nodeEach = false
 			}
 			domain := none
 			if ok {
@@ -60,7 +64,10 @@ func (m *model) group(key string, members func() []*corev1.Pod) int {
 	}
 	number, g := len(m.groups), &group{counts: make([]int32, len(m.nodes))}
 	m.groups, m.groupIndex[key] = append(m.groups, g), number
-	for _, member := range members() {
+	if _, collected := m.members[key]; !collected {
+		m.members[key] = members()
+	}
+	for _, member := range m.members[key] {
 		for _, at := range m.residences(member) {
 			g.counts[at]++
 		}
@@ -81,27 +88,13 @@ func filter(pods []*corev1.Pod, matches func(*corev1.Pod) bool) (kept []*corev1.
 }
 
 func (m *model) addRules() {
-	var withPorts []*corev1.Pod
-	repelling := map[string]*repeller{}
-	for _, pods := range m.Workload.Pods {
-		for _, p := range pods {
-			if len(hostPorts(p)) > 0 {
-				withPorts = append(withPorts, p)
-			}
-			for _, t := range antiAffinityOf(p) {
-				repelling[t.key] = cmp.Or(repelling[t.key], &repeller{term: t})
-				repelling[t.key].pods = append(repelling[t.key].pods, p)
-			}
-		}
-	}
-	keys := slices.Sorted(maps.Keys(repelling))
 	for _, p := range m.pods {
 		if !p.Recreated {
 			continue
 		}
 		for _, port := range hostPorts(p.Pod) {
 			users := m.group(fmt.Sprint("port ", port), func() []*corev1.Pod {
-				return filter(withPorts, func(other *corev1.Pod) bool { return slices.ContainsFunc(hostPorts(other), port.conflicts) })
+				return filter(m.withPorts, func(other *corev1.Pod) bool { return slices.ContainsFunc(hostPorts(other), port.conflicts) })
 			})
 			p.rules = append(p.rules, avoid{users, m.topology(perNode), fmt.Sprintf("with host port %d taken", port.number)})
 		}
@@ -111,10 +104,8 @@ func (m *model) addRules() {
 			p.rules = append(p.rules, avoid{m.group("matching "+t.key, func() []*corev1.Pod { return m.matching(t) }), m.topology(t.topologyKey), antiAffinity})
 		}
 		// Another pod's anti-affinity binds newcomers too.
-		for _, key := range keys {
-			if r := repelling[key]; r.matches(m.Workload, p.Pod) {
-				p.rules = append(p.rules, avoid{m.group("having "+key, func() []*corev1.Pod { return r.pods }), m.topology(r.topologyKey), antiAffinity})
-			}
+		for _, r := range m.repellersOf(p.Pod) {
+			p.rules = append(p.rules, avoid{m.group("having "+r.key, func() []*corev1.Pod { return r.pods }), m.topology(r.topologyKey), antiAffinity})
 		}
 	}
 }
@@ -232,6 +223,17 @@ func selectorOf(p *corev1.Pod, given *metav1.LabelSelector, match, mismatch []st
 	return selector
 }
 
+// neededLabel returns a label that every pod has which the term matches, or else the zero value.
+func (t term) neededLabel() label {
+	requirements, _ := t.pods.Requirements()
+	for _, r := range requirements {
+		if value, exact := t.pods.RequiresExactMatch(r.Key()); exact {
+			return label{r.Key(), value}
+		}
+	}
+	return label{}
+}
+
 func (t term) covers(snapshot *workload.Snapshot, namespace string) bool {
 	return slices.Contains(t.namespaces, namespace) || (t.namespaceSelector != nil && t.namespaceSelector.Matches(snapshot.NamespaceLabels(namespace)))
 }
@@ -241,6 +243,9 @@ func (t term) matches(snapshot *workload.Snapshot, p *corev1.Pod) bool {
 }
 
 func (m *model) matching(t term) (pods []*corev1.Pod) {
+	if needed := t.neededLabel(); needed != (label{}) {
+		return filter(m.podsWith(needed), func(p *corev1.Pod) bool { return t.matches(m.Workload, p) })
+	}
 	namespaces := slices.Clone(t.namespaces)
 	if t.namespaceSelector != nil {
 		namespaces = slices.AppendSeq(namespaces, maps.Keys(m.Workload.Namespaces))

@@ -35,13 +35,14 @@ func (p *planner) place(entries []*entry) {
 	outlooks := placement.Foresee(s)
 	for i, e := range own {
 		e.room = outlooks[i]
+		p.expectNewNode(e)
 	}
 	p.displaced = p.findDisplaced(s.Moves[len(own):], outlooks[len(own):])
 }
 
 // scenario returns the drain to play. Its first moves are those of own.
 func (p *planner) scenario(entries []*entry) (s placement.Scenario, own []*entry) {
-	s = placement.Scenario{Workload: p.Workload, Quick: p.quick}
+	s = placement.Scenario{Index: p.nodes, Quick: p.quick}
 	nodes := map[types.UID]string{}
 	for _, t := range p.targets {
 		if t.node != nil {
@@ -126,12 +127,12 @@ func (p *planner) othersMoves() (moves []placement.Move) {
 	for _, t := range p.others {
 		for _, pod := range t.pods {
 			if pod.Handling == verdict.Evict && workload.Live(pod.Pod) {
-				moves = append(moves, placement.Move{Pod: pod.Pod, Recreated: pod.Replaced() && !pod.Agent(), Foreign: true})
+				moves = append(moves, placement.Move{Pod: pod.Pod, Recreated: pod.Replaced() && !pod.Agent(), Foreign: true, Unjudged: true})
 			}
 		}
 	}
-	for _, pod := range p.waitingPods() {
-		moves = append(moves, placement.Move{Pod: pod, Waiting: true, Recreated: true, Foreign: true})
+	for _, pod := range p.homeless() {
+		moves = append(moves, placement.Move{Pod: pod, Waiting: true, Recreated: true, Foreign: true, Unjudged: !predictable(pod)})
 	}
 	return moves
 }
@@ -190,7 +191,7 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 		found := map[string]shortage{}
 		for i, o := range outlooks {
 			waitsForItsNode := o.Tied && p.Spec.Action == v1.ActionDrain
-			if owner := p.Workload.OwnerOf(moves[i].Pod).String(); moves[i].Waiting && o.Fate == placement.NoRoom && !waitsForItsNode && predictable(moves[i].Pod) {
+			if owner := p.Workload.OwnerOf(moves[i].Pod).String(); o.Fate == placement.NoRoom && !waitsForItsNode && !moves[i].Unjudged && p.provisionerOf(moves[i].Pod) == "" {
 				found[owner] = shortage{found[owner].pods + 1, o.Why}
 			}
 		}
@@ -200,7 +201,7 @@ func (p *planner) findDisplaced(moves []placement.Move, outlooks []placement.Out
 	if len(displaced) == 0 {
 		return nil
 	}
-	anyway := homeless(placement.Foresee(placement.Scenario{Workload: p.Workload, Batches: [][]placement.Target{p.othersNodes()}, Moves: moves, Quick: true}))
+	anyway := homeless(placement.Foresee(placement.Scenario{Index: p.nodes, Batches: [][]placement.Target{p.othersNodes()}, Moves: moves, Quick: true}))
 	for owner, s := range displaced {
 		s.pods -= anyway[owner].pods
 		if s.pods > 0 {

@@ -17,6 +17,8 @@ type Claim struct {
 	State   v1.State
 	// Queued is set while the machine waits for its turn, untouched.
 	Queued bool
+	// InProcess is set if the removal runs in a command's own process.
+	InProcess bool
 }
 
 // ClaimsByMachine maps a machine's UID to its claim.
@@ -32,7 +34,8 @@ func Claims(removals []v1.NodeRemoval, cluster fleet.Key) ClaimsByMachine {
 		}
 		for _, m := range r.Status.Machines {
 			if m.State.InFlight() || m.State == v1.StateDrained {
-				claims[m.UID] = Claim{Removal: r.Name, Action: r.Spec.Action, State: m.State, Queued: m.State == v1.StateRemoving && !m.Admitted && !inCommit(r, m.UID)}
+				claims[m.UID] = Claim{Removal: r.Name, Action: r.Spec.Action, State: m.State, InProcess: fleet.InProcess(r.UID),
+					Queued: m.State == v1.StateRemoving && !m.Admitted && !inCommit(r, m.UID)}
 			}
 		}
 	}

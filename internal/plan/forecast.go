@@ -29,11 +29,20 @@ type entry struct {
 	// endsJob is set if evicting it fails its Job, which then starts no other pod.
 	endsJob bool
 	room    placement.Outlook
-	down    bool
+	// provisioner is the pool that may add a node for it, if it finds no room.
+	provisioner string
+	down        bool
 }
 
 // forecast gives every pod on the targets a verdict, and runs the guards that depend on those.
 func (p *planner) forecast() {
+	if entries := p.foresee(); !p.quick {
+		p.addAdvice(entries)
+	}
+}
+
+// foresee is forecast without the advice.
+func (p *planner) foresee() []*entry {
 	entries := p.entries()
 	p.findLostVolumes()
 	p.place(entries)
@@ -43,9 +52,7 @@ func (p *planner) forecast() {
 		p.guardCapacity(entries)
 		p.guardProtections(entries)
 	}
-	if !p.quick {
-		p.addAdvice(entries)
-	}
+	return entries
 }
 
 // entries asks the budgets and the operators about each pod, in the drain's order.

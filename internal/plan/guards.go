@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -19,10 +20,16 @@ func (p *planner) guard() {
 		p.guardAdoption()
 		return
 	}
+	if _, err := labels.Parse(p.Spec.PodSelector); err != nil {
+		p.refuse(v1.GuardInvalid, "spec.podSelector: %v", err)
+	}
 	p.guardInProgress()
 	p.guardNodeConflict()
 	if p.Spec.Action.Deletes() {
 		p.guardPlatform()
+		if p.Cluster.Access.Local && slices.ContainsFunc(p.plan.Refusals, func(r v1.Refusal) bool { return r.Guard == v1.GuardNoPool }) {
+			return // the machine cannot be deleted at all, so what that would leave is beside the point
+		}
 		p.guardEtcd()
 		p.guardLast(v1.RoleControlPlane, v1.GuardLastControlPlane)
 		p.guardLast(v1.RoleWorker, v1.GuardLastWorker)
@@ -51,10 +58,14 @@ func (p *planner) guardInProgress() {
 		p.refuse(v1.GuardInProgress, "cluster %s is being deleted", p.Cluster.Name)
 	}
 	for _, t := range p.targets {
-		if claim, ok := p.claims[t.UID]; ok {
+		if claim, ok := p.claims[t.UID]; claim.InProcess {
+			p.refuse(v1.GuardInProgress, "another `nodeshed drain` is draining %s; wait for it, or press Ctrl-C there", fleet.DisplayName(t.MachineRef))
+		} else if ok {
 			p.refuse(v1.GuardInProgress, "%s is already in removal %s; see `nodeshed status %[2]s`", fleet.DisplayName(t.MachineRef), claim.Removal)
 		} else if t.Deleting {
 			p.refuse(v1.GuardInProgress, "%s is already being deleted by someone else; wait until it is gone", fleet.DisplayName(t.MachineRef))
+		} else if t.Doomed != "" {
+			p.refuse(v1.GuardInProgress, "%s; wait until it is gone", t.Doomed)
 		}
 	}
 }
@@ -80,7 +91,10 @@ func (p *planner) guardNodeConflict() {
 
 func (p *planner) guardPlatform() {
 	for _, planned := range p.plan.Pools {
-		if pool := p.Cluster.Pool(planned.Name); !pool.Change.Supported() {
+		if pool := p.Cluster.Pool(planned.Name); !pool.Change.Supported() && p.Cluster.Access.Local {
+			p.refuse(v1.GuardNoPool, "%s", pool.Change.Reason())
+			return
+		} else if !pool.Change.Supported() {
 			p.refuse(v1.GuardUnsupported, "%s", pool.Change.Reason())
 		} else if !pool.Delete.Supported() && p.Spec.Action == v1.ActionDeletePool {
 			p.refuse(v1.GuardUnsupported, "%s", pool.Delete.Reason())

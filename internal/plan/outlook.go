@@ -46,6 +46,9 @@ func (p *planner) outlooks(e *entry) []outlook {
 	if e.awaitsUnmarking() {
 		all = append(all, eviction(e))
 	}
+	if p.Workload.Missing[workload.Budgets] != nil && workload.Live(e.Pod.Pod) {
+		add(v1.VerdictUnknown, "PodDisruptionBudgets cannot be read, and one may cover it")
+	}
 	if e.markedIndefinitely() {
 		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", fleet.Manually("take the mark off when the pod may go")})
 	}
@@ -176,6 +179,8 @@ func (p *planner) downtime(e *entry) outlook {
 func (p *planner) roomOutlooks(e *entry) (all []outlook) {
 	add := func(v v1.Verdict, reason string) { all = append(all, outlook{verdict: v, reason: reason}) }
 	switch room := e.room; {
+	case e.provisioner != "":
+		add(v1.VerdictUnknown, fmt.Sprintf("it may be Pending until %s adds a node to pool %s: %s", p.Cluster.Platform, e.provisioner, room.Why))
 	case p.waitsForItsNode(e):
 		add(v1.VerdictUnschedulable, "it can run only on the drained nodes, and is down until the node is back")
 	case room.Fate == placement.NoRoom && room.Stalls && e.surged():
@@ -200,6 +205,9 @@ func (p *planner) roomOutlooks(e *entry) (all []outlook) {
 	}
 	if why := unmodelled(e.Pod.Pod); why != "" {
 		add(v1.VerdictUnknown, why)
+	}
+	if p.Workload.LacksVolumes() && slices.ContainsFunc(e.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil }) {
+		add(v1.VerdictUnknown, "its volumes cannot be read, and may tie it to this node")
 	}
 	return all
 }

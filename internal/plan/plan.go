@@ -9,10 +9,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/placement"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
@@ -57,6 +59,9 @@ type planner struct {
 	// displaced are the workloads, apart from the targets', that need a target's room.
 	displaced      map[string]shortage
 	lowestPriority func() int32
+	// homeless and nodes are worked out once, for all the planners that only returns.
+	homeless func() []*corev1.Pod
+	nodes    *placement.Index
 }
 
 type target struct {
@@ -81,6 +86,7 @@ func (p *planner) run() *v1.Plan {
 	p.guard()
 	if !p.quick {
 		p.addSchedule()
+		p.warnOfProvisioning()
 	}
 	if p.Workload != nil {
 		p.forecast()
@@ -101,6 +107,7 @@ func newPlanner(in Input, quick bool) *planner {
 		leaving:        sets.New[string](),
 		lowestPriority: sync.OnceValue(func() int32 { return lowestPriority(in.Workload) }),
 	}
+	p.homeless, p.nodes = sync.OnceValue(p.waitingPods), placement.NewIndex(in.Workload)
 	p.waiting = p.queuedReplacements()
 	for _, m := range in.Targets {
 		p.addTarget(m)
@@ -121,7 +128,8 @@ func newPlanner(in Input, quick bool) *planner {
 // only returns a planner for one machine, without going through the whole cluster again.
 func (p *planner) only(m *fleet.Machine) *planner {
 	one := *p
-	one.plan, one.targets, one.leaving = &v1.Plan{}, nil, p.leaving.Clone()
+	one.plan, one.Targets, one.targets, one.leaving = &v1.Plan{}, []*fleet.Machine{m}, nil, p.leaving.Clone()
+	one.named = sets.New(m)
 	one.addTarget(m)
 	return &one
 }
@@ -129,6 +137,16 @@ func (p *planner) only(m *fleet.Machine) *planner {
 // Options returns how a removal's action and settings have its pods handled.
 func Options(action v1.Action, s policy.Settings, now time.Time) verdict.Options {
 	return verdict.Options{MachineGoes: action != v1.ActionDrain && s.Drain, WaitForJobs: s.WaitForJobs, WaitForDoNotDisrupt: s.WaitForDoNotDisrupt, Now: now}
+}
+
+// DrainRules returns a machine's rules, after the one that leaves the pods which a drain's selector does not take.
+func DrainRules(spec *v1.NodeRemovalSpec, m *fleet.Machine) []fleet.DrainRule {
+	if spec.PodSelector == "" {
+		return m.DrainRules
+	}
+	selector, err := labels.Parse(spec.PodSelector) // a guard refuses a bad one
+	left := func(pod, _ labels.Set) bool { return err != nil || !selector.Matches(pod) }
+	return append([]fleet.DrainRule{{Name: "the pod selector", Matches: left, Skip: true}}, m.DrainRules...)
 }
 
 func (p *planner) addTarget(m *fleet.Machine) {
@@ -143,7 +161,7 @@ func (p *planner) addTarget(m *fleet.Machine) {
 	}
 	if t.node != nil {
 		planned.Node = t.node.Name
-		node := verdict.Node{Node: t.node, Rules: m.DrainRules, Options: Options(p.Spec.Action, t.settings, p.Now)}
+		node := verdict.Node{Node: t.node, Rules: DrainRules(p.Spec, m), Options: Options(p.Spec.Action, t.settings, p.Now)}
 		t.pods = node.Judge(p.Workload, p.Workload.PodsOn(t.node.Name))
 		p.leaving.Insert(t.node.Name)
 	}

@@ -28,7 +28,7 @@ func placeOf(f doctor.Finding) string {
 	case f.Namespace != "":
 		return "Namespace " + f.Namespace
 	}
-	return "The management cluster"
+	return "The installation"
 }
 
 // Finding writes one finding, with what can be done about it.

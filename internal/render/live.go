@@ -66,6 +66,20 @@ func (l *Live) show(draw func(now time.Time)) {
 	draw(time.Now())
 }
 
+// Say writes a line that stays, above the picture.
+func (l *Live) Say(sentence string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.drawn > 0 {
+		fmt.Fprint(l.screen, "\r"+ansi.CursorUp(l.drawn)+ansi.EraseScreenBelow)
+		l.drawn = 0
+	}
+	l.screen.Say("%s", sentence)
+	if l.draw != nil {
+		l.draw(time.Now())
+	}
+}
+
 // Close leaves the last picture standing.
 func (l *Live) Close() {
 	l.mu.Lock()

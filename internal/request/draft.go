@@ -7,9 +7,11 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/drain"
@@ -22,6 +24,8 @@ const (
 	acceptWithin = 5 * time.Minute
 	expireAfter  = 7 * 24 * time.Hour
 )
+
+const recordsHidden = "you may not list NodeRemovals and PoolPolicies, so the forecast does without them"
 
 // Draft is a change that has been planned and not yet made: a removal, a rotation, or a pool's growth.
 // Its targets are pinned by UID, so what is confirmed is what runs.
@@ -36,6 +40,8 @@ type Draft struct {
 	unchecked error
 	// installed is false if there are no CRDs to record a removal in.
 	installed bool
+	// input is set for a removal.
+	input *draftInput
 }
 
 // Growth is a pool's scale-up, which needs no NodeRemoval.
@@ -51,6 +57,10 @@ type draftInput struct {
 	plan.Input
 	installed   bool
 	unreachable error
+	// hidden is set if the user may not read the records.
+	hidden bool
+	// dead are the killed drains that have left something on the nodes.
+	dead sets.Set[types.UID]
 }
 
 func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (*draftInput, error) {
@@ -59,13 +69,21 @@ func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (
 	group.Go(func() error {
 		records, err := s.readRecords(ctx, c.Namespace, s.UnfinishedRemovals)
 		f.Removals, f.Policies, f.installed = records.Removals, records.Policies, records.Installed
+		if f.hidden = c.Access.Local && apierrors.IsForbidden(err); f.hidden {
+			return nil
+		}
 		return err
 	})
 	if withPods {
 		w := s.workloadOf(ctx, c)
 		f.Workload, f.unreachable = w.snapshot, w.err
 	}
-	return f, group.Wait()
+	if err := group.Wait(); err != nil || !withPods {
+		return f, err
+	}
+	processes, err := s.Processes(ctx, c)
+	f.Removals, f.dead = slices.Concat(f.Removals, processes.Running), processes.Dead
+	return f, err
 }
 
 func (s *Session) rehearse(ctx context.Context, f *draftInput, machines []*fleet.Machine) {
@@ -110,7 +128,10 @@ func (s *Session) draft(ctx context.Context, f *draftInput, machines []*fleet.Ma
 	}
 	d := &Draft{
 		Removal: &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: f.Cluster.Namespace, GenerateName: fleet.Slug(string(spec.Action), subject) + "-"}, Spec: spec},
-		Plan:    plan.Make(f.Input), unchecked: f.unreachable, installed: f.installed,
+		Plan:    plan.Make(f.Input), unchecked: f.unreachable, installed: f.installed, input: f,
+	}
+	if f.hidden {
+		d.Plan.AddWarning(recordsHidden, v1.Warning{Kind: v1.WarningIncomplete, Message: recordsHidden})
 	}
 	if d.unchecked != nil && d.installed && len(d.Plan.Refusals) == 0 {
 		dry := d.Removal.DeepCopy()

@@ -43,7 +43,9 @@ func (d *Draft) CheckPlan() error {
 
 // Check says why the draft cannot be submitted: install.ErrMissing, or what CheckPlan returns.
 func (d *Draft) Check() error {
-	if d.Growth == nil && !d.installed {
+	// Installing would not help where the machine cannot be deleted at all.
+	hopeless := len(d.Plan.Refusals) > 0 && d.Plan.Cluster == fleet.OwnCluster
+	if d.Growth == nil && !d.installed && !d.RunsHere() && !hopeless {
 		return install.ErrMissing
 	}
 	return d.CheckPlan()
@@ -120,6 +122,9 @@ func (s *Session) Submit(ctx context.Context, c *Confirmed, onWait func(reason s
 	if g := c.draft.Growth; g != nil {
 		// A conflict is a controller's unrelated write. Resize itself fails if the size has changed.
 		return nil, retry.OnConflict(func() error { return g.cluster.Driver.Resize(ctx, g.cluster.Key, g.Pool, g.Pool.Desired+g.By) })
+	}
+	if c.draft.RunsHere() {
+		return nil, install.ErrMissing
 	}
 	removal := c.draft.Removal.DeepCopy()
 	removal.Spec.RequestedBy = s.whoAmI(ctx)

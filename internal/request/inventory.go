@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -63,6 +64,9 @@ func (s *Session) inventory(ctx context.Context, removals removalLister) (Invent
 	reads.Go(func() { inv.Records, recordsErr = s.readRecords(ctx, s.Namespace, removals) })
 	reads.Go(func() { inv.Rotations, rotationsErr = s.VisibleRotations(ctx, s.Namespace) })
 	reads.Wait()
+	if len(inv.Clusters) == 1 && inv.Clusters[0].Access.Local && apierrors.IsForbidden(recordsErr) {
+		recordsErr = nil // whoever may list the nodes may see them
+	}
 	return inv, cmp.Or(clustersErr, recordsErr, rotationsErr)
 }
 
@@ -97,7 +101,12 @@ func (s *Session) Policies(ctx context.Context, namespace string) ([]v1.PoolPoli
 
 func (s *Session) listRecords(ctx context.Context, namespace string, list client.ObjectList, opts ...client.ListOption) error {
 	if !s.Cached {
-		return s.explain(install.Explain(s.List(ctx, list, append(opts, client.InNamespace(namespace))...)))
+		err := s.List(ctx, list, append(opts, client.InNamespace(namespace))...)
+		// The API server checks permissions before it looks whether the kind exists.
+		if apierrors.IsForbidden(err) && errors.Is(s.Records.Installed(ctx, fleet.Query{}), fleet.ErrNotInstalled) {
+			return install.ErrMissing
+		}
+		return s.explain(install.Explain(err))
 	}
 	q := fleet.Query{Namespace: namespace, Cached: true}
 	if errors.Is(s.Records.Installed(ctx, q), fleet.ErrNotInstalled) {

@@ -31,6 +31,14 @@ func (sel *Selection) add(found fleet.Found) error {
 	return checkTargetCount(len(sel.Machines))
 }
 
+// OnlyDrainable reports whether nodeshed can delete none of the machines, since it knows them only as Nodes.
+func (sel *Selection) OnlyDrainable() bool {
+	return sel.Cluster.Access.Local && !slices.ContainsFunc(sel.Machines, func(m *fleet.Machine) bool {
+		pool := sel.Cluster.Pool(m.Pool)
+		return pool != nil && pool.Change.Supported()
+	})
+}
+
 // Targets pins the machines by UID.
 func (sel *Selection) Targets() (targets []v1.Target) {
 	for _, m := range sel.Machines {
@@ -105,6 +113,9 @@ func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Se
 	if err != nil {
 		return nil, err
 	}
+	if s.Cluster == "" && (len(clusters) != 1 || !clusters[0].Access.Local) {
+		return nil, fleet.BadInput("--selector needs --cluster")
+	}
 	if len(clusters) != 1 {
 		return nil, fleet.BadInput("%d namespaces have a cluster named %q; give -n", len(clusters), s.Cluster)
 	}
@@ -121,7 +132,7 @@ func (s *Session) BySelector(ctx context.Context, selector labels.Selector) (*Se
 		}
 	}
 	if len(sel.Machines) == 0 {
-		return nil, fleet.BadInput("no machine of cluster %s has a node that matches %q", s.Cluster, selector)
+		return nil, fleet.BadInput("no machine of cluster %s has a node that matches %q", clusters[0].Name, selector)
 	}
 	return sel, nil
 }

@@ -54,7 +54,7 @@ var strict = client.FieldValidation(metav1.FieldValidationStrict)
 
 // createOptions let a removal do without its requester, which is all that most would lose to older CRDs.
 func createOptions(request client.Object) []client.CreateOption {
-	if r, ok := request.(*v1.NodeRemoval); ok && len(r.Spec.Windows) == 0 && r.Spec.UncordonAfter == nil {
+	if r, ok := request.(*v1.NodeRemoval); ok && len(r.Spec.Windows) == 0 && r.Spec.UncordonAfter == nil && r.Spec.PodSelector == "" {
 		return nil
 	}
 	return []client.CreateOption{strict}

@@ -18,7 +18,9 @@ func NodesToUncordon(in plan.Input, machines []*fleet.Machine) (nodes []*corev1.
 	claims := plan.Claims(in.Removals, in.Cluster.Key)
 	for _, m := range machines {
 		node := in.Workload.NodeOf(m.MachineRef)
-		if claim, claimed := claims[m.UID]; claimed {
+		if claim, claimed := claims[m.UID]; claim.InProcess {
+			return nil, refused(v1.GuardInProgress, "another `nodeshed drain` is draining "+fleet.DisplayName(m.MachineRef)+"; Ctrl-C there uncordons it")
+		} else if claimed {
 			return nil, refused(v1.GuardInProgress, fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", fleet.DisplayName(m.MachineRef), claim.Removal))
 		} else if m.Deleting {
 			return nil, refused(v1.GuardInProgress, fleet.DisplayName(m.MachineRef)+" is being deleted")

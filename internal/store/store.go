@@ -23,9 +23,18 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
+// Client is the part of an API server's client that holds records.
+type Client interface {
+	client.Reader
+	client.StatusClient
+	Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error
+	Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error
+	Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error
+}
+
 // Store is shared by the removal controller and the autoscaler provider. Losing it loses nothing.
 type Store struct {
-	live   client.Client
+	live   Client
 	cached client.Reader
 	clock  clock.PassiveClock
 
@@ -39,7 +48,7 @@ type Store struct {
 }
 
 // New returns a store that writes through live.
-func New(live client.Client, cached client.Reader, clock clock.PassiveClock) *Store {
+func New(live Client, cached client.Reader, clock clock.PassiveClock) *Store {
 	return &Store{live: live, cached: cached, clock: clock, latest: map[types.NamespacedName]*v1.NodeRemoval{},
 		unanswered: sets.New[types.NamespacedName](), created: map[types.NamespacedName]creation{}, locks: map[fleet.Key]chan struct{}{}}
 }

@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -52,4 +53,23 @@ func Plain(s string) string {
 		}
 		return r
 	}, s)
+}
+
+var shellWord = regexp.MustCompile(`^\w[-.\w]*$`)
+
+// ShellQuote makes s one word of a command that someone may paste.
+func ShellQuote(s string) string {
+	if shellWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// Cell makes s one line that a spreadsheet shows, and does not take for a formula.
+func Cell(s string) string {
+	s = Plain(s)
+	if start := strings.TrimLeft(s, " "); start != "" && strings.ContainsRune("=+-@", rune(start[0])) {
+		return "'" + s
+	}
+	return s
 }

@@ -38,6 +38,8 @@ type Ruling struct {
 	Answer Answer
 	Why    string
 	Fix    string
+	// Patch is the merge patch of the budget that Fix amounts to, if it is one.
+	Patch string
 	// Closed is set if the server itself would refuse now, so that sending the eviction breaches nothing.
 	Closed bool
 }
@@ -92,7 +94,8 @@ func (t *Tally) Ask(p Pod) Ruling {
 		r.Closed = r.Answer == Never || !t.overstated.Has(b.UID)
 		if unready {
 			r.Why += "; the pod is not ready, and the budget protects unready pods too"
-			r.Fix = patchBudget(b, `"unhealthyPodEvictionPolicy":"AlwaysAllow"`)
+			r.Patch = `{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}`
+			r.Fix = patchCommand(b, r.Patch)
 		}
 		return r
 	}
@@ -129,7 +132,8 @@ func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string)
 		expected = max(expected, ptr.Deref(d.Spec.Replicas, 1))
 	}
 	if status.DesiredHealthy >= expected {
-		return Ruling{Answer: Never, Fix: budgetFix(b),
+		fix, patch := budgetFix(b)
+		return Ruling{Answer: Never, Fix: fix, Patch: patch,
 			Why: fmt.Sprintf("%s will never allow this: it needs %d healthy of %s", budget, status.DesiredHealthy, text.Count(expected, "pod"))}
 	}
 	short := Ruling{Answer: Short, Why: fmt.Sprintf("%s needs %d healthy and has %d of %d", budget, status.DesiredHealthy, status.CurrentHealthy, expected),
@@ -141,18 +145,22 @@ func (t *Tally) exhausted(p Pod, b *policyv1.PodDisruptionBudget, budget string)
 }
 
 // budgetFix is the change that opens a budget which needs all of its pods. More replicas help only under a fixed number.
-func budgetFix(b *policyv1.PodDisruptionBudget) string {
+func budgetFix(b *policyv1.PodDisruptionBudget) (fix, patch string) {
 	switch {
 	case b.Spec.MinAvailable == nil:
-		return "more replicas do not help; " + patchBudget(b, `"maxUnavailable":1`)
+		patch = `{"spec":{"maxUnavailable":1}}`
+		return "more replicas do not help; " + patchCommand(b, patch), patch
 	case b.Spec.MinAvailable.Type == intstr.String:
-		return patchBudget(b, `"minAvailable":null,"maxUnavailable":1`)
+		return patchCommand(b, OneAtATime), OneAtATime
 	}
-	return fmt.Sprintf("run at least %d replicas, or loosen the budget", b.Spec.MinAvailable.IntVal+1)
+	return fmt.Sprintf("run at least %d replicas, or loosen the budget", b.Spec.MinAvailable.IntVal+1), ""
 }
 
-func patchBudget(b *policyv1.PodDisruptionBudget, fields string) string {
-	return fmt.Sprintf(`in the workload cluster, kubectl patch pdb %s -n %s -p '{"spec":{%s}}'`, b.Name, b.Namespace, fields)
+// OneAtATime is the merge patch that has a budget with minAvailable let one pod go at a time.
+const OneAtATime = `{"spec":{"minAvailable":null,"maxUnavailable":1}}`
+
+func patchCommand(b *policyv1.PodDisruptionBudget, patch string) string {
+	return fmt.Sprintf("in the workload cluster, kubectl patch pdb %s -n %s -p %s", text.ShellQuote(b.Name), b.Namespace, text.ShellQuote(patch))
 }
 
 func (t *Tally) unschedulable(b *policyv1.PodDisruptionBudget) string {

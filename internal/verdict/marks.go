@@ -12,8 +12,9 @@ import (
 const (
 	doNotDisrupt = "karpenter.sh/do-not-disrupt"
 	safeToEvict  = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-	safeVolumes  = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
-	stopDaemon   = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
+	// DisposableVolumes lists a pod's local volumes that hold nothing of value.
+	DisposableVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	stopDaemon        = "cluster-autoscaler.kubernetes.io/enable-ds-eviction"
 )
 
 // DoNotDisrupt returns the mark that asks for a pod to be left alone, if it has one that is in force.
@@ -33,7 +34,7 @@ func DoNotDisrupt(pod *corev1.Pod, now time.Time) string {
 
 // disposable reports whether a pod says that one of its local volumes holds nothing of value.
 func disposable(pod *corev1.Pod, volume string) bool {
-	listed, ok := pod.Annotations[safeVolumes]
+	listed, ok := pod.Annotations[DisposableVolumes]
 	return pod.Annotations[safeToEvict] == "true" ||
 		(ok && slices.ContainsFunc(strings.Split(listed, ","), func(name string) bool { return strings.TrimSpace(name) == volume }))
 }

@@ -73,8 +73,10 @@ type Wave struct {
 type Stage int
 
 const (
+	// stageSelf is for nodeshed's own operator, which must be there to cancel a drain that another pod blocks.
+	stageSelf Stage = iota + 1
 	// stageAgents is for the pods that an operator has pinned to the node, such as a storage engine.
-	stageAgents Stage = iota + 1
+	stageAgents
 	stageDaemons
 )
 
@@ -114,6 +116,8 @@ func (n Node) Judge(snapshot *workload.Snapshot, pods []*corev1.Pod) []Pod {
 			p.Wave.Stage = stageDaemons
 		case p.Handling == Evict && p.Agent():
 			p.Wave.Stage = stageAgents
+		case p.Handling == Evict && pod.Labels["app.kubernetes.io/name"] == "nodeshed":
+			p.Wave.Stage = stageSelf
 		case p.Handling == Evict && workload.Live(pod):
 			n.awaitIfAsked(&p)
 		}

@@ -87,6 +87,9 @@ func singleton(snapshot *workload.Snapshot, d *appsv1.Deployment, p Pod) string 
 		return fmt.Sprintf("%s %s owns the Deployment, and with it the replica count", owner.Kind, owner.Name)
 	}
 	for _, v := range p.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil && snapshot.LacksVolumes() {
+			return "its claim " + v.PersistentVolumeClaim.ClaimName + " cannot be read, and may be ReadWriteOnce"
+		}
 		claim := snapshot.ClaimOf(p.Pod, v)
 		if claim != nil && v.Ephemeral == nil && !slices.ContainsFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
 			return mode == corev1.ReadWriteMany || mode == corev1.ReadOnlyMany

@@ -63,6 +63,9 @@ func (s *server) actions(ctx context.Context, r *http.Request) (answer, error) {
 		return action{label: label, hint: hint, url: view.url + "/plan", fields: url.Values{"action": {name}, "machine": r.PostForm["machine"]}.Encode(), why: why}
 	}
 	guarded := func(kind v1.Action) string {
+		if kind == v1.ActionDrain && view.drainsByCommand() && !s.ReadOnly {
+			return unwaivableRefusal(view.Input, v1.NodeRemovalSpec{Action: kind}, sel.Machines...)
+		}
 		return cmp.Or(off, unwaivableRefusal(view.Input, v1.NodeRemovalSpec{Action: kind}, sel.Machines...))
 	}
 	all := []action{

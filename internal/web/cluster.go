@@ -101,6 +101,9 @@ func (s *server) poolGroup(ctx context.Context, view *clusterView, item *request
 		by = 2
 	}
 	g.grow.why, g.grow.fields = cmp.Or(g.grow.why, firstUnwaivable(plan.Grow(in, pool, by).Refusals)), fmt.Sprintf("%s&by=%d", g.grow.fields, by)
+	if view.Cluster.Access.Local && !pool.Change.Supported() {
+		g.grow.why = pool.Change.Reason() // there is no object whose permission could be asked about
+	}
 	return g
 }
 

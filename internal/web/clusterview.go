@@ -42,8 +42,14 @@ func (s *server) readClusterView(ctx context.Context, r *http.Request, cached bo
 	return view, nil
 }
 
+// drainsByCommand reports whether a drain has to be run in a terminal, since there is no operator to ask. Its plan can still be shown.
+func (v *clusterView) drainsByCommand() bool { return !v.inventory.Installed && v.Cluster.Access.Local }
+
 // cannotRequest says why the user can record no removal in the cluster, whichever it is.
 func (s *server) cannotRequest(ctx context.Context, view *clusterView) string {
+	if view.drainsByCommand() && !view.Cluster.Change.Supported() {
+		return view.Cluster.Change.Reason()
+	}
 	if !view.inventory.Installed && !s.ReadOnly {
 		return install.ErrMissing.Error()
 	}

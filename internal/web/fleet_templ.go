@@ -68,7 +68,7 @@ func fleetBody(m fleetModel) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		if !m.installed {
-			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 4, "<p id=\"uninstalled\" class=\"note warn\">nodeshed is not installed here, so nothing can be removed yet. Run <code>nodeshed install --crds-only</code>, then <code>nodeshed operator</code>.</p>")
+			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 4, "<p id=\"uninstalled\" class=\"note warn\">nodeshed is not installed here, so it can plan and check, but remove nothing yet. Run <code>nodeshed install --crds-only</code>, then <code>nodeshed operator</code>.</p>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

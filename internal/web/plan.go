@@ -14,6 +14,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // The values of a plan dialog's field "action".
@@ -125,7 +126,14 @@ func (m *planModel) objection() error {
 	if m.problem != nil || m.draft == nil {
 		return m.problem
 	}
-	return m.draft.Check()
+	if err := m.draft.Check(); err != nil || !m.draft.RunsHere() {
+		return err
+	}
+	var names []string
+	for _, machine := range m.machines {
+		names = append(names, text.ShellQuote(fleet.DisplayName(machine.MachineRef)))
+	}
+	return fleet.BadInput("nodeshed is not installed here, so run this drain in a terminal: `nodeshed drain %s`", strings.Join(names, " "))
 }
 
 func digest(parts ...string) string {

@@ -48,6 +48,7 @@ type server struct {
 	workloads   *workloadWatches
 	permissions *permissions
 	handovers   handovers
+	checks      checks
 }
 
 // Serve runs the dashboard until ctx ends. ready is given the link.
@@ -56,7 +57,7 @@ func Serve(ctx context.Context, base *request.Session, opts Options, ready func(
 	if err != nil {
 		return fmt.Errorf("serving the dashboard: %w", err)
 	}
-	s := &server{Options: opts, base: base, hub: &hub{}, permissions: &permissions{}}
+	s := &server{Options: opts, base: base, hub: &hub{}, permissions: &permissions{}, checks: checks{latest: map[fleet.Key]datedCheck{}}}
 	s.workloads = newWorkloadWatches(ctx, base, s.hub)
 	base.Watched = s.workloads.watched
 	go func() { _ = base.WatchAll(ctx, strings.Fields(base.Namespace), s.hub.changed) }() // without it, reads go past the caches
@@ -78,6 +79,8 @@ func (s *server) routes() http.Handler {
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
 	mux.Handle("GET /{$}", s.live(s.fleetPage))
 	mux.Handle("GET "+cluster, s.live(s.clusterPage))
+	mux.Handle("GET "+cluster+"/check", s.live(s.checkPage))
+	mux.HandleFunc("GET "+cluster+"/check/{format}", s.exportCheck)
 	mux.Handle("GET "+removal, s.live(s.removalPage))
 	mux.Handle("GET "+rotation, s.live(s.rotationPage))
 	mux.Handle("GET /", s.live(func(context.Context, *http.Request) (page, error) {

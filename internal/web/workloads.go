@@ -18,7 +18,7 @@ type workloadWatches struct {
 }
 
 func newWorkloadWatches(life context.Context, s *request.Session, h *hub) *workloadWatches {
-	return &workloadWatches{connections: workload.NewConnections(life, s.WorkloadConfig, h.changed), idle: map[fleet.Key]*time.Timer{}}
+	return &workloadWatches{connections: workload.NewConnections(life, s.WorkloadConfig, workload.Limited, h.changed), idle: map[fleet.Key]*time.Timer{}}
 }
 
 // use is workload.Connections.Use, with the cluster as its own user.

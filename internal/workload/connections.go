@@ -32,6 +32,8 @@ type Connections struct {
 type sessions struct {
 	life      context.Context
 	configure Configure
+	// ownRights are those in the cluster that is reached without a Secret.
+	ownRights Rights
 
 	mu    sync.Mutex
 	byKey map[fleet.Key]*session
@@ -63,8 +65,8 @@ type Interest struct {
 }
 
 // NewConnections returns connections that end with life, and call wake for each user that a change concerns.
-func NewConnections(life context.Context, configure Configure, wake func(types.NamespacedName)) *Connections {
-	return &Connections{&sessions{life: life, configure: configure, byKey: map[fleet.Key]*session{}}, wake}
+func NewConnections(life context.Context, configure Configure, ownRights Rights, wake func(types.NamespacedName)) *Connections {
+	return &Connections{&sessions{life: life, configure: configure, ownRights: ownRights, byKey: map[fleet.Key]*session{}}, wake}
 }
 
 // For returns the same connections, for another controller's users.
@@ -151,7 +153,7 @@ func (c *Connections) keep(ctx context.Context, s *session, cluster *fleet.Clust
 	source := func(ctx context.Context) (*rest.Config, error) { return c.configure(ctx, cluster) }
 	for silence := listSilence; ; {
 		connected := false
-		err := watch(ctx, source, silence, func(conn *Conn) {
+		err := watch(ctx, source, c.ownRights.In(cluster), silence, func(conn *Conn) {
 			connected = true
 			c.set(s, conn, nil)
 		}, func(obj runtime.Object) { c.changed(s, obj) })

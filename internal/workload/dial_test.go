@@ -135,7 +135,7 @@ func TestOnlyARequiredListFailsARead(t *testing.T) {
 				w.WriteHeader(http.StatusInternalServerError)
 				return true
 			})
-			snapshot, err := read(t.Context(), api, 3*time.Second)
+			snapshot, err := read(t.Context(), api, Full, 3*time.Second)
 			if (err == nil) != (c.fails == "") || err != nil && !strings.Contains(err.Error(), c.fails) {
 				t.Fatalf("got %v, want %q", err, c.fails)
 			}

@@ -17,12 +17,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
 // kind is one kind of object in a Snapshot.
@@ -34,31 +37,62 @@ type kind struct {
 }
 
 // need says whether a snapshot can do without a kind that cannot be listed.
-type need bool
+type need int
 
 const (
-	required need = true
-	optional need = false
+	optional need = iota
+	// required kinds may be missing only for Rights that are Limited, and essential ones never.
+	required
+	essential
 )
 
-// Autoscalers is the optional resource without which no surge is safe.
-const Autoscalers = "horizontalpodautoscalers"
+// Rights says what is expected of an account.
+type Rights bool
 
-// DaemonSets is the optional resource that only a rotation needs.
-const DaemonSets = "daemonsets"
+const (
+	// Full rights include all that a safe deletion needs.
+	Full Rights = false
+	// Limited rights may be as few as those of kubectl drain: what is forbidden is done without, and what cannot be watched is polled.
+	Limited Rights = true
+)
+
+// In returns these rights for the cluster that is reached without a Secret. A Secret's are expected to be full.
+func (r Rights) In(c *fleet.Cluster) Rights { return r && Rights(c.Access.Local) }
+
+// excuses reports whether a snapshot is made in spite of a failure to list.
+func (r Rights) excuses(k kind, err error) bool {
+	return k.need == optional || (r == Limited && k.need == required && apierrors.IsForbidden(err))
+}
+
+// The resources that are looked for in Snapshot.Missing.
+const (
+	// Autoscalers are those without which no surge is safe.
+	Autoscalers = "horizontalpodautoscalers"
+	// DaemonSets are needed only by a rotation.
+	DaemonSets  = "daemonsets"
+	Deployments = "deployments"
+	Budgets     = "poddisruptionbudgets"
+
+	volumeResource, claimResource = "persistentvolumes", "persistentvolumeclaims"
+)
+
+// LacksVolumes reports whether a pod's claims cannot be followed to their volumes.
+func (s *Snapshot) LacksVolumes() bool {
+	return s.Missing[volumeResource] != nil || s.Missing[claimResource] != nil
+}
 
 func kinds(c kubernetes.Interface) []kind {
 	core, apps, storage := c.CoreV1().RESTClient(), c.AppsV1().RESTClient(), c.StorageV1().RESTClient()
 	admission := c.AdmissionregistrationV1().RESTClient()
 	return []kind{
-		{"nodes", &corev1.Node{}, core, required},
-		{"pods", &corev1.Pod{}, core, required},
+		{"nodes", &corev1.Node{}, core, essential},
+		{"pods", &corev1.Pod{}, core, essential},
 		{"namespaces", &corev1.Namespace{}, core, required},
-		{"persistentvolumes", &corev1.PersistentVolume{}, core, required},
-		{"persistentvolumeclaims", &corev1.PersistentVolumeClaim{}, core, required},
+		{volumeResource, &corev1.PersistentVolume{}, core, required},
+		{claimResource, &corev1.PersistentVolumeClaim{}, core, required},
 		{"replicasets", &appsv1.ReplicaSet{}, apps, required},
-		{"deployments", &appsv1.Deployment{}, apps, required},
-		{"poddisruptionbudgets", &policyv1.PodDisruptionBudget{}, c.PolicyV1().RESTClient(), required},
+		{Deployments, &appsv1.Deployment{}, apps, required},
+		{Budgets, &policyv1.PodDisruptionBudget{}, c.PolicyV1().RESTClient(), required},
 		{"volumeattachments", &storagev1.VolumeAttachment{}, storage, required},
 		{Autoscalers, &autoscalingv2.HorizontalPodAutoscaler{}, c.AutoscalingV2().RESTClient(), optional},
 		{"statefulsets", &appsv1.StatefulSet{}, apps, optional},
@@ -86,17 +120,17 @@ func (k kind) list(ctx context.Context, silence time.Duration) ([]runtime.Object
 }
 
 // Read takes one snapshot of a cluster.
-func Read(ctx context.Context, c kubernetes.Interface) (*Snapshot, error) {
-	return read(ctx, c, listSilence)
+func Read(ctx context.Context, c kubernetes.Interface, rights Rights) (*Snapshot, error) {
+	return read(ctx, c, rights, listSilence)
 }
 
-func read(ctx context.Context, c kubernetes.Interface, silence time.Duration) (*Snapshot, error) {
+func read(ctx context.Context, c kubernetes.Interface, rights Rights, silence time.Duration) (*Snapshot, error) {
 	all := kinds(c)
 	lists, failures := make([][]runtime.Object, len(all)), make([]error, len(all))
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, k := range all {
 		group.Go(func() error {
-			if lists[i], failures[i] = k.list(groupCtx, silence); failures[i] != nil && k.need == required {
+			if lists[i], failures[i] = k.list(groupCtx, silence); failures[i] != nil && !rights.excuses(k, failures[i]) {
 				return fmt.Errorf("listing %s: %w", k.resource, failures[i])
 			}
 			return nil

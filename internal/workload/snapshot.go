@@ -48,6 +48,7 @@ type Snapshot struct {
 	// These indexes are built on first use.
 	podsByNamespace func() map[string][]*corev1.Pod
 	podsByOwner     func() map[Owner][]*corev1.Pod
+	budgetsByLabel  func() map[labelIn][]*policyv1.PodDisruptionBudget
 	volumeGroups    func() map[string]*volumeGroup
 }
 
@@ -70,6 +71,7 @@ func NewSnapshot(objects ...runtime.Object) *Snapshot {
 		Autoscalers:  map[string][]*autoscalingv2.HorizontalPodAutoscaler{},
 	}
 	s.podsByNamespace, s.podsByOwner, s.volumeGroups = sync.OnceValue(s.indexNamespaces), sync.OnceValue(s.indexOwners), sync.OnceValue(s.groupVolumes)
+	s.budgetsByLabel = sync.OnceValue(s.indexBudgets)
 	for _, obj := range objects {
 		switch o := obj.(type) {
 		case *corev1.Node:
@@ -146,33 +148,6 @@ func (s *Snapshot) PodsOn(node string) []*corev1.Pod {
 	return slices.SortedFunc(slices.Values(s.Pods[node]), func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-}
-
-// BudgetsOf returns the budgets that cover a pod, in order of name.
-func (s *Snapshot) BudgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
-	var covering []*policyv1.PodDisruptionBudget
-	for _, b := range s.Budgets[pod.Namespace] {
-		if selects(b.Spec.Selector, pod) {
-			covering = append(covering, b)
-		}
-	}
-	slices.SortFunc(covering, func(a, b *policyv1.PodDisruptionBudget) int { return cmp.Compare(a.Name, b.Name) })
-	return covering
-}
-
-// selects is false for a missing selector, and true for an empty one.
-func selects(selector *metav1.LabelSelector, pod *corev1.Pod) bool {
-	if selector == nil {
-		return false
-	}
-	// Most budgets are another workload's, and compiling each one's selector for each pod would cost more than the rest of a plan.
-	for key, value := range selector.MatchLabels {
-		if pod.Labels[key] != value {
-			return false
-		}
-	}
-	compiled, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && compiled.Matches(labels.Set(pod.Labels))
 }
 
 // PodsIn returns a namespace's pods, in no order.

@@ -27,6 +27,7 @@ const (
 type Conn struct {
 	Client kubernetes.Interface
 	link   *renewing
+	rights Rights
 	end    context.CancelCauseFunc
 	// stale is set after each change, so that one snapshot serves until the next.
 	stale atomic.Bool
@@ -79,7 +80,7 @@ func (c *Conn) file(resource string, store cache.Store, err error) {
 
 // watch calls ready once the caches are full and changed for each later change. It returns when
 // the cluster stops answering, a required resource has been silent for too long, or ctx ends.
-func watch(ctx context.Context, source Source, silence time.Duration, ready func(*Conn), changed func(runtime.Object)) error {
+func watch(ctx context.Context, source Source, rights Rights, silence time.Duration, ready func(*Conn), changed func(runtime.Object)) error {
 	clients, link, err := dial(ctx, source)
 	if err != nil {
 		return err
@@ -87,7 +88,7 @@ func watch(ctx context.Context, source Source, silence time.Duration, ready func
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 
-	conn := &Conn{Client: clients, link: link, end: fail, stores: map[string]cache.Store{}, missing: map[string]error{}}
+	conn := &Conn{Client: clients, link: link, rights: rights, end: fail, stores: map[string]cache.Store{}, missing: map[string]error{}}
 	var filling sync.WaitGroup
 	for _, k := range kinds(clients) {
 		filling.Add(1)
@@ -113,7 +114,10 @@ func (c *Conn) feed(ctx context.Context, k kind, silence time.Duration, changed 
 	defer settled()
 	for {
 		err := c.inform(ctx, k, silence, changed, settled)
-		if k.need == required {
+		if c.rights == Limited && apierrors.IsForbidden(err) {
+			err = c.poll(ctx, k, k.silence(silence), changed, settled)
+		}
+		if !c.rights.excuses(k, err) {
 			c.end(fmt.Errorf("watching %s: %w", k.resource, err))
 			return
 		}

@@ -28,6 +28,7 @@ func BenchmarkScalePlan(b *testing.B) {
 	c, nodes := newCopier(b), 0
 	w := c.readWorkload()
 	var kubectl cost
+	var checks, singles []cost
 	tenth, full := atBothSizes(b, func(tenths int) cost {
 		for ; nodes < tenths*nodesPerTenth; nodes += nodesPerTenth {
 			c.addCluster(wide, nodes, nodes+nodesPerTenth)
@@ -54,11 +55,28 @@ func BenchmarkScalePlan(b *testing.B) {
 		}
 		kubectl = medianCost(peer)
 		b.Logf("%d of %d nodes, with %d pods: plan %v; kubectl %v", tenths, nodes, nodes*podsPerNode, medianCost(costs), kubectl)
+		check, single := c.timeCheck(nodes)
+		checks, singles = append(checks, check), append(singles, single)
 		return medianCost(costs)
 	})
+	atMost(b, "check-x-one-plan", ratio(checks[1].time, singles[1].time), 3)
+	growsWithTheWork(b, "check", checks[0], checks[1])
 	b.Logf("a copied pod has %d bytes", sizeOf(b, rig.Must(w.api.CoreV1().Pods(w.pod.Namespace).Get(b.Context(), "app-0-0", metav1.GetOptions{}))(b)))
 	atMost(b, "x-kubectl", ratio(full.time, kubectl.time), 1)
 	growsWithTheWork(b, "plan", tenth, full)
+}
+
+// timeCheck times the check of every node, in turns with the plan of one.
+func (c *copier) timeCheck(nodes int) (check, plan cost) {
+	var checks, plans []cost
+	for range runs {
+		took, result := timeCommand(c.b, c.Cluster, "nodeshed", "check", "--cluster", wide, "-o", "json")
+		rig.Equal(c.b, "drainable nodes", strings.Count(result.Stdout, `"drainable": true`), nodes)
+		single, _ := timeCommand(c.b, c.Cluster, "nodeshed", "plan", "--cluster", wide, "--action", "drain", nodeName(wide, 0), "-o", "json")
+		checks, plans = append(checks, took), append(plans, single)
+	}
+	c.b.Logf("check of %d nodes %v; plan of one %v", nodes, medianCost(checks), medianCost(plans))
+	return medianCost(checks), medianCost(plans)
 }
 
 // timePodListing times the peer: what it takes to look at every pod at all.

@@ -45,7 +45,7 @@ func TestWithNothingInstalled(t *testing.T) {
 	for _, command := range []string{"remove twin-2 --yes", "get removals", "status twin-2", "operator"} {
 		oneMessage(t, uninstalled[command], 1, "CRDs are not installed", "nodeshed install --crds-only")
 	}
-	oneMessage(t, sandbox.Nodeshed("plan", "twin-2", "--context", "main"), 1, "Cluster API's CRDs are missing")
+	sandbox.Nodeshed("plan", "drains-base-1", "--context", "main", "--action", "remove").Want(t, 3, "point --context at that management cluster")
 }
 
 func TestBadNamesAndMissingPermissionChangeNothing(t *testing.T) {
@@ -66,7 +66,7 @@ func TestBadNamesAndMissingPermissionChangeNothing(t *testing.T) {
 		return rig.Unless(sandbox.Nodeshed("plan", "twin-2", "--as", "reader").Code == 0, "it is not in force")
 	})
 	oneMessage(t, sandbox.Nodeshed("remove", "twin-2", "--yes", "--as", "reader"), 1, "missing permission", `cannot create resource "noderemovals"`)
-	oneMessage(t, sandbox.Nodeshed("remove", "twin-2", "--yes", "--server", "https://127.0.0.1:1"), 1, "cannot reach the management cluster at 127.0.0.1:1")
+	oneMessage(t, sandbox.Nodeshed("remove", "twin-2", "--yes", "--server", "https://127.0.0.1:1"), 1, "cannot reach the cluster at 127.0.0.1:1")
 
 	rig.Equal(t, "removals", removalsOf(t, plain, "twin"), "[]")
 	p := plain.Pool(t, "twin")

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -68,6 +69,22 @@ func TestConformance(t *testing.T) {
 	}
 	// The sandbox cannot fix the name of a Gardener node.
 	run("two machines claim one node name", twoClaims, "Gardener")
+
+	// Karpenter has neither marks nor sets, so the scenarios about those give way to one about its drift.
+	ofKarpenter := map[string]func(*testing.T, rig.Cluster){
+		"a quiet pool":                     func(t *testing.T, c rig.Cluster) { quietPool(t, c).remove(nil) },
+		"a sibling is being replaced":      func(t *testing.T, c rig.Cluster) { siblingDeleting(t, c).remove(nil) },
+		"a drifted node is being replaced": driftOnItsWay,
+	}
+	maps.Copy(ofKarpenter, scenarios)
+	delete(ofKarpenter, "the new set of a rolling update")
+	delete(ofKarpenter, "an old machine whose successor exists")
+	for name, scenario := range ofKarpenter {
+		t.Run("Karpenter/"+name, func(t *testing.T) {
+			t.Parallel()
+			scenario(t, karpenter(t))
+		})
+	}
 }
 
 func newSetOfRollingUpdate(t *testing.T, c rig.Cluster) {
@@ -138,7 +155,7 @@ func requestedTwice(t *testing.T, c rig.Cluster) {
 		first, second = second, first
 	}
 	second.End(v1.PhaseRefused, "already in removal "+first.Name)
-	if c.Gardener() {
+	if c.Gardener() || c.Karpenter() {
 		rig.Contains(t, first.Blocked(v1.CauseFinalizer, rig.TestFinalizer).Remedy, "remove the finalizer")
 	} else {
 		rig.Contains(t, first.Blocked(v1.CauseHook, rig.TestHook).Remedy, "kubectl annotate")
@@ -229,8 +246,8 @@ func faultyCount(t *testing.T, c rig.Cluster) {
 	})()
 	about(p, p.M[1]).remove(nil)
 	writes := 2
-	if c.Gardener() {
-		writes = 1 // MCM lowers the set itself
+	if c.Gardener() || c.Karpenter() {
+		writes = 1 // MCM lowers the set itself, and Karpenter has none
 	}
 	rig.Equal(t, "writes of a size that landed", landed.Load(), writes)
 }

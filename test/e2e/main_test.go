@@ -68,6 +68,9 @@ func TestMain(m *testing.M) {
 	} else {
 		code = m.Run()
 	}
+	if karpenterOperator != nil {
+		operators = append(operators, karpenterOperator)
+	}
 	for _, o := range operators {
 		o.Kill()
 	}
@@ -166,6 +169,8 @@ func operate(t *testing.T, c rig.Cluster, kubeconfig string, flags ...string) *r
 func proxyOf(c rig.Cluster) *rig.Proxy {
 	if c.Sandbox == older {
 		return oldAPI
+	} else if c.Karpenter() {
+		return karpenterProxy
 	}
 	return proxy
 }

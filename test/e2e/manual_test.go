@@ -54,6 +54,8 @@ type guide struct {
 	page string
 	// prepare brings about the situation that the page starts from.
 	prepare func(*testing.T, *rig.Sandbox)
+	// plain is set if its commands are for a cluster that manages no others.
+	plain bool
 	// destroys are the nodes whose VMs its commands destroy, sorted.
 	destroys string
 }
@@ -63,6 +65,8 @@ var guides = []guide{
 	{page: tutorial, destroys: "backend-1 frontend-2"},
 	{page: "README.md", prepare: addManualFleet, destroys: "general-1 general-4"},
 	{page: "docs/tasks/doctor.md"},
+	{page: "docs/tasks/check.md"},
+	{page: "docs/tasks/any-cluster.md", plain: true},
 	{page: "docs/reference/command-line.md"},
 	{page: "docs/reference/guards.md"},
 	{page: "docs/concepts/forecast.md"},
@@ -109,6 +113,7 @@ var notRun = []excuse{
 	{"docs/tasks/install.md", `^(go install|make dist) `, "they build; TestARelease runs make dist"},
 	{"docs/tasks/install.md", `^(skopeo|helm) `, "they need those programs and a registry; TestInstallation applies the chart"},
 	{"docs/tasks/install.md", `^nodeshed install `, "the sandbox's management cluster runs no pods; TestInstallation installs in one that does"},
+	{"docs/tasks/karpenter.md", `^nodeshed `, "they need a cluster with Karpenter; TestTheOperatorRemovesItsOwnNode runs the same"},
 	{"docs/tasks/split-a-fleet.md", `^nodeshed operator `, "the tutorial's operator already serves this fleet; the scenarios of shards run the like"},
 	{"docs/reference/metrics.md", `^(nodeshed operator|curl) `, "the tutorial's operator already serves this fleet; the scenario of metrics runs the like"},
 	{"docs/tasks/autoscaler.md", `^`, "they need openssl, the autoscaler and mounted Secrets; the autoscaler's scenarios set up the like"},
@@ -122,13 +127,15 @@ func TestTheManual(t *testing.T) {
 	t.Cleanup(func() { s.Stop(t.Failed()) })
 	reader := newReader(t, s)
 
-	// The README opens with an example that needs the steps below it.
-	readme := toRun["README.md"]
-	toRun["README.md"] = append(slices.Clone(readme[1:]), readme[0])
 	var judged int // entries of the ledger
 	for _, g := range guides {
 		if g.prepare != nil {
 			g.prepare(t, s)
+		}
+		if reader.kubeconfig = s.Kubeconfig(); g.plain {
+			c := rig.Must(s.StartStandalone("Plain"))(t)
+			c.Apply(t, "pools: [{name: linux, replicas: 2}]", "workloads: [{name: web, replicas: 1, preferredNode: linux-1}]")
+			reader.kubeconfig = c.Kubeconfig()
 		}
 		for _, command := range toRun[g.page] {
 			reader.follow(g.page, command)
@@ -185,9 +192,9 @@ func commandsToRun(t *testing.T) map[string][]manual.Command {
 
 // reader types the manual's commands into a shell.
 type reader struct {
-	t       *testing.T
-	sandbox *rig.Sandbox
-	dir     string
+	t               *testing.T
+	sandbox         *rig.Sandbox
+	dir, kubeconfig string
 	// operator is the one that the first page to ask for one has started.
 	operator *rig.Operator
 }
@@ -261,7 +268,7 @@ func (r *reader) run(c manual.Command) (code int, output string) {
 
 	shell := exec.CommandContext(ctx, "bash", "-c", line)
 	shell.Dir, shell.Stdin, shell.Stdout, shell.Stderr = r.dir, terminal, log, log
-	shell.Env = []string{"KUBECONFIG=" + r.sandbox.Kubeconfig(), "NODESHED_SANDBOX=" + r.sandbox.Dir, "HOME=" + r.dir, "GORACE=" + os.Getenv("GORACE"),
+	shell.Env = []string{"KUBECONFIG=" + r.kubeconfig, "NODESHED_SANDBOX=" + r.sandbox.Dir, "HOME=" + r.dir, "GORACE=" + os.Getenv("GORACE"),
 		"PATH=" + strings.Join([]string{r.dir, filepath.Join(r.sandbox.Dir, "bin"), os.Getenv("PATH")}, ":")}
 	rig.Check(t, shell.Start())
 	if serves {

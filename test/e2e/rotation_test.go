@@ -39,10 +39,14 @@ func expectRotated(p *rig.Pool, machines ...rig.Machine) {
 
 func TestARotationReplacesEachMachineOnce(t *testing.T) {
 	t.Parallel()
-	for _, c := range platforms() {
+	for _, c := range append(platforms(), platform{name: "Karpenter"}) {
 		for name, pace := range map[string]struct{ size, surge, unavailable int }{"new first": {2, 1, 0}, "both ways": {3, 1, 1}, "deleted first": {2, 0, 1}} {
 			t.Run(c.name+"/"+name, func(t *testing.T) {
 				t.Parallel()
+				c := c.Cluster
+				if c.Sandbox == nil {
+					c = karpenter(t)
+				}
 				p := c.NewPool(t, pace.size)
 				a := p.Apps()
 				a.Deployment("web", 2, inPool(p))

@@ -72,6 +72,13 @@ func siblingDeleting(t *testing.T, c rig.Cluster) situation {
 		s.waitsFor, s.meanwhile = "is still losing "+sibling.Name, func() { p.Unhold(sibling) }
 		return s
 	}
+	if c.Karpenter() {
+		// It replaces the sibling at once. Until that has gone, it uses up the pool's budget.
+		p.Await("the sibling's replacement", p.IsNew)
+		p.Patch(t, rig.DeploymentKind, p.Name, `{"spec":{"disruption":{"budgets":[{"nodes":"2"}]}}}`)
+		s.then = func() { p.Unhold(sibling) }
+		return s
+	}
 	p.TakeStock()
 	s.then = func() {
 		p.AwaitRest()

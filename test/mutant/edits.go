@@ -38,5 +38,18 @@ var All = []Mutant{
 		"if err := crd.Patch(ctx, c.api, d, crd.Set(\"/spec/replicas\", d.Spec.Replicas-due)); err != nil {\nreturn proceed, err\n}"}}},
 }
 
+// Karpenter has those of the one platform that the model lacks.
+var Karpenter = []Mutant{
+	{"Karpenter", "the turn", []Edit{{"karpenter/commit.go", "c.awaitTurn,   ", ""}, neverWaitsForAPeer}},
+	{"Karpenter", "the wait for a steady pool", []Edit{{"karpenter/commit.go", "c.awaitSteady, ", ""}}},
+	{"Karpenter", "the fence", []Edit{{"karpenter/steps.go", "c.writeNote(ctx, setLimit(c.pool, quantity(*c.note.Fence))...)", "c.writeNote(ctx)"}}},
+	{"Karpenter", "the wait for the fence", []Edit{{"karpenter/commit.go", "c.awaitFence,  ", ""}}},
+	{"Karpenter", "the note before the deletion", []Edit{{"karpenter/steps.go", "if err := c.writeNote(ctx); err != nil {", "if err := error(nil); err != nil {"}}},
+	{"Karpenter", "the voiding of a late deletion", []Edit{{"karpenter/steps.go", "return crd.Bump(ctx, c.api, claim)", "return nil"}}},
+	{"Karpenter", "the wait for the count", []Edit{{"karpenter/commit.go", "c.awaitCounted,  ", ""}}},
+	{"Karpenter", "the marker in the decrement's write", []Edit{{"karpenter/steps.go", `err := c.writeNote(ctx, crd.Set("/spec/replicas", *c.pool.Spec.Replicas-due))`,
+		"err := crd.Patch(ctx, c.api, c.pool, crd.Set(\"/spec/replicas\", *c.pool.Spec.Replicas-due))\nif err == nil {\nerr = c.writeNote(ctx)\n}"}}},
+}
+
 // neverWaitsForAPeer takes out the wait by the removals' statuses, which comes before a platform's turn and would hide its absence.
 var neverWaitsForAPeer = Edit{"../lifecycle/host.go", "c.Commit.Gathering = d.poolHolder(c) != nil || d.expectsGuests(c)", ""}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -20,7 +21,7 @@ type Edit struct{ File, From, To string }
 
 // Without returns the mutant that lacks a barrier.
 func Without(platform, barrier string) (Mutant, error) {
-	for _, m := range All {
+	for _, m := range slices.Concat(All, Karpenter) {
 		if m.Platform == platform && m.Barrier == barrier {
 			return m, nil
 		}

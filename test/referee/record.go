@@ -15,7 +15,7 @@ import (
 
 // Record is all that is on record of one pool, from one time of rest to the next.
 type Record struct {
-	Gardener bool
+	Gardener, Karpenter bool
 	// Machines and Sets are those that the pool had at first.
 	Machines, Sets []string
 	// SizeBefore and SizeAfter are read at the size's owner. A pool that is gone has -1.
@@ -82,6 +82,8 @@ func (w Write) deletes(resource string) bool {
 	return w.Verb == "delete" && w.ObjectRef.Resource == resource
 }
 
+func (w Write) deletesMachine() bool { return w.deletes("machines") || w.deletes("nodeclaims") }
+
 func (r *Record) deeds(deed Deed) (n int) {
 	for _, w := range r.Writes {
 		if w.Deed() == deed {
@@ -105,7 +107,7 @@ func (r *Record) scaleDownTakes(machine string) bool {
 // A deletion that is in doubt yields to a rival's.
 func (r *Record) DeletedBy(ours bool, machine string) bool {
 	return slices.ContainsFunc(r.Writes, func(w Write) bool {
-		return w.deletes("machines") && w.ObjectRef.Name == machine && w.Ours() == ours && (!w.inDoubt() || !r.DeletedBy(false, machine))
+		return w.deletesMachine() && w.ObjectRef.Name == machine && w.Ours() == ours && (!w.inDoubt() || !r.DeletedBy(false, machine))
 	})
 }
 
@@ -115,7 +117,9 @@ func (r *Record) overtaken(vm record.Entry) bool {
 	marked := false
 	for _, w := range r.Writes {
 		switch {
-		case w.ObjectRef.Resource != "machines" || w.ObjectRef.Name != vm.Machine:
+		case w.ObjectRef.Resource == "nodepools":
+			marked = marked || w.Ours() // on Karpenter the mark is on the pool
+		case !slices.Contains([]string{"machines", "nodeclaims"}, w.ObjectRef.Resource) || w.ObjectRef.Name != vm.Machine:
 		case w.Verb == "delete":
 			removal := r.naming(vm)
 			return marked && removal != nil && removal.Status.Phase == v1.PhaseSucceeded
@@ -149,7 +153,7 @@ func (r *Record) naming(vm record.Entry) *v1.NodeRemoval {
 func (r *Record) doomedUnnamed() (doomed []record.Entry) {
 	for _, w := range r.Writes {
 		vm := record.Entry{Machine: w.ObjectRef.Name}
-		if w.Ours() && w.deletes("machines") && !w.inDoubt() && r.naming(vm) == nil &&
+		if w.Ours() && w.deletesMachine() && !w.inDoubt() && r.naming(vm) == nil &&
 			!slices.ContainsFunc(r.events("destroyed"), func(e record.Entry) bool { return e.Machine == vm.Machine }) {
 			doomed = append(doomed, vm)
 		}

@@ -67,7 +67,7 @@ func (v *Verdict) onlyNamed(r *Record) {
 			v.Replaced++
 		case byRival:
 			v.RivalDeleted++
-		case r.rolledBy(vm.Time) && slices.ContainsFunc(r.Sets, func(set string) bool { return strings.HasPrefix(vm.Machine, set+"-") }):
+		case r.rolledBy(vm.Time) && (r.Karpenter || slices.ContainsFunc(r.Sets, func(set string) bool { return strings.HasPrefix(vm.Machine, set+"-") })):
 			v.RolledOut++
 		default:
 			unclaimed = append(unclaimed, vm)
@@ -112,7 +112,7 @@ func (v *Verdict) countedOnce(r *Record) {
 	case len(r.Rotations) > 0:
 		// A scale-down that takes back a rotation's growth cannot be told from a tool that writes the old size back.
 		most += down
-	case r.Gardener:
+	case r.Gardener, r.Karpenter:
 		// A scale-down while our machine is going takes the place of our decrement.
 		most += min(down, v.Removed)
 	}

@@ -31,7 +31,7 @@ const Account = "system:serviceaccount:nodeshed:nodeshed"
 
 // shippedAccess returns the namespace, the account, the roles and the bindings that `nodeshed install` applies.
 func (s *Sandbox) shippedAccess() (objects []client.Object, err error) {
-	printed := s.Nodeshed("install", "--dry-run", "-o", "yaml")
+	printed := s.Nodeshed("install", "--dry-run", "-o", "yaml", fmt.Sprint("--own-nodes=", s.home != "management"))
 	if printed.Code != 0 {
 		return nil, fmt.Errorf("printing the manifests: %s", printed.Stderr)
 	}

@@ -146,7 +146,7 @@ func (p *Pool) Leftovers(want Outcome) (problems []string) {
 
 // withoutMaintenance drops the annotations that a drained machine and its node have until it is uncordoned.
 func withoutMaintenance(annotations map[string]string) {
-	for _, key := range []string{"nodeshed.io/maintenance", "nodeshed.io/kept-by", "cluster.x-k8s.io/skip-remediation"} {
+	for _, key := range []string{"nodeshed.io/maintenance", "nodeshed.io/kept-by", "cluster.x-k8s.io/skip-remediation", "nodeshed.io/shielded", DoNotDisrupt} {
 		delete(annotations, key)
 	}
 }
@@ -169,6 +169,9 @@ func (p *Pool) tracesOnPool() (problems []string) {
 		if paused, _, _ := unstructured.NestedBool(u.Object, "spec", "paused"); paused {
 			left = append(left, "spec.paused")
 		}
+		if limit, found, _ := unstructured.NestedFieldNoCopy(u.Object, "spec", "limits", "nodes"); found {
+			left = append(left, fmt.Sprintf("spec.limits.nodes=%#v", limit))
+		}
 		for _, trace := range left {
 			problems = append(problems, fmt.Sprintf("%s %s keeps %s", u.GetKind(), u.GetName(), trace))
 		}
@@ -190,14 +193,14 @@ func (p *Pool) tracesOnPool() (problems []string) {
 	return problems
 }
 
-// traces returns whatever mentions nodeshed, the sandbox's own keys aside, and the labels of MCM's that nodeshed sets.
+// traces returns whatever mentions nodeshed, the sandbox's own keys aside, and the keys of MCM's and Karpenter's that nodeshed sets.
 func traces(annotations map[string]string, more ...string) []string {
 	for key, value := range annotations {
 		more = append(more, key+"="+value)
 	}
 	return slices.DeleteFunc(more, func(s string) bool {
 		key, _, _ := strings.Cut(s, "=")
-		return !strings.Contains(strings.ReplaceAll(s, "sandbox.nodeshed.io", ""), "nodeshed") && key != FenceLabel && key != "force-deletion"
+		return !strings.Contains(strings.ReplaceAll(s, "sandbox.nodeshed.io", ""), "nodeshed") && key != FenceLabel && key != "force-deletion" && key != DoNotDisrupt
 	})
 }
 
@@ -221,6 +224,11 @@ func (p *Pool) Unrest() error {
 func (p *Pool) state() (string, error) {
 	var state strings.Builder
 	machines, objects := p.Machines(), p.list(SetKind)
+	if p.Karpenter() {
+		return p.karpenterState(machines)
+	} else if p.Kind == "Plain" {
+		return "", nil
+	}
 	if top := p.Top(); top != nil {
 		if size := p.Size(); int(number(top, "spec", "replicas")) != size {
 			return "", fmt.Errorf("%s has not followed its owner to %d", top.GetName(), size)

@@ -23,7 +23,7 @@ import (
 // PoolLabel is on the machines and nodes of each pool.
 const PoolLabel = "sandbox.nodeshed.io/pool"
 
-// The kinds that tests read and change. In a Gardener cluster, the first three stand for MCM's.
+// The kinds that tests read and change. In a Gardener or Karpenter cluster, the first three stand for that platform's.
 var (
 	MachineKind      = schema.FromAPIVersionAndKind("cluster.x-k8s.io/v1beta2", "Machine")
 	SetKind          = MachineKind.GroupVersion().WithKind("MachineSet")
@@ -51,15 +51,27 @@ type Cluster struct {
 // Apply adds to the cluster, or starts it. Each line is a field of the fleet file.
 func (c Cluster) Apply(t testing.TB, fields ...string) {
 	t.Helper()
+	Check(t, c.TryApply(fields...))
+}
+
+// TryApply is Apply outside a test.
+func (c Cluster) TryApply(fields ...string) error {
 	if c.Server != c.Name {
 		fields = append(fields, "sharesAPIServerWith: "+c.Server)
 	}
-	c.Order(t, "apply", fmt.Sprintf("clusters: [{name: %s, namespace: %s, kind: %s, %s}]", c.Name, c.Namespace, cmp.Or(c.Kind, "ClusterAPI"), strings.Join(fields, ", ")))
+	if c.Standalone() {
+		c.Namespace = metav1.NamespaceDefault
+	}
+	return c.order("apply", fmt.Sprintf("clusters: [{name: %s, namespace: %s, kind: %s, %s}]", c.Name, c.Namespace, cmp.Or(c.Kind, "ClusterAPI"), strings.Join(fields, ", ")))
 }
 
 // Start launches the command line, narrowed to the cluster.
 func (c Cluster) Start(args ...string) *Running {
-	return c.Launch(cmp.Or(c.Via, c.Kubeconfig()), "", "nodeshed", append(args, "--cluster", c.Name)...)
+	narrowing := []string{"--cluster", c.Name}
+	if c.Standalone() {
+		narrowing = []string{"-n", c.Namespace}
+	}
+	return c.Launch(cmp.Or(c.Via, c.Kubeconfig()), "", "nodeshed", append(args, narrowing...)...)
 }
 
 // Run runs the command line, narrowed to the cluster.
@@ -153,10 +165,13 @@ func (p *Pool) Change(fields ...string) {
 
 func (p *Pool) list(kind schema.GroupVersionKind) []unstructured.Unstructured {
 	p.T.Helper()
+	if p.Kind == "Plain" {
+		return nil
+	}
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(p.own(kind))
 	labels := client.MatchingLabels{PoolLabel: p.Name}
-	if !p.Gardener() {
+	if !p.Gardener() && !p.Karpenter() {
 		labels["cluster.x-k8s.io/cluster-name"] = p.Cluster.Name
 	}
 	Check(p.T, p.Management.List(context.Background(), list, client.InNamespace(p.Namespace), labels))
@@ -167,11 +182,20 @@ func (p *Pool) list(kind schema.GroupVersionKind) []unstructured.Unstructured {
 func (p *Pool) Machines() []Machine {
 	p.T.Helper()
 	var machines []Machine
+	if p.Kind == "Plain" {
+		for _, node := range p.nodes() {
+			machines = append(machines, Machine{Name: node.Name, Node: node.Name, UID: node.UID})
+		}
+		return machines
+	}
 	for _, u := range p.list(MachineKind) {
 		m := Machine{Name: u.GetName(), Node: p.nodeOf(&u), UID: u.GetUID(), Deleting: u.GetDeletionTimestamp() != nil,
 			Labels: u.GetLabels(), Annotations: u.GetAnnotations(), Finalizers: u.GetFinalizers()}
 		if owner := metav1.GetControllerOf(&u); owner != nil {
 			m.Set = owner.Name
+		}
+		if p.Karpenter() {
+			m.Set = m.Annotations[poolHash]
 		}
 		machines = append(machines, m)
 	}
@@ -192,9 +216,12 @@ func (p *Pool) Await(what string, matches func(Machine) bool) (found Machine) {
 	return found
 }
 
-// Sets names the pool's MachineSets.
+// Sets names the pool's MachineSets. On Karpenter, the hash of its template stands for one.
 func (p *Pool) Sets() (names []string) {
 	p.T.Helper()
+	if p.Karpenter() {
+		return []string{p.Top().GetAnnotations()[poolHash]}
+	}
 	for _, set := range p.list(SetKind) {
 		names = append(names, set.GetName())
 	}
@@ -215,8 +242,11 @@ func (p *Pool) IsNew(m Machine) bool {
 // Top returns the pool's MachineDeployment, or else its bare set or control plane. It is nil if there is none.
 func (p *Pool) Top() *unstructured.Unstructured {
 	p.T.Helper()
-	if p.Gardener() {
-		p.top = metav1.OwnerReference{APIVersion: p.own(DeploymentKind).GroupVersion().String(), Kind: DeploymentKind.Kind, Name: p.Name}
+	if p.Kind == "Plain" {
+		return nil
+	}
+	if p.Gardener() || p.Karpenter() {
+		p.top = metav1.OwnerReference{APIVersion: p.own(DeploymentKind).GroupVersion().String(), Kind: p.own(DeploymentKind).Kind, Name: p.Name}
 	} else if p.top.Name == "" {
 		p.top = metav1.OwnerReference{APIVersion: ControlPlaneKind.GroupVersion().String(), Kind: ControlPlaneKind.Kind, Name: p.Name}
 		if sets := p.list(SetKind); len(sets) > 0 {

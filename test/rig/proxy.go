@@ -101,7 +101,7 @@ func (p *Proxy) Inject(fault Fault) (remove func()) {
 func (s *Sandbox) NewProxy() (*Proxy, error) { return s.startProxy(&Proxy{}) }
 
 func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
-	cfg, err := s.Config("management")
+	cfg, err := s.Config(s.home)
 	if err != nil {
 		return nil, err
 	}
@@ -142,8 +142,8 @@ func (s *Sandbox) startProxy(p *Proxy) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	file.Clusters["management"].Server = p.server.URL
-	file.Clusters["management"].CertificateAuthorityData = CertificateOf(p.server)
+	file.Clusters[s.home].Server = p.server.URL
+	file.Clusters[s.home].CertificateAuthorityData = CertificateOf(p.server)
 	out, err := os.CreateTemp(s.Dir, "proxy-*.kubeconfig")
 	if err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func (c Cluster) ApplyRemoval(t testing.TB, fields ...string) *Removal {
 	t.Helper()
 	name := Unique("r")
 	c.Kubectl(fmt.Sprintf("apiVersion: nodeshed.io/v1\nkind: NodeRemoval\nmetadata: {name: %s, namespace: %s}\nspec: {cluster: %s, %s}\n",
-		name, c.Namespace, c.Name, strings.Join(fields, ", ")), "apply", "--validate=false", "-f", "-").Want(t, 0)
+		name, c.Namespace, c.KnownAs(), strings.Join(fields, ", ")), "apply", "--validate=false", "-f", "-").Want(t, 0)
 	return c.Removal(t, name)
 }
 

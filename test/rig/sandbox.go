@@ -39,6 +39,9 @@ type Sandbox struct {
 	// OperatorEnv is added to each operator's environment.
 	OperatorEnv []string
 
+	// home is the context that nodeshed is connected to, and kubeconfig has it as the current one.
+	home, kubeconfig string
+
 	cmd      *exec.Cmd
 	lifeline io.Closer
 	control  struct{ URL, Token string }
@@ -77,7 +80,7 @@ func Start(fleet string) (*Sandbox, error) {
 	if err := os.WriteFile(file, []byte(fleet), 0o600); err != nil {
 		return nil, err
 	}
-	s := &Sandbox{Dir: filepath.Join(dir, "sandbox")}
+	s := &Sandbox{Dir: filepath.Join(dir, "sandbox"), home: "management", kubeconfig: filepath.Join(dir, "sandbox", "kubeconfig")}
 	s.cmd = exec.Command(Binary("nodeshed-sandbox"), "--dir", s.Dir, "up", "--until-eof", file)
 	s.cmd.Stderr = os.Stderr
 	if s.lifeline, err = s.cmd.StdinPipe(); err != nil {
@@ -121,7 +124,7 @@ func (s *Sandbox) Stop(keep bool) {
 func (s *Sandbox) Process() *os.Process { return s.cmd.Process }
 
 // Kubeconfig is the path of the sandbox's kubeconfig.
-func (s *Sandbox) Kubeconfig() string { return filepath.Join(s.Dir, "kubeconfig") }
+func (s *Sandbox) Kubeconfig() string { return s.kubeconfig }
 
 // Config connects to one of the kubeconfig's contexts.
 func (s *Sandbox) Config(context string) (*rest.Config, error) {
@@ -145,15 +148,22 @@ func (s *Sandbox) Clients(t testing.TB, context string) kubernetes.Interface {
 // Order gives the sandbox an order.
 func (s *Sandbox) Order(t testing.TB, name, arg string) {
 	t.Helper()
-	req := Must(http.NewRequest(http.MethodPost, s.control.URL+"/"+name, strings.NewReader(arg)))(t)
+	Check(t, s.order(name, arg))
+}
+
+func (s *Sandbox) order(name, arg string) error {
+	req, err := http.NewRequest(http.MethodPost, s.control.URL+"/"+name, strings.NewReader(arg))
+	if err != nil {
+		return err
+	}
 	req.Header.Set("Authorization", "Bearer "+s.control.Token)
 	resp, err := http.DefaultClient.Do(req)
-	Check(t, err)
-	defer resp.Body.Close()
-	answer := Must(io.ReadAll(resp.Body))(t)
-	if resp.StatusCode != http.StatusOK {
-		t.Fatalf("sandbox %s: %s", name, answer)
+	if err != nil {
+		return err
 	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	return errors.Join(err, Unless(resp.StatusCode == http.StatusOK, "sandbox %s: %s", name, answer))
 }
 
 // Entry is a line of the ledger.

@@ -12,6 +12,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -88,6 +89,20 @@ func removeAnOldMachineOrGiveUp(e *episode, _ *replica) {
 	e.giveUpIfBlocked(e.remove(e.M[slices.IndexFunc(e.M, func(m rig.Machine) bool { return m.Node != "" && m.Annotations[rig.Priority] != "1" })]))
 }
 
+// removeAnUntouchedMachineOrGiveUp passes over the node that Karpenter has begun to disrupt.
+func removeAnUntouchedMachineOrGiveUp(e *episode, _ *replica) {
+	e.giveUpIfBlocked(e.remove(e.M[slices.IndexFunc(e.M, func(m rig.Machine) bool { return m.Node != "" && len(e.Node(m).Spec.Taints) == 0 })]))
+}
+
+// withANodeThatLooksBusy has Karpenter pick any other victim before the last machine, even when that is drained.
+func withANodeThatLooksBusy(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 3)
+	p.Apps(p.M[2]).DaemonSet("agent", 1, func(t *corev1.PodTemplateSpec) {
+		t.Annotations[rig.DoNotDisrupt], t.Spec.Tolerations = "true", []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	})
+	return p
+}
+
 func removeOrGiveUp(e *episode, _ *replica) { e.giveUpIfBlocked(e.remove(last(e))) }
 
 func (e *episode) giveUpIfBlocked(name string) {
@@ -134,7 +149,9 @@ func overtakenAtTheDecrement(e *episode, operator *replica) {
 	time.Sleep(4 * ambushLag)
 }
 
-func lowersDeployment(r rig.Request) bool { return lowers(r, "machinedeployments") }
+func lowersDeployment(r rig.Request) bool {
+	return lowers(r, "machinedeployments") || lowers(r, "nodepools")
+}
 
 func decrementsReplyLost(e *episode, operator *replica) {
 	loseTheDecrementsReply(operator)
@@ -216,8 +233,16 @@ func downBetweenDeletions(e *episode, operator *replica) {
 }
 
 func markLandsAfterACancel(e *episode, operator *replica) {
+	landsAfterACancel(e, operator, func(r rig.Request) bool { return r.Method == http.MethodPatch && resource(r) == "machines" })
+}
+
+func deletionLandsAfterACancel(e *episode, operator *replica) {
+	landsAfterACancel(e, operator, deletesMachine)
+}
+
+func landsAfterACancel(e *episode, operator *replica, late func(rig.Request) bool) {
 	over := make(chan struct{})
-	reached := first(operator, func(r rig.Request) bool { return r.Method == http.MethodPatch && resource(r) == "machines" }, func(r rig.Request) {
+	reached := first(operator, late, func(r rig.Request) {
 		<-over
 		pass(r)
 	})

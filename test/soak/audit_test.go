@@ -16,13 +16,19 @@ import (
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
-// audit follows both API servers' audit logs, which grow too long to read whole each time.
+// audit follows the API servers' audit logs, which grow too long to read whole each time.
 var audit = auditLogs{read: map[string]int64{"management": 0, server: 0}}
 
 type auditLogs struct {
 	mu     sync.Mutex
 	read   map[string]int64
 	writes []referee.Write
+}
+
+func (a *auditLogs) add(server string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.read[server] = 0
 }
 
 // since returns the writes that count after a time, and whose address has one of some names.

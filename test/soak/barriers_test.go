@@ -31,12 +31,12 @@ func TestBarriers(t *testing.T) {
 		t.Skip("it builds a mutant for each barrier; `make soak` runs it")
 	}
 	var report tally
-	for _, lagging := range []string{"", "machines", "machinesets", "machinedeployments kubeadmcontrolplanes"} {
+	for _, lagging := range []string{"", "machines", "machinesets", "machinedeployments kubeadmcontrolplanes", "nodeclaims", "nodepools"} {
 		var ready, done sync.WaitGroup
 		lagged, caughtUp, lanes := make(chan struct{}), make(chan struct{}), crew{T: t}
 		for _, b := range barriers {
 			for _, build := range []string{"whole", "mutant"} {
-				if b.lagging != lagging {
+				if b.lagging != lagging || !wanted(b.platform) {
 					continue
 				}
 				ready.Add(1)

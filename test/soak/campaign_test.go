@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -80,11 +81,12 @@ func (c *campaign) setUp(t *testing.T) (fields []field) {
 		kind        string
 		pools, size int
 	}
-	sites := []site{{"ClusterAPI", 2, 5}, {"Rancher", 1, 5}, {"Gardener", 2, 3}}
+	sites := []site{{"ClusterAPI", 2, 5}, {"Rancher", 1, 5}, {"Gardener", 2, 3}, {"Karpenter", 1, 5}}
 	if *full {
 		sites = []site{{"ClusterAPI", 3, 7}, {"ClusterAPI", 3, 7}, {"Topology", 2, 7}, {"Rancher", 2, 7}, {"Rancher", 2, 7},
-			{"Gardener", 6, 5}, {"Gardener", 6, 5}, {"Gardener", 6, 5}, {kind: kubeadm}}
+			{"Gardener", 6, 5}, {"Gardener", 6, 5}, {"Gardener", 6, 5}, {"Karpenter", 4, 6}, {"Karpenter", 4, 6}, {kind: kubeadm}}
 	}
+	sites = slices.DeleteFunc(sites, func(s site) bool { return !wanted(s.kind) })
 	each := make([][]field, len(sites))
 	var ready sync.WaitGroup
 	for i, s := range sites {

@@ -39,7 +39,7 @@ func begin(t *testing.T, pool *rig.Pool, apps *rig.Apps) *episode {
 	t.Helper()
 	e := &episode{Pool: pool.In(t), began: time.Now()}
 	e.TakeStock()
-	e.record = referee.Record{Gardener: e.Gardener(), Sets: e.Sets(), SizeBefore: e.Size()}
+	e.record = referee.Record{Gardener: e.Gardener(), Karpenter: e.Karpenter(), Sets: e.Sets(), SizeBefore: e.Size()}
 	for _, m := range e.M {
 		e.record.Machines = append(e.record.Machines, m.Name)
 	}
@@ -60,7 +60,7 @@ func (e *episode) guard(app string, needed int) {
 // request records a removal of some machines, and returns its name.
 func (e *episode) request(spec v1.NodeRemovalSpec, machines ...rig.Machine) string {
 	e.T.Helper()
-	spec.Cluster, spec.Allow = e.Cluster.Name, append(spec.Allow, v1.GuardLastWorker, v1.GuardSingleEtcd)
+	spec.Cluster, spec.Allow = e.KnownAs(), append(spec.Allow, v1.GuardLastWorker, v1.GuardSingleEtcd)
 	for _, m := range machines {
 		spec.Targets = append(spec.Targets, v1.Target{Name: m.Name, UID: m.UID})
 	}

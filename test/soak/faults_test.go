@@ -61,7 +61,8 @@ func (c *campaign) spell(dice *rand.Rand) { c.pause(between(dice, 4*time.Second,
 func (c *campaign) plagueControllers(t *testing.T) {
 	c.plague("", c.dice("controller lag"), 20*time.Second, fault{"lagging watches of the machine controllers", 1, func(dice *rand.Rand) {
 		resources := []string{"machines", "machines", "machinesets", "machinedeployments", "machines machinesets machinedeployments kubeadmcontrolplanes"}
-		lag := between(dice, time.Second/2, longestLag).String() + " " + resources[dice.IntN(len(resources))]
+		ofKarpenter := []string{"nodeclaims", "nodepools", "nodeclaims nodepools"}
+		lag := between(dice, time.Second/2, longestLag).String() + " " + resources[dice.IntN(len(resources))] + " " + ofKarpenter[dice.IntN(len(ofKarpenter))]
 		diary.note("", "by %s", lag)
 		sandbox.Order(t, "lag", lag)
 		c.spell(dice)
@@ -121,6 +122,10 @@ func (p *pair) plagueCluster() {
 	faults := []fault{{"a workload cluster cut off", 1, p.cut}, {"a rotated kubeconfig", 1, p.rotate}}
 	if p.cluster.Gardener() {
 		faults = append(faults, fault{"a restart of MCM", 1, func(*rand.Rand) { sandbox.Order(p.t, "restart", p.cluster.Name) }})
+	}
+	if p.cluster.Karpenter() {
+		// The operator reaches it without a Secret, and the other faults cut that path.
+		faults = []fault{{"a restart of Karpenter", 1, func(*rand.Rand) { sandbox.Order(p.t, "restart", p.cluster.Name) }}}
 	}
 	plague("cluster", 100*time.Second, faults...)
 }

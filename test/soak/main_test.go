@@ -18,6 +18,7 @@ var (
 	full      = flag.Bool("full", false, "run the whole crash sweep, every platform's campaign and the mutants, and not a sample")
 	removals  = flag.Int("removals", 10, "how many accepted removals the campaign runs")
 	rotations = flag.Float64("rotations", 0.15, "the share of the campaign's episodes in worker pools that are rotations")
+	only      = flag.String("platform", "", "narrow the sweep, the barriers and the campaign to one kind of cluster, such as Karpenter")
 	seed      = flag.Uint64("seed", 1, "the campaign's seed; 0 takes one from the clock")
 
 	sandbox *rig.Sandbox
@@ -44,9 +45,25 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+func wanted(platform string) bool { return *only == "" || *only == platform }
+
+// karpenter is the one cluster of that kind, since each needs an API server of its own. Its operators differ in their namespaces.
+var karpenter = sync.OnceValues(func() (rig.Cluster, error) {
+	c, err := sandbox.StartStandalone("Karpenter")
+	if err != nil {
+		return c, err
+	}
+	audit.add(c.Server)
+	installed := c.Nodeshed("install", "--crds-only")
+	return c, rig.Unless(installed.Code == 0, "installing: %s", installed.Output())
+})
+
 // newCluster starts one in a namespace of its own, so that it has its operators to itself.
 func newCluster(t *testing.T, kind string, fields ...string) rig.Cluster {
 	t.Helper()
+	if kind == "Karpenter" {
+		return rig.Must(karpenter())(t).InNewNamespace(t)
+	}
 	name := rig.Unique("c")
 	c := rig.Cluster{Sandbox: sandbox, Name: name, Namespace: name, Kind: kind, Server: server}
 	if kind == "Rancher" {

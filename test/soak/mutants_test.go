@@ -43,6 +43,15 @@ var barriers = []barrier{
 	{platform: "Gardener", name: "the wait for the set", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove},
 	{platform: "Gardener", name: "the bystander guard", lagging: "machines", ambush: replaceWhileTheSetChanges},
 	{platform: "Gardener", name: "the marker in the decrement's write", ambush: scaledUpAndReplyLost},
+
+	{platform: "Karpenter", name: "the turn", ambush: overtakenAtTheDeletion},
+	{platform: "Karpenter", name: "the wait for a steady pool", pool: stalledRollout, ambush: removeAnUntouchedMachineOrGiveUp},
+	{platform: "Karpenter", name: "the fence", ambush: justRemove},
+	{platform: "Karpenter", name: "the wait for the fence", lagging: "nodepools", ambush: justRemove},
+	{platform: "Karpenter", name: "the note before the deletion", ambush: downAfterDeleting},
+	{platform: "Karpenter", name: "the voiding of a late deletion", ambush: deletionLandsAfterACancel},
+	{platform: "Karpenter", name: "the wait for the count", lagging: "nodeclaims", pool: withANodeThatLooksBusy, ambush: justRemove},
+	{platform: "Karpenter", name: "the marker in the decrement's write", ambush: scaledUpAndReplyLost},
 }
 
 var building sync.Mutex

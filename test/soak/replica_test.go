@@ -22,12 +22,15 @@ type replica struct {
 
 func startReplica(t *testing.T, c rig.Cluster, binary string, args ...string) *replica {
 	t.Helper()
-	r := &replica{Proxy: rig.Must(sandbox.NewFullProxy())(t), binary: binary}
+	r := &replica{Proxy: rig.Must(c.NewFullProxy())(t), binary: binary}
+	if c.Standalone() {
+		args = append(args, "--lease-namespace", c.Namespace)
+	}
 	start := func() (_ *rig.Operator, err error) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.process = nil; t.Context().Err() == nil {
-			r.process, err = sandbox.StartOperatorFrom(r.binary, r.Kubeconfig, append(args, "-n", c.Namespace)...)
+			r.process, err = c.StartOperatorFrom(r.binary, r.Kubeconfig, append(args, "-n", c.Namespace)...)
 		}
 		return r.process, err
 	}
@@ -88,7 +91,7 @@ func resource(r rig.Request) string {
 func writes(r rig.Request) bool { return r.Method != http.MethodGet }
 
 func deletesMachine(r rig.Request) bool {
-	return r.Method == http.MethodDelete && resource(r) == "machines"
+	return r.Method == http.MethodDelete && (resource(r) == "machines" || resource(r) == "nodeclaims")
 }
 
 // lowers reports whether a request writes the size of one of these.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,7 +25,7 @@ func (e *episode) scaleDown() { e.Resize(-1, e.as(referee.ScaleDown)) }
 func (e *episode) rollOut() {
 	now := time.Now().UTC().Format(time.RFC3339)
 	patch := fmt.Sprintf(`{"spec":{"rollout":{"after":%q}}}`, now)
-	if e.Gardener() {
+	if e.Gardener() || e.Karpenter() {
 		patch = fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{"example.com/rolled":%q}}}}}`, now)
 	}
 	rig.Eventually(e.T, "the rollout to be written", func() error {
@@ -36,9 +35,6 @@ func (e *episode) rollOut() {
 
 // deleteMachine deletes a Machine, unless it is gone.
 func (e *episode) deleteMachine(m rig.Machine) {
-	u := &unstructured.Unstructured{}
-	u.SetGroupVersionKind(e.Top().GroupVersionKind().GroupVersion().WithKind(rig.MachineKind.Kind))
-	u.SetNamespace(e.Namespace)
-	u.SetName(m.Name)
+	u := e.MachineObject(m)
 	rig.Eventually(e.T, "the deletion to be written", func() error { return client.IgnoreNotFound(e.Management.Delete(e.T.Context(), u)) })
 }

@@ -21,7 +21,7 @@ import (
 // rotate records the episode's one rotation.
 func (e *episode) rotate(surge, unavailable int, machines ...rig.Machine) {
 	e.T.Helper()
-	spec := v1.NodeRotationSpec{Cluster: e.Cluster.Name, Allow: []v1.Guard{v1.GuardLastWorker},
+	spec := v1.NodeRotationSpec{Cluster: e.KnownAs(), Allow: []v1.Guard{v1.GuardLastWorker},
 		Pace: v1.Pace{MaxSurge: new(intstr.FromInt(surge)), MaxUnavailable: new(intstr.FromInt(unavailable))}}
 	for _, m := range machines {
 		spec.Targets = append(spec.Targets, v1.Target{Name: m.Name, UID: m.UID})

@@ -66,7 +66,7 @@ func TestCrashSweep(t *testing.T) {
 	lanes := crew{T: t}
 	sweep := func(s *series, singly int) {
 		s.report = &report
-		for i := range max(singly, 1) {
+		for i := 0; i < max(singly, 1) && wanted(s.platform); i++ {
 			lanes.start(s.String(), func(t *testing.T) {
 				lane := s.newLane(t)
 				if i == 0 && s.mishap != stall {
@@ -80,8 +80,11 @@ func TestCrashSweep(t *testing.T) {
 	}
 	if *full {
 		// MCM takes half a minute over each deletion, so it gets more lanes. Topologies differ from Rancher in one write.
-		for platform, singly := range map[string]int{"ClusterAPI": 1, "Rancher": 1, "Gardener": 2, "Topology": 0} {
+		for platform, singly := range map[string]int{"ClusterAPI": 1, "Rancher": 1, "Gardener": 2, "Karpenter": 2, "Topology": 0} {
 			for _, action := range []action{remove, replace, surge, cancel, deletePool} {
+				if action == deletePool && platform == "Karpenter" {
+					continue // it is refused there
+				}
 				sweep(&series{platform: platform, action: action, mishap: kill}, singly)
 				sweep(&series{platform: platform, action: action, mishap: lostReply}, singly)
 			}
@@ -110,6 +113,7 @@ func TestCrashSweep(t *testing.T) {
 		sweep(&series{platform: "ClusterAPI", action: surgeHPA, mishap: stall, only: "PATCH horizontalpodautoscalers #1"}, 1)
 		sweep(&series{platform: "Rancher", action: deletePool, mishap: lostReply}, 0)
 		sweep(&series{platform: "Gardener", action: remove, mishap: kill}, 0)
+		sweep(&series{platform: "Karpenter", action: remove, mishap: kill}, 0)
 		sweep(&series{platform: "ClusterAPI", action: rotate, mishap: kill}, 0)
 		for _, name := range []string{"PATCH nodes #1", "PATCH deployments #1", "PATCH machinedeployments #1", "PATCH machines #1"} {
 			sweep(&series{platform: "ClusterAPI", action: surge, mishap: stall, only: name}, 1)

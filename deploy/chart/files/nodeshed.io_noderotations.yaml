@@ -93,6 +93,7 @@ spec:
                   - downtime
                   - local-data
                   - checks
+                  - node-budget
                   type: string
                 maxItems: 32
                 type: array

@@ -58,6 +58,9 @@ spec:
 {{- if .Values.gardener }}
         - --gardener-internal
 {{- end }}
+{{- if .Values.ownNodes }}
+        - --own-nodes
+{{- end }}
 {{- if .Values.autoscaler.cluster }}
         - --autoscaler-cluster={{ .Values.autoscaler.cluster }}
         - --autoscaler-listen=:8086

@@ -19,6 +19,9 @@ import (
 	"github.com/nodeshed/nodeshed/internal/verdict"
 )
 
+// ReasonBudgetOverridden is that of the Events which name the pods that go past their budgets.
+const ReasonBudgetOverridden = "BudgetOverridden"
+
 // Events are written directly. client-go's recorders merge and drop those that
 // look alike, and a record of an overridden budget must not be lost that way.
 
@@ -50,7 +53,7 @@ func (r *run) flushEvents(ctx context.Context) {
 
 // announce records the Events that name the pods which are about to go past their PodDisruptionBudgets.
 func (r *run) announce(ctx context.Context, overrides []lifecycle.Override) error {
-	const podsPerEvent, reason = 10, "BudgetOverridden"
+	const podsPerEvent, reason = 10, ReasonBudgetOverridden
 	for _, override := range overrides {
 		pods := slices.DeleteFunc(slices.Clone(override.Pods), func(pod verdict.Pod) bool { return r.state.announced.Has(string(pod.UID)) })
 		for chunk := range slices.Chunk(pods, podsPerEvent) {

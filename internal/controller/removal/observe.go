@@ -73,6 +73,9 @@ func (r *run) use(read platformRead, fresh bool) error {
 	if read.notInstalled != nil && r.saved.Status.Phase == v1.PhaseRunning {
 		return read.notInstalled
 	}
+	if read.cluster == nil && fresh && fleet.ClusterOf(r.saved) == r.OwnCluster && r.saved.Status.Phase == v1.PhaseRunning {
+		return errors.New("the operator no longer serves its own cluster; start it with --own-nodes")
+	}
 	r.observed.Cluster, r.observed.Policies, r.observed.Fresh = read.cluster, read.policies, fresh
 	return nil
 }

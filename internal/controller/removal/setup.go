@@ -25,15 +25,19 @@ type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
 // Options are what a Reconciler works with.
 type Options struct {
-	Store *store.Store
+	// OwnCluster is the cluster that the operator runs in, whether or not it serves that.
+	OwnCluster fleet.Key
+	Store      *store.Store
 	// Live reads past every cache, and writes Events. Cached reads PoolPolicies from a cache, which may lag.
-	Live   client.Client
+	Live   store.Client
 	Cached client.Reader
 	Fleet  fleet.Fleet
 	Shard  shard.Shard
 	Clock  clock.PassiveClock
 	// Configure says how to reach each workload cluster.
 	Configure workload.Configure
+	// OwnRights are those in the cluster that needs no Secret.
+	OwnRights workload.Rights
 }
 
 // New returns a reconciler whose background work ends with life, and logs to its logger. It has a removal
@@ -41,7 +45,7 @@ type Options struct {
 func New(life context.Context, opts Options, q queue) *Reconciler {
 	r := &Reconciler{Options: opts, life: life, tracker: newTracker(),
 		claimer: shard.Claimer{Shard: opts.Shard, Store: opts.Store, Fleet: opts.Fleet, Leases: opts.Live, Clock: opts.Clock}}
-	r.connections = workload.NewConnections(life, opts.Configure, r.wake)
+	r.connections = workload.NewConnections(life, opts.Configure, opts.OwnRights, r.wake)
 	if q != nil {
 		r.queue.Store(&q)
 	}

@@ -114,6 +114,7 @@ spec:
                   - downtime
                   - local-data
                   - checks
+                  - node-budget
                   type: string
                 maxItems: 32
                 type: array
@@ -250,6 +251,14 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              podSelector:
+                description: For the action Drain, evict only the pods with these
+                  labels, written as for kubectl. Unset, all.
+                maxLength: 1024
+                type: string
+                x-kubernetes-validations:
+                - message: cannot be changed
+                  rule: self == oldSelf
               pool:
                 description: The pool, for the action DeletePool.
                 properties:
@@ -425,6 +434,12 @@ spec:
             - fieldPath: .uncordonAfter
               message: only the action Drain takes it
               rule: self.action == 'Drain' || !has(self.uncordonAfter)
+            - fieldPath: .podSelector
+              message: only the action Drain takes it
+              rule: self.action == 'Drain' || !has(self.podSelector)
+            - fieldPath: .podSelector
+              message: cannot be changed
+              rule: has(self.podSelector) == has(oldSelf.podSelector)
           status:
             description: How far it has come, and what it waits for.
             properties:

@@ -25,11 +25,23 @@ func StrayBump(kind string, obj metav1.Object) []fleet.Stray {
 // operator that stalled. It adds a label, if needed is set, and in any case takes it off again.
 func BumpResourceVersion(ctx context.Context, c client.Writer, obj client.Object, needed bool) error {
 	if needed {
-		if err := Patch(ctx, c, obj, Label(obj, func(l map[string]string) { l[bumpLabel] = "true" })...); retry.Denied(err) {
+		if err := putBump(ctx, c, obj); retry.Denied(err) {
 			return nil // and so is the late write
 		} else if err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
 	return client.IgnoreNotFound(Patch(ctx, c, obj, Label(obj, func(l map[string]string) { delete(l, bumpLabel) })...))
+}
+
+// Bump is BumpResourceVersion against a late delete. It fails unless the object is still as it was read.
+func Bump(ctx context.Context, c client.Writer, obj client.Object) error {
+	if err := putBump(ctx, c, obj); err != nil {
+		return err
+	}
+	return BumpResourceVersion(ctx, c, obj, false)
+}
+
+func putBump(ctx context.Context, c client.Writer, obj client.Object) error {
+	return Patch(ctx, c, obj, Label(obj, func(l map[string]string) { l[bumpLabel] = "true" })...)
 }

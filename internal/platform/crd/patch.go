@@ -21,7 +21,7 @@ type Op struct {
 }
 
 type value interface {
-	string | bool | int32 | []string | map[string]string
+	string | bool | int32 | []string | map[string]string | map[string]json.RawMessage
 }
 
 func newOp[V value](op, path string, v V) Op {
