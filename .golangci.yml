@@ -47,6 +47,16 @@ linters:
           allow: [*text, *retry, *version, *fleet,
             &workload github.com/nodeshed/nodeshed/internal/workload]
           deny: *layout
+        audit:
+          list-mode: lax
+          files: ["**/internal/audit/**", "!$test"]
+          allow: [*text, *fleet, github.com/nodeshed/nodeshed/internal/policy]
+          deny: *layout
+        notify:
+          list-mode: lax
+          files: ["**/internal/notify/**", "!$test"]
+          allow: [*text, *retry, &audit github.com/nodeshed/nodeshed/internal/audit]
+          deny: *layout
         placement:
           list-mode: lax
           files: ["**/internal/placement/**", "!$test"]
@@ -87,7 +97,7 @@ linters:
         management:
           list-mode: lax
           files: ["**/internal/management/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *policy, *plan, *drain,
             &platform github.com/nodeshed/nodeshed/internal/platform]
           deny: *layout
         install:
@@ -103,13 +113,13 @@ linters:
         lifecycle:
           list-mode: lax
           files: ["**/internal/lifecycle/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain,
             &gate github.com/nodeshed/nodeshed/internal/gate]
           deny: *layout
         rotation:
           list-mode: lax
           files: ["**/internal/rotation/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *policy, *plan, *drain, *gate]
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *policy, *plan, *drain, *gate]
           deny: *layout
         pure:
           files: ["**/internal/{gate,lifecycle,rotation,drainability}/**"]
@@ -126,7 +136,7 @@ linters:
         reconcilers:
           list-mode: lax
           files: ["**/internal/controller/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain,
             *store, github.com/nodeshed/nodeshed/internal/lifecycle, github.com/nodeshed/nodeshed/internal/rotation,
             &shard github.com/nodeshed/nodeshed/internal/shard,
             &management github.com/nodeshed/nodeshed/internal/management,
@@ -135,13 +145,14 @@ linters:
         autoscaler-metrics:
           list-mode: lax
           files: ["**/internal/{autoscaler,metrics}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *store, *shard,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *store, *shard,
             &wire github.com/nodeshed/nodeshed/internal/autoscaler/wire]
           deny: *layout
         operator:
           list-mode: lax
           files: ["**/internal/operator/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *store, *shard, *crd,
+          allow: [*text, *audit, github.com/nodeshed/nodeshed/internal/notify, github.com/nodeshed/nodeshed/internal/controller/change,
+            *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *store, *shard, *crd,
             &removal github.com/nodeshed/nodeshed/internal/controller/removal,
             github.com/nodeshed/nodeshed/internal/controller/rotation,
             github.com/nodeshed/nodeshed/internal/controller/maintenance,
@@ -167,7 +178,7 @@ linters:
         request:
           list-mode: lax
           files: ["**/internal/request/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install,
             github.com/nodeshed/nodeshed/internal/standalone,
             &drainability github.com/nodeshed/nodeshed/internal/drainability,
             &input github.com/nodeshed/nodeshed/internal/input]
@@ -181,19 +192,19 @@ linters:
         render:
           list-mode: lax
           files: ["**/internal/render/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request,
             &doctor github.com/nodeshed/nodeshed/internal/doctor]
           deny: *layout
         web-uninstall:
           list-mode: lax
           files: ["**/internal/{web,uninstall}/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request, *doctor,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request, *doctor,
             &render github.com/nodeshed/nodeshed/internal/render]
           deny: *layout
         cli:
           list-mode: lax
           files: ["**/internal/cli/**", "!$test"]
-          allow: [*text, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
+          allow: [*text, *audit, *retry, *version, *fleet, *workload, *verdict, *window, *check, *policy, *plan, *drain, *management, *install, *drainability, *input, *request, *doctor, *render, *removal, *poolpolicy, *autoscaler, *metrics,
             &web github.com/nodeshed/nodeshed/internal/web,
             &uninstall github.com/nodeshed/nodeshed/internal/uninstall,
             &operator github.com/nodeshed/nodeshed/internal/operator]

@@ -12,4 +12,4 @@ dist:
 generate: chart
 chart:
 	$(TOOL) controller-gen crd paths=./api/... output:crd:dir=deploy/chart/files
-	cp internal/install/roles.yaml internal/install/own-nodes.yaml internal/install/protection.yaml deploy/chart/files/
+	cp internal/install/roles.yaml internal/install/own-nodes.yaml internal/install/protection.yaml internal/install/authors.yaml internal/install/stamps.yaml deploy/chart/files/

@@ -1,4 +1,4 @@
-// Package v1 is nodeshed's Kubernetes API: NodeRemoval, NodeRotation and PoolPolicy.
+// Package v1 is nodeshed's Kubernetes API: NodeRemoval, NodeRotation, PoolPolicy and ClusterChange.
 //
 // +kubebuilder:object:generate=true
 // +groupName=nodeshed.io
@@ -15,7 +15,8 @@ var GroupVersion = schema.GroupVersion{Group: "nodeshed.io", Version: "v1"}
 
 // AddToScheme registers every kind.
 func AddToScheme(s *runtime.Scheme) error {
-	s.AddKnownTypes(GroupVersion, &NodeRemoval{}, &NodeRemovalList{}, &NodeRotation{}, &NodeRotationList{}, &PoolPolicy{}, &PoolPolicyList{})
+	s.AddKnownTypes(GroupVersion, &NodeRemoval{}, &NodeRemovalList{}, &NodeRotation{}, &NodeRotationList{}, &PoolPolicy{}, &PoolPolicyList{},
+		&ClusterChange{}, &ClusterChangeList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }

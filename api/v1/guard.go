@@ -37,6 +37,7 @@ const (
 	GuardExpired          Guard = "expired"
 	GuardResize           Guard = "resize"
 	GuardInvalid          Guard = "invalid"
+	GuardRestricted       Guard = "restricted"
 )
 
 // WaivableGuards lists what spec.allow takes.

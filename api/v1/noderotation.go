@@ -115,11 +115,15 @@ type NodeRotationSpec struct {
 	// +optional
 	Reason string `json:"reason,omitempty"`
 
-	// Who asked. The command line and the dashboard fill it in, and nothing vouches for it.
+	// Who asked. An admission policy denies anyone else's name. Unset, the API server fills it in from Kubernetes 1.36.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed"
 	// +optional
 	RequestedBy string `json:"requestedBy,omitempty"`
+
+	// Who wrote the latest generations of this spec, with their groups. Leave it out of a manifest.
+	// +optional
+	Authors Authors `json:"authors,omitempty"`
 
 	// How its removals drain. A change takes effect with the next batch.
 	// +optional

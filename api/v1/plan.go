@@ -68,6 +68,10 @@ type Plan struct {
 	// +listType=atomic
 	// +optional
 	Refusals []Refusal `json:"refusals,omitempty"`
+	// What the pools' policies restrict, and whoever asked has no permission for.
+	// +listType=atomic
+	// +optional
+	Forbidden []Restriction `json:"forbidden,omitempty"`
 }
 
 // PlannedMachine is one machine in a plan.
@@ -162,6 +166,10 @@ type PlannedWorkload struct {
 	// where a graver verdict stands in place of GoesDown.
 	// +optional
 	Down bool `json:"down,omitempty"`
+	// Whether one of these pods, or its local data, does not come back. It is also set
+	// where a graver verdict stands in place of Lost.
+	// +optional
+	Loses bool `json:"loses,omitempty"`
 	// How many they are.
 	Count int32 `json:"count"`
 	// Their names; in a status, only the first few.

@@ -72,6 +72,12 @@ type PoolPolicySpec struct {
 	// +listType=atomic
 	// +optional
 	Protect []Protection `json:"protect,omitempty"`
+	// What needs a further permission in the pools: OverrideBudgets, WaiveGuards, ControlPlane or DeletePool.
+	// It holds even where another policy governs the pool.
+	// +kubebuilder:validation:MaxItems=8
+	// +listType=atomic
+	// +optional
+	Restrict []Restriction `json:"restrict,omitempty"`
 	// How many machines of a pool may drain at once, across all removals. A machine
 	// that is replaced counts until its replacement is healthy. Unset, no limit.
 	// +kubebuilder:validation:Minimum=1
@@ -123,6 +129,33 @@ type PoolPolicyStatus struct {
 	// +listType=atomic
 	// +optional
 	Pools []SelectedPool `json:"pools,omitempty"`
+	// The spec that this status answers, as JSON, from which the next change is told.
+	// +optional
+	Recorded string `json:"recorded,omitempty"`
+}
+
+// Restriction is something that a PoolPolicy can reserve for those who have its verb on that policy.
+//
+// +kubebuilder:validation:Enum=OverrideBudgets;WaiveGuards;ControlPlane;DeletePool
+type Restriction string
+
+// The restrictions.
+const (
+	RestrictOverrideBudgets Restriction = "OverrideBudgets"
+	RestrictWaiveGuards     Restriction = "WaiveGuards"
+	RestrictControlPlane    Restriction = "ControlPlane"
+	RestrictDeletePool      Restriction = "DeletePool"
+)
+
+// Restrictions lists what spec.restrict takes.
+func Restrictions() []Restriction {
+	return []Restriction{RestrictOverrideBudgets, RestrictWaiveGuards, RestrictControlPlane, RestrictDeletePool}
+}
+
+// Verb returns the RBAC verb that lifts the restriction. It is also its name on the command line.
+func (r Restriction) Verb() string {
+	return map[Restriction]string{RestrictOverrideBudgets: "override-budgets", RestrictWaiveGuards: "waive-guards",
+		RestrictControlPlane: "control-plane", RestrictDeletePool: "delete-pool"}[r]
 }
 
 // The types of a policy's conditions.

@@ -69,6 +69,8 @@ type NodeRotationStatus struct {
 	// When it ended.
 	// +optional
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
+
+	Trail `json:",inline"`
 }
 
 // ConditionPaused is a rotation's.

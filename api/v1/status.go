@@ -27,7 +27,7 @@ type NodeRemovalStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Accepted: the guards let it start. Blocked: something outside nodeshed holds
 	// it up. Stopping: it is being undone. Exact: its pools lost no other machine.
-	// SizeKept: nobody has raised their sizes again.
+	// SizeKept: nobody has raised their sizes again. Forced: it ended past a guard, a budget or an attached volume.
 	// Finished: it has ended, in any way. Succeeded: it has ended well.
 	// +listType=map
 	// +listMapKey=type
@@ -55,6 +55,15 @@ type NodeRemovalStatus struct {
 	// When it ended.
 	// +optional
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
+	// The first 50 of each kind of thing that it has forced or destroyed. Each is listed just before that happens.
+	// +listType=atomic
+	// +optional
+	Losses []Loss `json:"losses,omitempty"`
+	// Whether there were more.
+	// +optional
+	MoreLosses bool `json:"moreLosses,omitempty"`
+
+	Trail `json:",inline"`
 }
 
 // EvictedPods counts the pods that a removal has made leave. A crash of the operator can lose the last few.
@@ -91,6 +100,7 @@ const (
 	ConditionStopping  = "Stopping"
 	ConditionExact     = "Exact"
 	ConditionSizeKept  = "SizeKept"
+	ConditionForced    = "Forced"
 	ConditionFinished  = "Finished"
 	ConditionSucceeded = "Succeeded"
 )
@@ -151,6 +161,20 @@ type MachineStatus struct {
 	// Whether it had joined, and its Node was gone before it could be drained.
 	// +optional
 	NodeMissing bool `json:"nodeMissing,omitempty"`
+	// Whether its node was cordoned before this removal, so that a cancel leaves it so.
+	// +optional
+	WasCordoned bool `json:"wasCordoned,omitempty"`
+	// When its drain or its wait for volumes times out, while that is ahead.
+	// +optional
+	Deadline *Deadline `json:"deadline,omitempty"`
+}
+
+// Deadline is the end of a timeout.
+type Deadline struct {
+	// When it ends.
+	Time metav1.Time `json:"time"`
+	// What follows: cancel, delete-pods or proceed.
+	Then string `json:"then"`
 }
 
 // Since returns when the machine last entered a state, or the zero time.

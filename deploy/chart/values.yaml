@@ -9,6 +9,12 @@ selector: ""
 # Serve the cluster that the operator runs in, with the further rights for that. Set it on a cluster that manages no others.
 ownNodes: false
 
+# How long records are kept once they have ended, such as 90d. Empty leaves each its own expireAfter.
+retention: ""
+
+# The Secret, in the release's namespace, with the keys url and format of a webhook to notify.
+notifySecret: ""
+
 # Admission policies that deny a person's deletion of an etcd or control-plane Machine. They need Kubernetes 1.30.
 protectControlPlane: false
 

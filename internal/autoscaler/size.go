@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/autoscaler/wire"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -100,12 +102,25 @@ func (p *Provider) NodeGroupIncreaseSize(ctx context.Context, c *wire.SizeChange
 		return nil, status.Errorf(codes.InvalidArgument, "an increase takes a delta from 1 to %d, not %d", largestDelta, c.GetDelta())
 	}
 	return p.change(ctx, c.GetId(), func(s *sized) error {
-		if err := refusal(plan.Grow(s.Input, s.pool, c.GetDelta()).Refusals); err != nil {
+		if err := refusal(plan.GrowForAutoscaler(s.Input, s.pool, c.GetDelta()).Refusals); err != nil {
 			return err
 		}
 		p.log.Info("Growing a pool for the autoscaler", "pool", s.pool.Name, "from", s.target, "by", c.GetDelta())
-		return s.Cluster.Driver.Resize(ctx, s.Cluster.Key, s.pool, s.pool.Desired+c.GetDelta())
+		if err := s.Cluster.Driver.Resize(ctx, s.Cluster.Key, s.pool, s.pool.Desired+c.GetDelta()); err != nil {
+			return err
+		}
+		go p.recordGrowth(context.WithoutCancel(ctx), audit.Growth(s.Cluster.Key, s.pool, c.GetDelta(), "the cluster-autoscaler asked"))
+		return nil
 	})
+}
+
+// recordGrowth runs in the background, since the autoscaler gives each call only a few seconds.
+func (p *Provider) recordGrowth(ctx context.Context, change *v1.ClusterChange) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := p.removals.Record(ctx, change); err != nil {
+		audit.OfChange(change).Log(p.log.WithValues("unrecorded", err.Error()))
+	}
 }
 
 const largestDelta = 100_000

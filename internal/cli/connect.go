@@ -71,7 +71,10 @@ func (a *app) session() (*request.Session, error) {
 		s.Workloads[normalize(cluster)] = cfg
 	}
 	var err error
-	s.Conn, err = a.connect()
+	if s.Conn, err = a.connect(); err == nil {
+		s.Sign()
+	}
+	s.Warn = func(warning string) { a.err.Say("Warning: %s.", warning) }
 	return s, err
 }
 

@@ -1,9 +1,14 @@
 package cli
 
 import (
+	"context"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/request"
 )
 
 func (a *app) editCommand() *cobra.Command {
@@ -41,6 +46,9 @@ func (a *app) editCommand() *cobra.Command {
 				}
 			}
 			a.out.Say("Removal %s is changed.", removal.Name)
+			if change.Drain.Timeout != nil || change.Drain.OnTimeout != "" {
+				a.sayDeadlines(ctx, s, removal)
+			}
 			return nil
 		},
 	}
@@ -49,4 +57,14 @@ func (a *app) editCommand() *cobra.Command {
 	limitFlags(cmd.Flags(), &pace)
 	windowFlag(cmd.Flags(), &pace.Windows, "Start machines at these times instead")
 	return cmd
+}
+
+func (a *app) sayDeadlines(ctx context.Context, s *request.Session, removal *v1.NodeRemoval) {
+	settings, _ := s.SettingsOf(ctx, removal, removal.Spec.Drain) // the edit stands in any case
+	for i := range removal.Status.Machines {
+		m := &removal.Status.Machines[i]
+		if its, known := settings[m.UID]; known && m.State.Reversible() {
+			a.out.Say("%s: %s.", fleet.DisplayName(m.MachineRef), request.Deadline(m, its, time.Now()))
+		}
+	}
 }

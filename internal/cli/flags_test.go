@@ -26,7 +26,7 @@ func changePolicy(spec *v1.PoolPolicySpec, args ...string) error {
 }
 
 func TestUnsetTakesOutOneSetting(t *testing.T) {
-	values := map[string]string{"bool": "false", "duration": "5m", "int": "3", "string": "proceed", "guard": "downtime", "name": "rook", "amount": "10%", "window": "22:00-04:00"}
+	values := map[string]string{"bool": "false", "duration": "5m", "int": "3", "string": "proceed", "guard": "downtime", "name": "rook", "amount": "10%", "window": "22:00-04:00", "names": "delete-pool"}
 	var all []string
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	new(policyChange).bind(flags)

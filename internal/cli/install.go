@@ -10,11 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/management"
+	"github.com/nodeshed/nodeshed/internal/text"
 	"github.com/nodeshed/nodeshed/internal/version"
 )
 
@@ -30,7 +32,7 @@ type installOptions struct {
 }
 
 func (a *app) installCommand() *cobra.Command {
-	i := &installOptions{app: a, waitFlags: waitFlags{timeout: &metav1.Duration{Duration: 5 * time.Minute}}}
+	i := &installOptions{app: a, Options: install.Options{KubernetesMinor: install.VouchesFrom}, waitFlags: waitFlags{timeout: &metav1.Duration{Duration: 5 * time.Minute}}}
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Install or upgrade nodeshed on the management cluster",
@@ -59,6 +61,15 @@ func (a *app) installCommand() *cobra.Command {
 	flags.BoolVar(&i.Gardener, "gardener", false, "Reach Gardener's shoots inside the seed, with the labels that its network policies ask for")
 	flags.BoolVar(&i.OwnNodes, "own-nodes", false, "Let the operator drain the cluster that it runs in; the default where neither Cluster API nor Gardener is installed")
 	flags.BoolVar(&i.ProtectControlPlane, "protect-control-plane", false, "Deny a person's deletion of an etcd or control-plane Machine; =false takes that off")
+	flags.StringVar(&i.Retention, "retention", "", retentionHelp+"; empty turns that off")
+	flags.StringVar(&i.NotifySecret, "notify-secret", "", "Post to the webhook in this Secret, which is in the operator's namespace; empty turns that off")
+	flags.Var(parsed{"version", func(s string) error {
+		server, err := utilversion.ParseGeneric(s)
+		if err == nil {
+			i.KubernetesMinor = int(server.Minor())
+		}
+		return err
+	}}, "kubernetes-version", "With --dry-run, print the admission policies that this version has the kinds for (default 1.30)")
 	flags.BoolVar(&i.crdsOnly, "crds-only", false, "Install the CRDs and no operator")
 	flags.BoolVar(&i.dryRun, "dry-run", false, "Print the manifests and change nothing")
 	flags.BoolVar(&i.noWait, "no-wait", false, "Do not wait for the operator to be ready")
@@ -71,9 +82,20 @@ func (i *installOptions) complete(cmd *cobra.Command) error {
 	i.Image, i.AutoscalerCluster = strings.TrimSpace(i.Image), normalize(i.AutoscalerCluster)
 	i.WatchNamespaces, i.Selector = strings.Join(input.SplitNames(strings.ToLower(i.WatchNamespaces)), ","), strings.TrimSpace(i.Selector)
 	i.given = cmd.Flags().Changed
+	if i.NotifySecret, i.Retention = strings.TrimSpace(i.NotifySecret), normalize(i.Retention); i.Retention != "" {
+		keep, err := parseRetention(i.Retention)
+		if err != nil {
+			return usage("--retention: %v", err)
+		}
+		i.Retention = text.Duration(keep)
+	}
 	switch imageGiven := i.given("image"); {
 	case i.output != "" && !i.dryRun:
 		return usage("--output goes with --dry-run")
+	case i.given("kubernetes-version") && !i.dryRun:
+		return usage("--kubernetes-version goes with --dry-run")
+	case i.crdsOnly && (i.given("retention") || i.given("notify-secret")):
+		return usage("--crds-only installs no operator, so give --retention and --notify-secret to `nodeshed operator`")
 	case i.crdsOnly && (imageGiven || i.given("autoscaler-cluster")):
 		return usage("--crds-only installs no operator, so it takes neither --image nor --autoscaler-cluster")
 	case i.crdsOnly && slices.ContainsFunc([]string{"watch-namespaces", "selector", "gardener", "own-nodes"}, i.given):
@@ -112,7 +134,8 @@ func (i *installOptions) print() error {
 
 func (i *installOptions) withoutOperator() ([]install.Manifest, error) {
 	crds, err := install.CRDs()
-	if err != nil || !i.ProtectControlPlane {
+	authors, authorsErr := install.Authors(i.KubernetesMinor)
+	if crds, err = append(crds, authors...), errors.Join(err, authorsErr); err != nil || !i.ProtectControlPlane {
 		return crds, err
 	}
 	protection, err := install.Protection()
@@ -137,11 +160,14 @@ func (i *installOptions) run(ctx context.Context) error {
 		// What someone may not see is left as it is.
 		i.ProtectControlPlane, _, _ = cluster.Protected(ctx)
 	}
+	// The cluster itself tells which kinds it has.
+	i.KubernetesMinor = install.StampsFrom
+	var manifests []install.Manifest
+	vouched := true
 	// The CRDs alone need no permission to look for an installation.
 	if i.crdsOnly {
-		var manifests []install.Manifest
-		manifests, err = i.withoutOperator()
-		if err == nil {
+		if manifests, err = i.withoutOperator(); err == nil {
+			manifests, vouched = cluster.Feasible(ctx, manifests)
 			err = cluster.Apply(ctx, manifests, installed)
 		}
 	} else if err == nil {
@@ -150,11 +176,18 @@ func (i *installOptions) run(ctx context.Context) error {
 			err = i.defaultOwnNodes(ctx, conn, found)
 		}
 		if err == nil {
-			err = cluster.Install(ctx, i.Options, found.Image == "", installed)
+			manifests, err = install.Manifests(i.Options)
+		}
+		if err == nil {
+			manifests, vouched = cluster.Feasible(ctx, manifests)
+			err = cluster.Install(ctx, i.Options, manifests, found.Image == "", installed)
 		}
 		if err == nil && i.OwnNodesUnasked {
 			i.err.Say("Neither Cluster API nor Gardener is here, so the operator serves this cluster's own nodes; --own-nodes=false turns that off.")
 		}
+	}
+	if err == nil && !vouched {
+		i.err.Say("Warning: the admission policy that vouches for who asks was left out. It needs Kubernetes 1.30, and the permission to write ValidatingAdmissionPolicies.")
 	}
 	if err == nil && i.given("protect-control-plane") && !i.ProtectControlPlane {
 		err = cluster.Unprotect(ctx, func(m install.Manifest) { i.out.Say("%s deleted", m) })
@@ -176,6 +209,12 @@ func (i *installOptions) inherit(found install.Installation) error {
 	i.Namespace, i.Tuning = cmp.Or(i.Namespace, found.Namespace, install.DefaultNamespace), found.Tuning
 	if !i.given("autoscaler-cluster") {
 		i.AutoscalerCluster = found.AutoscalerCluster
+	}
+	if !i.given("retention") {
+		i.Retention = found.Retention
+	}
+	if !i.given("notify-secret") {
+		i.NotifySecret = found.NotifySecret
 	}
 	if !i.given("gardener") {
 		i.Gardener = found.Gardener

@@ -36,7 +36,12 @@ func TestADryRunWithoutAnImageSaysThatThereIsNone(t *testing.T) {
 		t.Errorf("exit %d: %s", code, said)
 	}
 	out, said, _ = runAs("nodeshed", "install", "--crds-only", "--dry-run")
-	if strings.Count(out, "\nkind: ") != 3 || said != "" {
+	if strings.Count(out, "\nkind: ") != 6 || said != "" {
 		t.Errorf("--crds-only printed %d objects, and %q", strings.Count(out, "\nkind: "), said)
+	}
+	for version, policies := range map[string]int{"1.29": 0, "v1.35.2": 1, "1.36": 2} {
+		if out, _, _ := runAs("nodeshed", "install", "--crds-only", "--dry-run", "--kubernetes-version", version); strings.Count(out, "AdmissionPolicy\n") != policies {
+			t.Errorf("Kubernetes %s does not get %d admission policies", version, policies)
+		}
 	}
 }

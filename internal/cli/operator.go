@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"errors"
 	"log/slog"
 	"net"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/input"
 	"github.com/nodeshed/nodeshed/internal/operator"
 )
@@ -73,6 +76,13 @@ func (a *app) operatorCommand() *cobra.Command {
 	flags.StringVar(&opts.HealthAddress, "health-listen", "127.0.0.1:0", "Where to serve /healthz and /readyz; port 0 picks a free one and logs it")
 	flags.BoolVar(&opts.InternalAccess, "gardener-internal", false, "Reach Gardener's shoots at their addresses inside the seed, by the Secret gardener-internal")
 	boolFlag(flags, &opts.OwnNodes, "own-nodes", "Serve the cluster that it runs in, as in-cluster; by default it does unless that is a management cluster")
+	flags.Var(parsed{"duration", func(s string) error {
+		keep, err := parseRetention(s)
+		opts.Retention = audit.Retention(keep)
+		return err
+	}}, "retention", retentionHelp)
+	flags.StringVar(&opts.NotifySecret, "notify-secret", "", "Post to the webhook in this Secret, which is in the lease's namespace, when a request blocks, ends or forces something")
+	flags.DurationVar(&opts.NotifyAfter, "notify-after", 30*time.Second, "How long a blocker must last to be posted")
 	flags.Var(choiceFlag(&logFormat, "json", "text"), "log-format", "json (the default) or text")
 	flags.IntVarP(&verbosity, "v", "v", 0, "0 logs each write and Event; 1 adds refused writes, statuses and what commits wait for; 2 adds each decision")
 	provider.bind(flags, &opts.Autoscaler)
@@ -89,6 +99,12 @@ func completeOperator(opts *operator.Options, selector string) (err error) {
 	}
 	if err := completeOwnNodes(opts); err != nil {
 		return err
+	}
+	if name := opts.NotifySecret; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return usage("--notify-secret takes the name of a Secret, which holds the address") // what was given may be that address
+	}
+	if opts.NotifySecret != "" && len(opts.Namespaces) > 0 && opts.LeaseNamespace == "" {
+		return usage("with -n, --notify-secret needs --lease-namespace: whoever may write the Secret there hears of every namespace")
 	}
 	if name := opts.LeaseName; name != "" && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return usage("--lease-name %q is not a Lease's name", name)
@@ -122,4 +138,15 @@ func (a *app) leaseNamespace(opts *operator.Options) (string, error) {
 	}
 	namespace, _, err := a.kube.ToRawKubeConfigLoader().Namespace()
 	return namespace, err
+}
+
+const retentionHelp = "Keep each record this long after it ends, such as 90d, in place of its own expireAfter"
+
+// parseRetention has a floor, since the autoscaler and rotations by age consult records that have just ended.
+func parseRetention(s string) (time.Duration, error) {
+	keep, err := input.ParseAge(s)
+	if err == nil && keep.Duration < time.Hour {
+		err = errors.New("give at least 1h")
+	}
+	return keep.Duration, err
 }

@@ -25,7 +25,7 @@ func (a *app) policyCommand() *cobra.Command {
 		Use:   "policy POOL",
 		Short: "Show or set a pool's standing drain settings and bounds",
 		Long: "Show a pool's standing drain settings and bounds, or set those that are given.\n" +
-			"A change applies to existing machines and replaces none, apart from --max-age. With --drain,\n" +
+			"A change applies to existing machines and running removals, and replaces none, apart from --max-age. With --drain,\n" +
 			"nodeshed also drains the machines that rollouts and others delete, unless --adopt=false.",
 		Example: "  nodeshed policy workers --drain --drain-timeout 10m --min 3\n  nodeshed policy workers --unset drain-timeout",
 		Args:    cobra.ExactArgs(1),
@@ -39,6 +39,13 @@ func (a *app) policyCommand() *cobra.Command {
 				return usage("give settings or --delete, not both")
 			}
 			s, cluster, pool, err := a.findPool(ctx, args[0])
+			apply := func(spec *v1.PoolPolicySpec) error { return change.apply(spec, pool) }
+			if remove {
+				apply = nil
+			}
+			if err == nil && (remove || changing) {
+				err = a.confirmEffects(ctx, s, cluster, pool, apply, yes)
+			}
 			switch {
 			case err != nil:
 			case remove:
@@ -49,7 +56,7 @@ func (a *app) policyCommand() *cobra.Command {
 				}
 			case changing:
 				if err = a.confirmMaxAge(ctx, s, cluster, pool, &change.set, &runFlags{yes: yes, output: output}); err == nil {
-					err = s.SetPolicy(ctx, cluster, pool, func(spec *v1.PoolPolicySpec) error { return change.apply(spec, pool) })
+					err = s.SetPolicy(ctx, cluster, pool, apply)
 				}
 			}
 			if err != nil {
@@ -62,8 +69,20 @@ func (a *app) policyCommand() *cobra.Command {
 	output.bind(cmd, formatJSON, formatYAML)
 	change.bind(flags)
 	flags.BoolVar(&remove, "delete", false, "Delete the pool's own policy")
-	flags.BoolVarP(&yes, "yes", "y", false, "Do not ask before a --max-age that some machines have reached")
+	flags.BoolVarP(&yes, "yes", "y", false, "Do not ask before a change that cuts a running drain short, or a --max-age that some machines have reached")
 	return cmd
+}
+
+// confirmEffects names the running removals that a change applies to, and asks if it cuts one short.
+func (a *app) confirmEffects(ctx context.Context, s *request.Session, cluster *fleet.Cluster, pool *fleet.Pool, change func(*v1.PoolPolicySpec) error, yes bool) error {
+	effects, err := s.PreviewPolicy(ctx, cluster, pool, change)
+	for _, effect := range effects {
+		a.err.Say("%s.", effect)
+	}
+	if err != nil || !request.Destructive(effects) {
+		return err
+	}
+	return a.confirm(ctx, yes, "", pool.Name)
 }
 
 // confirmMaxAge shows the rotation that a new maxAge would start, if any, and asks.
@@ -111,8 +130,18 @@ func (a *app) showPolicy(ctx context.Context, s *request.Session, cluster *fleet
 	if len(item.Protect) > 0 {
 		a.out.Say("Protect:       %s", render.Protections(item.Protect))
 	}
+	if len(item.Restrict) > 0 {
+		var verbs []string
+		for _, r := range item.Restrict {
+			verbs = append(verbs, r.Verb())
+		}
+		a.out.Say("Restrict:      %s", strings.Join(verbs, ","))
+	}
 	a.out.Say("Max parallel:  %s", number(item.MaxParallel, "no limit"))
 	a.out.Say("Size:          %d (min %s, max %s)", item.Desired, number(item.Min, "none"), number(item.Max, "none"))
+	for _, overruled := range item.Overruled {
+		a.out.Say("               %s", overruled)
+	}
 	a.out.Say("Autoscale:     %s", map[bool]string{true: "yes", false: "no"}[item.Autoscale])
 	a.showSchedule(item)
 	return nil

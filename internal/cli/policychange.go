@@ -32,6 +32,7 @@ var unsetters = map[string]func(*v1.PoolPolicySpec){
 	"wait-for-jobs":               func(s *v1.PoolPolicySpec) { s.Drain.WaitForJobs = nil },
 	"wait-for-do-not-disrupt":     func(s *v1.PoolPolicySpec) { s.Drain.WaitForDoNotDisrupt = nil },
 	"protect":                     func(s *v1.PoolPolicySpec) { s.Protect = nil },
+	"restrict":                    func(s *v1.PoolPolicySpec) { s.Restrict = nil },
 	"adopt":                       func(s *v1.PoolPolicySpec) { s.Adopt = nil },
 	"min":                         func(s *v1.PoolPolicySpec) { s.MinSize = nil },
 	"max":                         func(s *v1.PoolPolicySpec) { s.MaxSize = nil },
@@ -53,6 +54,10 @@ type policyChange struct {
 func (c *policyChange) bind(flags *pflag.FlagSet) {
 	drainFlags(flags, &c.set.Drain)
 	protectFlag(flags, &c.set.Protect)
+	flags.Var(parsed{"names", func(s string) (err error) {
+		c.set.Restrict, err = input.Restrict(c.set.Restrict, strings.Split(s, ",")...)
+		return err
+	}}, "restrict", "What needs a further permission: override-budgets, waive-guards, control-plane, delete-pool")
 	boolFlag(flags, &c.set.Adopt, "adopt", "With --drain, also drain machines that others delete (the default)")
 	countFlag(flags, &c.set.MinSize, 0, "min", "The size below which removals are refused")
 	countFlag(flags, &c.set.MaxSize, 0, "max", "The size above which the pool is not grown")
@@ -106,6 +111,9 @@ func (c *policyChange) apply(spec *v1.PoolPolicySpec, pool *fleet.Pool) error {
 	}
 	if c.set.Protect != nil {
 		spec.Protect = c.set.Protect
+	}
+	if c.set.Restrict != nil {
+		spec.Restrict = c.set.Restrict
 	}
 	for _, name := range c.unset {
 		unsetters[name](spec)

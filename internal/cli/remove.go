@@ -83,15 +83,19 @@ func (a *app) deletePoolCommand() *cobra.Command {
 
 func (a *app) uncordonCommand() *cobra.Command {
 	var targets targetFlags
+	var record v1.NodeRemovalSpec
 	cmd := &cobra.Command{
 		Use:   "uncordon NAME...",
 		Short: "Let pods be scheduled on nodes again",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := request.CheckSpec(&record); err != nil {
+				return err
+			}
 			s, sel, err := a.choose(cmd, targets, args)
 			if err != nil {
 				return err
 			}
-			if err := s.Uncordon(cmd.Context(), sel); err != nil {
+			if err := s.Uncordon(cmd.Context(), sel, record.Reason); err != nil {
 				return err
 			}
 			for _, m := range sel.Machines {
@@ -101,5 +105,6 @@ func (a *app) uncordonCommand() *cobra.Command {
 		},
 	}
 	targets.bind(cmd)
+	cmd.Flags().StringVar(&record.Reason, "reason", "", "Why, for the record")
 	return cmd
 }

@@ -100,7 +100,7 @@ func (a *app) root() *cobra.Command {
 		a.removeCommand(v1.ActionReplace, "replace", "Drain and delete machines, and wait for their pools to replace them"),
 		a.removeCommand(v1.ActionDrain, "drain", "Empty nodes and leave them cordoned"),
 		a.rotateCommand(), a.uncordonCommand(), a.scaleCommand(), a.deletePoolCommand(),
-		a.statusCommand(), a.editCommand(), a.cancelCommand(), a.pauseCommand(), a.resumeCommand(), a.policyCommand(),
+		a.statusCommand(), a.historyCommand(), a.editCommand(), a.cancelCommand(), a.pauseCommand(), a.resumeCommand(), a.policyCommand(),
 		a.doctorCommand(), a.uiCommand(), a.installCommand(), a.uninstallCommand(), a.versionCommand(), a.operatorCommand(),
 	)
 	return root

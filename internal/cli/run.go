@@ -65,7 +65,19 @@ func (a *app) run(ctx context.Context, s *request.Session, d *request.Draft, fla
 	if err := checkRunsHere(flags); err != nil && d.RunsHere() {
 		return err
 	}
-	confirmed, err := d.Confirm(func() error { return a.ask(ctx, d, flags, why) })
+	confirmed, err := d.Confirm(func() error {
+		if err := a.ask(ctx, d, flags, why); err != nil || flags.yes {
+			return err
+		}
+		// A prompt can stand for hours.
+		return s.CheckUnchanged(ctx, d)
+	})
+	if changed, ok := errors.AsType[*request.Changed](err); ok {
+		a.err.Say("")
+		a.err.Plan(changed.Now.Plan, why)
+		a.err.Say("")
+		return exitWith(exitFailed, "Stopped, as %s. Nothing was changed; run it again to confirm the new plan.", changed)
+	}
 	if errors.As(err, new(*request.Refused)) {
 		a.planScreen(flags).Plan(d.Plan, why)
 	}

@@ -95,7 +95,7 @@ func (d Doctor) Examine(ctx context.Context) ([]Finding, int, error) {
 	group.SetLimit(8)
 	group.Go(func() (err error) {
 		found[0], err = d.examineAccess(ctx, clusters)
-		found[0] = append(d.examineProtection(ctx, clusters), found[0]...)
+		found[0] = slices.Concat(d.examineProtection(ctx, clusters), d.examineVouching(ctx), found[0])
 		return err
 	})
 	for i, c := range clusters {

@@ -65,3 +65,16 @@ func (d Doctor) examineProtection(ctx context.Context, clusters []*fleet.Cluster
 	return []Finding{{Check: CheckProtection, Note: true, Message: "nothing keeps a person from deleting the last etcd machine by hand",
 		Remedies: manually("nodeshed install --protect-control-plane")}}
 }
+
+// examineVouching is silent where nothing is installed, and to someone who may not look.
+func (d Doctor) examineVouching(ctx context.Context) []Finding {
+	cluster, err := install.Connect(d.Session.Config)
+	if err != nil || d.Session.ChangeKind.Installed(ctx, fleet.Query{}) != nil {
+		return nil
+	}
+	if vouched, err := cluster.Vouched(ctx); vouched || err != nil {
+		return nil
+	}
+	return []Finding{{Check: CheckProtection, Note: true, Message: "nothing vouches for who asks, so a record can name anyone, and whatever a policy restricts is refused to all",
+		Remedies: manually("nodeshed install, on Kubernetes 1.30 or later")}}
+}

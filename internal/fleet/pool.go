@@ -23,8 +23,9 @@ type Pool struct {
 	// Size says whether the pool has a replica count that can be written. Without one, Desired counts the machines that are not deleting.
 	Size    Capability
 	Desired int32
-	// Min and Max are the platform's own bounds.
-	Min, Max *int32
+	// Min and Max are the platform's own bounds, and BoundsFrom is where people change them.
+	Min, Max   *int32
+	BoundsFrom string
 	// Drain is the platform's own setting for the pool's new machines.
 	Drain v1.DrainSettings
 	Count Count

@@ -91,3 +91,17 @@ func Protect(on []v1.Protection, names ...string) ([]v1.Protection, error) {
 	}
 	return on, nil
 }
+
+// Restrict adds restrictions to those that are on. Each goes by its verb, or by its name in the API.
+func Restrict(on []v1.Restriction, names ...string) ([]v1.Restriction, error) {
+	for _, name := range names {
+		restriction, err := ParseChoice(strings.ReplaceAll(name, "-", ""), v1.Restrictions()...)
+		if err != nil {
+			return nil, fmt.Errorf("%q cannot be restricted; give override-budgets, waive-guards, control-plane or delete-pool", name)
+		}
+		if !slices.Contains(on, restriction) {
+			on = append(on, restriction)
+		}
+	}
+	return on, nil
+}

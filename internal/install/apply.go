@@ -20,12 +20,8 @@ import (
 // gardenerAccessLabel has Gardener give a namespace the network policies that lead to its shoots.
 const gardenerAccessLabel = "networking.gardener.cloud/access-target-apiserver"
 
-// Install installs or upgrades everything, and tells of each object that it has written.
-func (c Cluster) Install(ctx context.Context, o Options, first bool, installed func(Manifest)) error {
-	manifests, err := Manifests(o)
-	if err != nil {
-		return err
-	}
+// Install applies the manifests of some options, takes off what those no longer have, and tells of each object that it has written.
+func (c Cluster) Install(ctx context.Context, o Options, manifests []Manifest, first bool, installed func(Manifest)) error {
 	if first {
 		if err := c.checkAlone(ctx, o.Namespace); err != nil {
 			return err

@@ -50,7 +50,7 @@ func TestTheChartGivesTheSameObjects(t *testing.T) {
 	for name, o := range map[string]Options{
 		"by default":         {Namespace: DefaultNamespace, Image: "example.com/nodeshed:v1"},
 		"with the provider":  {Namespace: "123", Image: "example.com/nodeshed:v2", AutoscalerCluster: "fleet/prod"},
-		"with every setting": {Namespace: "seed", Image: "a", WatchNamespaces: "a,b", Selector: "!spare", Gardener: true, OwnNodes: true, ProtectControlPlane: true},
+		"with every setting": {Namespace: "seed", Image: "a", WatchNamespaces: "a,b", Selector: "!spare", Gardener: true, OwnNodes: true, Retention: "90d", NotifySecret: "hook", ProtectControlPlane: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			values := []string{"image=" + o.Image, "autoscaler.cluster=" + o.AutoscalerCluster, "selector=" + o.Selector,
@@ -58,7 +58,8 @@ func TestTheChartGivesTheSameObjects(t *testing.T) {
 			if o.WatchNamespaces != "" {
 				values = append(values, "watchNamespaces={"+o.WatchNamespaces+"}")
 			}
-			rendered, err := renderChart(o.Namespace, values...)
+			o.KubernetesMinor = StampsFrom
+			rendered, err := renderChart(o.Namespace, append(values, "retention="+o.Retention, "notifySecret="+o.NotifySecret)...)
 			if err != nil {
 				t.Fatal(err, stderrOf(err))
 			}

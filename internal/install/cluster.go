@@ -73,7 +73,7 @@ func (c Cluster) Installed(ctx context.Context) (found Installation, err error) 
 }
 
 func (o *Options) readArgs(args []string) {
-	settings := map[string]*string{"--autoscaler-cluster": &o.AutoscalerCluster}
+	settings := map[string]*string{"--autoscaler-cluster": &o.AutoscalerCluster, "--retention": &o.Retention, "--notify-secret": &o.NotifySecret}
 	// A share that the user added by hand has a lease of its own. It stays an added argument, so that an upgrade keeps that lease.
 	if slices.Contains(args, ownLease) {
 		settings["--namespace"], settings["--selector"] = &o.WatchNamespaces, &o.Selector

@@ -56,6 +56,10 @@ type Options struct {
 	OwnNodesUnasked bool
 	// ProtectControlPlane adds the admission policies.
 	ProtectControlPlane bool
+	// Retention, as a duration, and NotifySecret are the operator's flags of those names.
+	Retention, NotifySecret string
+	// KubernetesMinor decides which of the admission policies of Authors there are.
+	KubernetesMinor int
 	Tuning
 }
 
@@ -81,6 +85,8 @@ func (o Options) Check() error {
 		return fmt.Errorf("--namespace %q is not a namespace's name", o.Namespace)
 	case o.Image != "" && !imageName.MatchString(o.Image):
 		return fmt.Errorf("--image %q is not an image's name, such as registry.example.com/nodeshed:v1.0.0", o.Image)
+	case o.NotifySecret != "" && len(validation.IsDNS1123Subdomain(o.NotifySecret)) > 0:
+		return errors.New("--notify-secret takes the name of a Secret, which holds the address") // what was given may be that address
 	case o.AutoscalerCluster != "" && len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0:
 		return fmt.Errorf("--autoscaler-cluster takes NAMESPACE/NAME, not %q; `nodeshed get clusters` lists both", o.AutoscalerCluster)
 	}
@@ -169,12 +175,13 @@ func Manifests(o Options) ([]Manifest, error) {
 		files = append(files, protection)
 	}
 	rest, err := split(files...)
-	return append(definitions, rest...), err
+	authors, authorsErr := Authors(o.KubernetesMinor)
+	return slices.Concat(definitions, authors, rest), errors.Join(err, authorsErr)
 }
 
 // Everything returns each object that an installation in a namespace may have, whatever its options, but not the namespace.
 func Everything(namespace string) ([]Manifest, error) {
-	all, err := Manifests(Options{Namespace: namespace, AutoscalerCluster: "any/any", OwnNodes: true, ProtectControlPlane: true})
+	all, err := Manifests(Options{Namespace: namespace, AutoscalerCluster: "any/any", OwnNodes: true, ProtectControlPlane: true, KubernetesMinor: StampsFrom})
 	return slices.DeleteFunc(all, func(m Manifest) bool { return m.Kind() == kindNamespace }), err
 }
 

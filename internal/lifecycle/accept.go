@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -60,7 +61,7 @@ func (d *decider) runGuards(machines []*fleet.Machine) Action {
 		}
 	}
 	made := plan.Make(plan.Input{Cluster: d.Cluster, Spec: d.spec, Targets: machines, Workload: d.Workload, Policies: d.Policies, Removals: d.Peers,
-		Rehearsals: d.Results.Review.Rehearsals, Resizes: d.Results.Review.Resizes, Now: d.Now})
+		Rehearsals: d.Results.Review.Rehearsals, Resizes: d.Results.Review.Resizes, Permissions: d.Results.Review.Permissions, Now: d.Now})
 	if d.Workload == nil && !adopt && len(made.Refusals) == 0 {
 		made.Refusals = []v1.Refusal{{Guard: v1.GuardUnreachable, Message: d.outOfReach()}}
 	}
@@ -68,6 +69,11 @@ func (d *decider) runGuards(machines []*fleet.Machine) Action {
 	switch {
 	case len(made.Refusals) > 0:
 		return d.refuse(made.Refusals[0])
+	case d.spec.DryRun && made.Blocked:
+		const message = "dry run: the drain would block; see status.plan; nothing was changed"
+		action := d.end(v1.PhaseSucceeded, reasonDryRun, message)
+		d.setCondition(v1.ConditionBlocked, metav1.ConditionTrue, reasonDryRun, message)
+		return action
 	case d.spec.DryRun:
 		return d.end(v1.PhaseSucceeded, reasonDryRun, "dry run: see status.plan; nothing was changed")
 	}
@@ -92,7 +98,12 @@ func (d *decider) start(made *v1.Plan, claims plan.ClaimsByMachine) Action {
 	d.status.Phase, d.status.Message = v1.PhaseRunning, "accepted"
 	d.setCondition(v1.ConditionAccepted, metav1.ConditionTrue, "GuardsPassed", "the guards let it start")
 	d.event(corev1.EventTypeNormal, "Accepted", fmt.Sprintf("%s: %s", d.spec.Action, text.Count(len(made.Machines), "machine")))
+	audit.EditedEarly(&d.status.Trail, d.Removal.Generation, audit.RemovalTerms(d.spec), d.spec.Authors, d.Now)
+	audit.Begin(&d.status.Trail, d.Removal.Generation, audit.RemovalTerms(d.spec), made)
 	d.findTargets()
+	for _, t := range d.targets {
+		t.WasCordoned = t.NodeObject != nil && t.NodeObject.Spec.Unschedulable
+	}
 	d.move(v1.StateRemoving, d.targets...)
 	// In the same write, or the next request's guards would take these machines for ones that wait.
 	d.admit()

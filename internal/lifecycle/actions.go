@@ -7,8 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 )
 
@@ -26,6 +28,11 @@ type (
 	// Review waits until the cluster's earlier requests are decided, sends the dry runs for these machines,
 	// takes the cluster's lock, and reads the peers, the cluster and the policies again.
 	Review struct{ Machines []*fleet.Machine }
+	// Authorize asks the API server whether the authors of an edit have the permissions that it needs.
+	Authorize struct {
+		Signers     audit.Signers
+		Permissions []policy.Permission
+	}
 	// InspectDrain judges the pods of the nodes being drained. It is an action because it consults the evictions under way.
 	InspectDrain struct {
 		Pass    drain.Pass
@@ -48,6 +55,14 @@ type (
 		Pool     string
 		Machines []v1.MachineRef
 	}
+)
+
+// The actions that write nodeshed's own objects.
+type (
+	// Revert takes a refused edit out of the spec.
+	Revert struct{ Terms v1.Terms }
+	// DeletePolicies deletes those that were only for a pool which is gone.
+	DeletePolicies struct{ Policies []v1.PoolPolicy }
 )
 
 // The actions that write to the workload cluster.
@@ -162,3 +177,6 @@ func (HandBack) action()         {}
 func (DeletePool) action()       {}
 func (RunChecks) action()        {}
 func (BeginMaintenance) action() {}
+func (Authorize) action()        {}
+func (Revert) action()           {}
+func (DeletePolicies) action()   {}

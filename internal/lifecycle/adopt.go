@@ -45,6 +45,9 @@ func (d *decider) handBack() Action {
 		return nil
 	case d.Workload == nil:
 		d.event(corev1.EventTypeWarning, "BudgetOverridden", names(ready)+": the cluster is out of reach, so the machine goes with whatever pods it has, as the drain settings ask")
+		for _, t := range ready {
+			d.recordLoss(v1.Loss{Kind: v1.LossPodTakenDown, Name: "whatever ran there", Node: t.Node, Detail: "the cluster was out of reach"})
+		}
 		return HandBack{Machines: refs(ready)}
 	case d.Results.ListPods == nil:
 		// Before the lock, since the cluster may be slow to answer.
@@ -56,6 +59,9 @@ func (d *decider) handBack() Action {
 		return nil
 	case !d.Locked:
 		return Lock{}
+	}
+	for _, t := range ready {
+		d.recordDeletion(t, d.Results.ListPods.Nodes[t.UID].Pods)
 	}
 	return HandBack{Machines: refs(ready), Overrides: overrides}
 }

@@ -47,6 +47,10 @@ func (d *decider) openCommits() (action Action) {
 
 func (d *decider) openCommit(pool *v1.PoolStatus, batch []*target) {
 	pool.Commit = &v1.Commit{Machines: uids(batch)}
+	// By the cache here, since the last check may be another removal's to make.
+	for _, t := range batch {
+		d.recordDeletion(t, d.Workload.PodsOn(t.Node))
+	}
 	d.share(poolCommit{pool, batch})
 	if pool.Siblings == nil {
 		pool.Siblings = d.siblings(pool.Name)

@@ -86,6 +86,9 @@ func (d *decider) runWorkflow() Action {
 	case d.status.Phase != v1.PhaseRunning:
 		return d.accept()
 	}
+	if action, reviewed := d.reviewEdit(); !reviewed {
+		return action
+	}
 	for _, step := range workflows[d.spec.Action] {
 		if action := step(d); action != nil {
 			return action

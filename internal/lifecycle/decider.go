@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/gate"
 	"github.com/nodeshed/nodeshed/internal/policy"
@@ -23,6 +24,8 @@ type decider struct {
 	spec    *v1.NodeRemovalSpec
 	status  *v1.NodeRemovalStatus
 	targets []*target
+	// edit is set while one awaits its review. spec then has the terms from before it.
+	edit *audit.Edit
 
 	mustSave bool
 	events   []Event
@@ -46,6 +49,9 @@ func newDecider(o Observation) *decider {
 		o.Memory.paused = o.Cluster.Paused
 	}
 	d := &decider{Observation: o, spec: &removal.Spec, status: &removal.Status}
+	if d.status.Phase == v1.PhaseRunning {
+		d.holdEdit()
+	}
 	d.findTargets()
 	return d
 }

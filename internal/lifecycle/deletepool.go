@@ -3,7 +3,10 @@ package lifecycle
 import (
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -29,6 +32,24 @@ func (d *decider) deletePool() Action {
 	}
 	d.failed(d.Results.DeletePool.Err)
 	return nil
+}
+
+// deletePolicies reports whether a deleted pool has no policy of its own left, which would govern a later pool of that name.
+func (d *decider) deletePolicies() (action Action, gone bool) {
+	if d.spec.Pool == nil || d.Cluster == nil || d.Cluster.Pool(d.spec.Pool.Name) != nil {
+		return nil, true
+	}
+	own := filter(d.Policies, func(p v1.PoolPolicy) bool {
+		return policy.Dedicated(&p) && p.Spec.Cluster == d.spec.Cluster && p.Spec.Pools[0] == d.spec.Pool.Name && p.DeletionTimestamp == nil
+	})
+	switch result := d.Results.DeletePolicies; {
+	case len(own) == 0:
+		return nil, true
+	case result == nil:
+		return DeletePolicies{Policies: own}, false
+	default:
+		return nil, apierrors.IsForbidden(result.Err) || !d.failed(result.Err)
+	}
 }
 
 // poolRemains reports whether the removal is to delete a pool that is still there.

@@ -46,6 +46,9 @@ func (d *decider) drain() Action {
 	}
 	switch result := d.Results.Evict; {
 	case result == nil && inspection.Acts:
+		for _, t := range targets {
+			d.recordEvictions(t, inspection.Targets[t.UID])
+		}
 		return Evict{Overrides: overrides}
 	case result != nil && d.failed(result.Err):
 		return nil

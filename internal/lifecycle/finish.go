@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -33,6 +34,9 @@ func (d *decider) finish() Action {
 			return action
 		}
 	}
+	if action, gone := d.deletePolicies(); !gone {
+		return action
+	}
 	warnings, judged := d.judgePools()
 	if !judged {
 		return nil
@@ -40,7 +44,10 @@ func (d *decider) finish() Action {
 
 	d.recordEvicted()
 	outcome := d.outcome()
-	for _, warning := range warnings {
+	if forced := d.forced(); forced != "" {
+		outcome += "; FORCED: " + forced
+	}
+	for _, warning := range append(warnings, d.sizesForGit()...) {
 		outcome += "; WARNING: " + warning
 	}
 	for i := range d.status.Pools {
@@ -95,14 +102,33 @@ func (d *decider) outcome() string {
 	}
 	if d.spec.Pool != nil && !d.poolRemains() {
 		parts = append(parts, "deleted pool "+d.spec.Pool.Name)
+		if result := d.Results.DeletePolicies; result != nil && result.Err != nil {
+			parts = append(parts, "its PoolPolicy stays, since the operator may not delete it")
+		}
 	}
 	if active := d.in(v1.StateActive); len(active) > 0 {
 		parts = append(parts, "undid its changes to "+names(active))
+		if cordoned := filter(active, func(t *target) bool { return t.WasCordoned }); len(cordoned) > 0 {
+			parts = append(parts, "the cordon that was on "+names(cordoned)+" before stays")
+		}
 		if d.status.Evicted.Count > 0 {
 			parts = append(parts, stayEvicted(d.status.Evicted))
 		}
 	}
 	return strings.Join(parts, "; ")
+}
+
+// sizesForGit is for whoever has suspended a sync to get past the guard count-owner.
+func (d *decider) sizesForGit() (reminders []string) {
+	if !slices.Contains(d.status.Waived, v1.GuardCountOwner) || d.clusterGoing() || d.Removal.Annotations[v1.AnnotationRotation] != "" {
+		return nil
+	}
+	for _, lowered := range d.status.Pools {
+		if pool := d.Cluster.Pool(lowered.Name); pool != nil && lowered.Subtracted > 0 {
+			reminders = append(reminders, fmt.Sprintf("set %s to %d in Git before you resume its sync", pool.Count.Field, pool.Desired))
+		}
+	}
+	return reminders
 }
 
 func stayEvicted(e v1.EvictedPods) string {
@@ -114,6 +140,7 @@ func stayEvicted(e v1.EvictedPods) string {
 }
 
 func (d *decider) end(phase v1.Phase, reason, message string) Action {
+	audit.EditedEarly(&d.status.Trail, d.Removal.Generation, audit.RemovalTerms(d.spec), d.spec.Authors, d.Now)
 	d.status.Phase, d.status.Message, d.status.FinishedAt = phase, text.Clip(message, longestMessage), new(metav1.NewTime(d.Now))
 	succeeded, kind := metav1.ConditionFalse, corev1.EventTypeWarning
 	if phase == v1.PhaseSucceeded {

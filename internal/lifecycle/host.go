@@ -228,7 +228,7 @@ func (d *decider) guestPasses(peer int, machines []types.UID, check *RecheckResu
 	guest := newDecider(Observation{Removal: &check.Peers[peer], Now: d.Now, Cluster: d.Cluster, Policies: d.Policies, Workload: d.Workload,
 		Results: Results{InspectDrain: drained}})
 	targets := guest.withUIDs(machines)
-	if guest.cancelled() || !guest.stillReady(targets, &its) || guest.rerunGuards(targets, &its) != nil {
+	if guest.cancelled() || guest.edit != nil || !guest.stillReady(targets, &its) || guest.rerunGuards(targets, &its) != nil {
 		return false
 	}
 	if _, empty := guest.verifyEmpty(targets, &its.Pods); !empty {

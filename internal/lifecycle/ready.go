@@ -60,8 +60,7 @@ func (d *decider) verifyEmpty(targets []*target, reads *NodeReads) (overrides []
 		if !abandoned && slices.ContainsFunc(left, func(pod verdict.Pod) bool { return pod.Handling != verdict.Returns || !d.detached(t) }) {
 			return nil, false
 		}
-		forced := abandoned || t.settings.DisableEviction || d.timedOut(t, v1.OnTimeoutDeletePods)
-		if pods := filter(left, verdict.Pod.Guarded); forced && len(pods) > 0 {
+		if pods := filter(left, verdict.Pod.Guarded); d.forces(t) && len(pods) > 0 {
 			overrides = append(overrides, Override{What: t.name() + ": taking down with the machine", Pods: pods})
 		}
 	}
@@ -69,6 +68,11 @@ func (d *decider) verifyEmpty(targets []*target, reads *NodeReads) (overrides []
 		d.event(corev1.EventTypeWarning, "NodeMissing", nodesMissing([]*target{t}))
 	}
 	return overrides, true
+}
+
+// forces reports whether a target's settings pass over budgets by now.
+func (d *decider) forces(t *target) bool {
+	return !t.settings.Drain || t.settings.DisableEviction || d.timedOut(t, v1.OnTimeoutProceed) || d.timedOut(t, v1.OnTimeoutDeletePods)
 }
 
 // podsLeft returns the pods on a target's node that are not meant to stay.

@@ -50,6 +50,9 @@ func (d *decider) permit(c poolCommit, ready []types.UID) Action {
 	if guests, passed := d.checkGuests(c, ready, check); empty && passed {
 		commit.Order.Permitted, commit.Order.Versions = ready, d.Results.Prepare[c.Name].Versions
 		commit.Overrides, commit.Guests = overrides, guests
+		for _, t := range targets {
+			d.recordDeletion(t, check.Pods.Nodes[t.UID].Pods)
+		}
 	}
 	return commit
 }

@@ -83,7 +83,7 @@ func (d *decider) report() {
 		if messages > messagesPerRemoval {
 			t.message = ""
 		}
-		t.Message, t.Blockers = text.Clip(t.message, 200), t.blockers
+		t.Message, t.Blockers, t.Deadline = text.Clip(t.message, 200), t.blockers, d.deadline(t)
 		if first == nil && len(t.Blockers) > 0 {
 			first = t
 		}
@@ -135,6 +135,20 @@ func (d *decider) withBlockers(failure error) []*target {
 		}
 	}
 	return all
+}
+
+// deadline returns the timeout that is running for a machine, if one is.
+func (d *decider) deadline(t *target) *v1.Deadline {
+	after, then := t.settings.Timeout, t.settings.OnTimeout
+	if t.State == v1.StateDetaching {
+		after, then = t.settings.VolumeTimeout, v1.OnTimeoutProceed
+	}
+	at := t.Since(t.State).Add(after)
+	neverCancels := then == v1.OnTimeoutCancel && d.spec.Action == v1.ActionAdopt
+	if (t.State != v1.StateDraining && t.State != v1.StateDetaching) || after == 0 || neverCancels || !d.Now.Before(at) || d.stopping() != nil {
+		return nil
+	}
+	return &v1.Deadline{Time: metav1.NewTime(at.Truncate(time.Second)), Then: string(then)}
 }
 
 // date keeps each blocker's time for as long as it holds the same pods.

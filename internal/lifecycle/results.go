@@ -12,6 +12,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 )
 
@@ -23,8 +24,9 @@ type Results struct {
 	InspectDrain       *Inspection
 	ListPods, GetNodes *NodeReads
 	CleanUp            *CleanUpResult
+	Authorize          *Authorization
 
-	Refresh, Evict, EndSurges, Undo, Restore, HandBack, DeletePool, BeginMaintenance *Outcome
+	Refresh, Evict, EndSurges, Undo, Restore, HandBack, DeletePool, BeginMaintenance, Revert, DeletePolicies *Outcome
 
 	// These are by pool.
 	Prepare, Commit map[string]*Attempt
@@ -47,11 +49,18 @@ func (o *Outcome) covered(targets []*target) []*target {
 
 // ReviewResult is the result of Review. What it has read is in the Observation.
 type ReviewResult struct {
-	Rehearsals verdict.Rehearsals
-	Resizes    plan.Resizes
+	Rehearsals  verdict.Rehearsals
+	Resizes     plan.Resizes
+	Permissions policy.Answers
 	// Rival is a removal that RivalOperator runs in the same cluster.
 	Rival, RivalOperator string
 	Err                  error
+}
+
+// Authorization is the result of Authorize.
+type Authorization struct {
+	Answers policy.Answers
+	Err     error
 }
 
 // CheckResult is the result of RunChecks.

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/platform/clusterapi"
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
@@ -35,16 +36,19 @@ type Conn struct {
 	Fleet  fleet.Fleet
 	// Records are nodeshed's own kinds, for a client that must also work before they are installed.
 	Records *crd.Group
-	// RotationKind is apart from those, so that a role or a cluster from before there were rotations still serves the rest.
-	RotationKind *crd.Group
+	// RotationKind and ChangeKind are apart from those, so that a role or a cluster from before there were any still serves the rest.
+	RotationKind, ChangeKind *crd.Group
 }
+
+// Sign has the connection put its user's name on each request that it writes.
+func (c *Conn) Sign() { c.WithWatch = &audit.Signer{WithWatch: c.WithWatch} }
 
 // WatchAll reports each change of a platform's objects or of ours, and fills the caches behind fleet.Query.Cached.
 // A key without a name stands for its whole namespace.
 func (c *Conn) WatchAll(ctx context.Context, namespaces []string, changed func(fleet.Key)) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Fleet.Watch(ctx, namespaces, changed) })
-	for _, own := range []*crd.Group{c.Records, c.RotationKind} {
+	for _, own := range []*crd.Group{c.Records, c.RotationKind, c.ChangeKind} {
 		group.Go(func() error {
 			return own.Watch(ctx, namespaces, func(obj client.Object) { changed(fleet.Key{Namespace: obj.GetNamespace()}) })
 		})
@@ -89,7 +93,9 @@ func ConnectWith(cfg *rest.Config, own OwnCluster) (*Conn, error) {
 		crd.Kind{Resource: "poolpolicies", Object: &v1.PoolPolicy{}, List: &v1.PoolPolicyList{}})
 	rotations := crd.NewGroup(server, v1.GroupVersion.Group, []string{v1.GroupVersion.Version},
 		crd.Kind{Resource: "noderotations", Object: &v1.NodeRotation{}, List: &v1.NodeRotationList{}})
-	return &Conn{WithWatch: c, Config: cfg, Records: records, RotationKind: rotations, Fleet: fleet.Of(
+	changes := crd.NewGroup(server, v1.GroupVersion.Group, []string{v1.GroupVersion.Version},
+		crd.Kind{Resource: "clusterchanges", Object: &v1.ClusterChange{}, List: &v1.ClusterChangeList{}})
+	return &Conn{WithWatch: c, Config: cfg, Records: records, RotationKind: rotations, ChangeKind: changes, Fleet: fleet.Of(
 		clusterapi.New(server, rancher.New(server)),
 		gardener.New(server),
 		karpenter.New(server, nodes), // last, since it depends on whether any other is installed
@@ -107,7 +113,7 @@ func scheme() *runtime.Scheme {
 func mapper() meta.RESTMapper {
 	m := meta.NewDefaultRESTMapper(nil)
 	for _, kind := range []schema.GroupVersionKind{
-		v1.GroupVersion.WithKind("NodeRemoval"), v1.GroupVersion.WithKind("NodeRotation"), v1.GroupVersion.WithKind("PoolPolicy"),
+		v1.GroupVersion.WithKind("NodeRemoval"), v1.GroupVersion.WithKind("NodeRotation"), v1.GroupVersion.WithKind("PoolPolicy"), v1.GroupVersion.WithKind("ClusterChange"),
 		corev1.SchemeGroupVersion.WithKind("Secret"), corev1.SchemeGroupVersion.WithKind("Event"), coordinationv1.SchemeGroupVersion.WithKind("Lease"),
 	} {
 		m.Add(kind, meta.RESTScopeNamespace)
@@ -116,6 +122,7 @@ func mapper() meta.RESTMapper {
 	}
 	m.Add(authenticationv1.SchemeGroupVersion.WithKind("SelfSubjectReview"), meta.RESTScopeRoot)
 	m.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
+	m.Add(authorizationv1.SchemeGroupVersion.WithKind("SubjectAccessReview"), meta.RESTScopeRoot)
 	m.Add(rbacv1.SchemeGroupVersion.WithKind("ClusterRoleBinding"), meta.RESTScopeRoot)
 	m.Add(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), meta.RESTScopeRoot)
 	return m

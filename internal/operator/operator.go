@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -28,7 +29,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/autoscaler"
+	"github.com/nodeshed/nodeshed/internal/controller/change"
 	"github.com/nodeshed/nodeshed/internal/controller/maintenance"
 	"github.com/nodeshed/nodeshed/internal/controller/poolpolicy"
 	"github.com/nodeshed/nodeshed/internal/controller/removal"
@@ -60,7 +63,11 @@ type Options struct {
 	// InternalAccess prefers a platform's kubeconfig whose address works only inside the management cluster.
 	InternalAccess bool
 	// OwnNodes says whether it serves the cluster that it runs in. Unset, it does unless that is a management cluster.
-	OwnNodes *bool
+	OwnNodes  *bool
+	Retention audit.Retention
+	// NotifySecret, in the lease's namespace, has a webhook's address. NotifyAfter is how long a blocker must last to be told of.
+	NotifySecret string
+	NotifyAfter  time.Duration
 }
 
 // Run works until ctx ends, or it loses its lease.
@@ -97,6 +104,7 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	if conn, err = management.ConnectWith(cfg, own); err != nil {
 		return err
 	}
+	conn.Sign()
 	mgr, err := ctrl.NewManager(conn.Config, ctrl.Options{
 		Scheme:                              conn.Scheme(),
 		MapperProvider:                      func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return conn.RESTMapper(), nil },
@@ -116,12 +124,13 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	records := store.New(conn, mgr.GetCache(), clock.RealClock{})
 	configure := opts.workloadConfig(conn, local, guard)
 	removals, err := removal.Add(ctx, mgr, removal.Options{Store: records, Live: totals.CountingOverrides(conn), Cached: mgr.GetCache(),
-		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: configure, OwnCluster: opts.ownCluster()})
+		Fleet: conn.Fleet, Shard: served, Clock: clock.RealClock{}, Configure: configure, OwnCluster: opts.ownCluster(),
+		Retention: opts.Retention, Notices: opts.notices()})
 	if err != nil {
 		return err
 	}
 	rotations, err := rotation.Add(mgr, rotation.Options{Store: records, Connections: removals.Connections(), Live: conn, Cached: mgr.GetCache(),
-		Rotations: conn.ListRotations, Fleet: conn.Fleet, Selector: opts.Selector, Clock: clock.RealClock{}})
+		Rotations: conn.ListRotations, Fleet: conn.Fleet, Selector: opts.Selector, Clock: clock.RealClock{}, Retention: opts.Retention, Notices: opts.notices()})
 	if err != nil {
 		return err
 	}
@@ -131,6 +140,11 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 	}
 	policies, err := poolpolicy.Add(mgr, conn, opts.Selector)
 	if err != nil {
+		return err
+	}
+	changes := &change.Reconciler{Live: conn, Store: records, Fleet: conn.Fleet, Selector: opts.Selector, Configure: configure, Retention: opts.Retention}
+	notifyOf, err := opts.addNotifier(mgr, conn, served)
+	if err := errors.Join(err, changes.Add(mgr)); err != nil {
 		return err
 	}
 	provider := autoscaler.New(opts.Autoscaler, opts.Logger.WithName("autoscaler"), conn.Fleet.Only(opts.Selector), mgr.GetCache(), records, removals.Connections())
@@ -158,8 +172,12 @@ func Run(ctx context.Context, conn *management.Conn, opts Options) error {
 			})
 		})),
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			return conn.RotationKind.Watch(ctx, opts.Namespaces, rotations.OnChange)
+			return conn.RotationKind.Watch(ctx, opts.Namespaces, func(obj client.Object) {
+				rotations.OnChange(obj)
+				notifyOf(obj)
+			})
 		})),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return conn.ChangeKind.Watch(ctx, opts.Namespaces, changes.OnChange) })),
 	); err != nil {
 		return err
 	}

@@ -123,7 +123,8 @@ func (p *planner) addWorkloads(entries []*entry) {
 	}
 	index := map[group]int{}
 	for _, e := range entries {
-		g := group{e.owner, merge(p.outlooks(e))}
+		outlooks := p.outlooks(e)
+		g := group{e.owner, merge(slices.Clone(outlooks))}
 		if _, ok := index[g]; !ok {
 			index[g] = len(p.plan.Workloads)
 			p.plan.Workloads = append(p.plan.Workloads, v1.PlannedWorkload{Namespace: g.Namespace, Kind: g.Kind, Name: g.Name,
@@ -133,6 +134,7 @@ func (p *planner) addWorkloads(entries []*entry) {
 		w.Count, w.Pods = w.Count+1, append(w.Pods, e.Name)
 		// A timeout that overrides the budget ends the block, but the drain blocks until then.
 		p.plan.Blocked = p.plan.Blocked || e.held() || e.markedIndefinitely() || e.room.Stalls
+		w.Loses = w.Loses || slices.ContainsFunc(outlooks, func(o outlook) bool { return o.verdict == v1.VerdictLost })
 		if p.losesData(e) {
 			p.plan.PodsLosingData++
 		}

@@ -176,7 +176,7 @@ func (p *planner) guardPools() {
 
 func (p *planner) guardCountOwner(pool *fleet.Pool, after int32) {
 	if c := pool.Count; c.Restores {
-		p.refuse(v1.GuardCountOwner, "%s owns %s and would restore it; in Git, leave that field out, or suspend the sync and set it to %d there afterwards", c.Manager, c.Field, after)
+		p.refuse(v1.GuardCountOwner, "%s owns %s and would restore it; in Git, leave that field out; or suspend the sync, waive this guard, and set it to %d there before you resume", c.Manager, c.Field, after)
 	} else if c.Manager != "" {
 		p.warn(v1.WarningCountOwner, "%s wrote %s; set it to %d there too, or its next run undoes this", c.Manager, c.Field, after)
 	}

@@ -227,6 +227,12 @@ func TestGrowingWarnsOfABystander(t *testing.T) {
 	}
 }
 
+func TestTheAutoscalerGrowsIntoARemovalsRoom(t *testing.T) {
+	s := newFixture("w-1 w-2", "", nil, both(func(s *fixture) { s.Cluster.Pool("w").Max = new(int32(4)) }, inFlight(v1.ActionRemove, "w-1")))
+	expectRefusal(t, GrowForAutoscaler(s.Input, s.Cluster.Pool("w"), 3), "", "")
+	expectRefusal(t, GrowForAutoscaler(s.Input, s.Cluster.Pool("w"), 4), "pool-maximum", "")
+}
+
 func TestGrow(t *testing.T) {
 	maximum := func(s *fixture) { s.Cluster.Pool("w").Max = new(int32(4)) }
 	for name, c := range map[string]struct {
@@ -235,13 +241,15 @@ func TestGrow(t *testing.T) {
 		change    func(*fixture)
 		guard     v1.Guard
 	}{
-		"up to the maximum":         {"w", 2, 4, maximum, ""},
-		"above the maximum":         {"w", 3, 5, maximum, "pool-maximum"},
-		"after a removal in flight": {"w", 3, 4, both(maximum, inFlight(v1.ActionRemove, "w-1")), ""},
-		"kubeadm to an even size":   {"kubeadm", 1, 2, nil, "quorum"},
-		"kubeadm to an odd size":    {"kubeadm", 2, 3, nil, ""},
-		"a fixed pool":              {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").Change = fleet.Unsupported("a MachinePool") }, "unsupported"},
-		"Flux owns the count":       {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").Count = fleet.Count{Manager: "Flux", Restores: true} }, "count-owner"},
+		"up to the maximum":       {"w", 2, 4, maximum, ""},
+		"above the maximum":       {"w", 3, 5, maximum, "pool-maximum"},
+		"beside a removal":        {"w", 1, 3, both(maximum, inFlight(v1.ActionRemove, "w-1")), ""},
+		"into a removal's room":   {"w", 3, 5, both(maximum, inFlight(v1.ActionRemove, "w-1")), "pool-maximum"},
+		"a pool that is going":    {"w", 1, 3, both(inFlight(v1.ActionDeletePool, "w-1"), func(s *fixture) { s.Removals[0].Spec.Pool = &v1.Target{Name: "w"} }), "in-progress"},
+		"kubeadm to an even size": {"kubeadm", 1, 2, nil, "quorum"},
+		"kubeadm to an odd size":  {"kubeadm", 2, 3, nil, ""},
+		"a fixed pool":            {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").Change = fleet.Unsupported("a MachinePool") }, "unsupported"},
+		"Flux owns the count":     {"w", 1, 3, func(s *fixture) { s.Cluster.Pool("w").Count = fleet.Count{Manager: "Flux", Restores: true} }, "count-owner"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newFixture("kubeadm-1 w-1 w-2", "", nil, c.change)

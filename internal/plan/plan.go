@@ -34,7 +34,9 @@ type Input struct {
 	Rehearsals verdict.Rehearsals
 	// Resizes are the dry runs of the pools' new sizes that failed, where any were sent.
 	Resizes Resizes
-	Now     time.Time
+	// Permissions are those of whoever asks. If it is nil, restrictions are not looked at.
+	Permissions policy.Answers
+	Now         time.Time
 }
 
 // planner holds one plan in the making.
@@ -83,6 +85,7 @@ func makePlan(in Input, quick bool) *v1.Plan { return newPlanner(in, quick).run(
 
 func (p *planner) run() *v1.Plan {
 	p.addPools()
+	p.guardRestricted()
 	p.guard()
 	if !p.quick {
 		p.addSchedule()

@@ -69,7 +69,7 @@ func Bounded(p *v1.Plan) *v1.Plan {
 }
 
 // FitRecord drops the typed remedies and warnings from a record that nears the API server's size limit.
-// They repeat the sentences beside them, so guardSize keeps no room for them. Call it before each write of a status.
+// They repeat the sentences beside them, so guardSize keeps no room for them. It also cuts the trail short. Call it before each write of a status.
 func FitRecord(r *v1.NodeRemoval) {
 	encoded, err := json.Marshal(r)
 	if err != nil || len(encoded) <= roomForMachines {
@@ -84,9 +84,20 @@ func FitRecord(r *v1.NodeRemoval) {
 			p.Workloads[i].Remedies = nil
 		}
 	}
-	for _, m := range r.Status.Machines {
+	for j := range r.Status.Machines {
+		m := &r.Status.Machines[j]
+		m.Deadline = nil
 		for i := range m.Blockers {
 			m.Blockers[i].Remedies = nil
 		}
+	}
+	const few = 10
+	if s := &r.Status; len(s.Losses) > few {
+		s.Losses, s.MoreLosses = s.Losses[:few], true
+	}
+	r.Status.Edits = r.Status.Edits[max(len(r.Status.Edits)-few, 0):]
+	for i := range r.Status.Notices {
+		n := &r.Status.Notices[i]
+		n.Nodes, n.Message, n.Remedy = n.Nodes[:min(len(n.Nodes), 1)], text.Clip(n.Message, 200), text.Clip(n.Remedy, 200)
 	}
 }

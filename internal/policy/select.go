@@ -105,18 +105,6 @@ func Autoscaled(p *v1.PoolPolicy, pool *fleet.Pool) bool {
 	return ptr.Deref(p.Spec.Autoscale, false) && Unscalable(p, pool) == ""
 }
 
-// Bounds returns the tighter of the policy's and the platform's bounds on a pool.
-func Bounds(p *v1.PoolPolicy, pool *fleet.Pool) (lowest, highest *int32) {
-	lowest, highest = pool.Min, pool.Max
-	if own := p.Spec.MinSize; own != nil && (lowest == nil || *own > *lowest) {
-		lowest = own
-	}
-	if own := p.Spec.MaxSize; own != nil && (highest == nil || *own < *highest) {
-		highest = own
-	}
-	return lowest, highest
-}
-
 // Protects reports whether a removal, or the policy of a machine's pool, turns a protection on.
 func Protects(spec *v1.NodeRemovalSpec, p *v1.PoolPolicy, what v1.Protection) bool {
 	return slices.Contains(spec.Protect, what) || slices.Contains(p.Spec.Protect, what)

@@ -94,6 +94,9 @@ func Resolve(action v1.Action, removal v1.DrainSettings, p *v1.PoolPolicy, platf
 	return s
 }
 
+// Escalates reports whether a timeout ends in deleting pods or the machine.
+func (s Settings) Escalates() bool { return s.Timeout > 0 && s.OnTimeout != v1.OnTimeoutCancel }
+
 // DrainOff reports whether the settings that a plan lists turn the drain off.
 func DrainOff(given []v1.Setting) bool {
 	return slices.ContainsFunc(given, func(g v1.Setting) bool { return g.Name == NameDrain && g.Value == "false" })

@@ -35,7 +35,7 @@ func readCRDs(dir fs.FS) ([]apiextensionsv1.CustomResourceDefinition, error) {
 
 func apiPage(crds []apiextensionsv1.CustomResourceDefinition) string {
 	p := newPage("API reference", "the types in api/v1")
-	p.block("[NodeRemoval](noderemoval.md), [NodeRotation](../tasks/rotate-a-pool.md) and [PoolPolicy](../concepts/pool-policy.md) each have a page that explains them. A required field is required only where its parent is given. A duration has a unit, as in `90s`, `5m` or `1h30m`, and is at most `8760h`.")
+	p.block("[NodeRemoval](noderemoval.md), [NodeRotation](../tasks/rotate-a-pool.md), [PoolPolicy](../concepts/pool-policy.md) and [ClusterChange](../tasks/history.md) each have a page that explains them. A required field is required only where its parent is given. A duration has a unit, as in `90s`, `5m` or `1h30m`, and is at most `8760h`.")
 	for _, crd := range crds {
 		for _, version := range crd.Spec.Versions {
 			kind, root := crd.Spec.Names.Kind, version.Schema.OpenAPIV3Schema

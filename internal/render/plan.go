@@ -69,13 +69,16 @@ func (s *Screen) Plan(p *v1.Plan, why map[string]string) {
 		warnings = append(warnings, []string{"!", s.paint(plain, w)})
 	}
 	for _, r := range p.Refusals {
-		if r.Waivable {
+		if r.Waivable && !slices.Contains(p.Forbidden, v1.RestrictWaiveGuards) {
 			r.Message += "; or waive it with --allow " + string(r.Guard)
 		}
 		refusals = append(refusals, []string{s.paint(red, string(r.Guard)), s.paint(plain, r.Message)})
 	}
 	s.section(amber, "Warnings", warnings)
 	s.section(red, "Refused", refusals)
+	if forbidden := Forbidden(p); forbidden != "" {
+		s.section(amber, "Restricted", [][]string{{forbidden}})
+	}
 }
 
 // Headline says in one line what a plan does.

@@ -9,6 +9,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
@@ -32,13 +33,17 @@ func (s *Screen) Status(r *v1.NodeRemoval, now time.Time) {
 		s.print(s.table("", [][]string{s.machineRow(m, now)})...)
 		var steps []string
 		for _, t := range m.History {
-			steps = append(steps, fmt.Sprintf("%s %s", t.State, t.Time.In(now.Location()).Format(time.TimeOnly)))
+			steps = append(steps, fmt.Sprintf("%s %s", State(r.Spec.Action, t.State), t.Time.In(now.Location()).Format(time.TimeOnly)))
 		}
 		s.print(s.hang("  ", s.paint(faint, strings.Join(steps, " → ")))...)
+		if m.Deadline != nil {
+			s.print(s.hang("  ", s.paint(amber, Deadline(m, now)))...)
+		}
 		for _, b := range m.Blockers {
 			s.print(s.blocker(b, now)...)
 		}
 	}
+	s.trail(audit.OfRemoval(r), now)
 }
 
 func (s *Screen) machineRow(m *v1.MachineStatus, now time.Time) []string {

@@ -54,7 +54,9 @@ func statusOutput(tail string) string {
 		return all
 	}
 	r := build.Running("remove-w-1", v1.ActionRemove, v1.StateDraining, "w-1"+tail, "w-2", "w-3")
-	r.Spec.Reason = "bad disks" + tail
+	r.Spec.Reason, r.Spec.RequestedBy, r.CreationTimestamp = "bad disks"+tail, "on-call"+tail, metav1.NewTime(now.Add(-5*time.Minute))
+	r.Status.Edits = []v1.Edit{{By: []string{"admin" + tail}, Time: metav1.NewTime(now), Changes: []string{"drain.disableEviction=true" + tail}}}
+	r.Status.Losses = []v1.Loss{{Kind: v1.LossBudgetOverridden, Name: "shop/cart-2" + tail, Node: "w-3", Budgets: []string{"shop/cart"}}}
 	blocked, waiting, done := &r.Status.Machines[0], &r.Status.Machines[1], &r.Status.Machines[2]
 	blocked.PodsLeft, blocked.PodsTotal, blocked.History = 1, 14, history(v1.StateRemoving, v1.StateCordoned, v1.StateDraining)
 	blocked.Blockers = []v1.Blocker{v1.Blocker{

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/text"
@@ -69,6 +70,7 @@ func (s *Screen) RotationStatus(r *v1.NodeRotation, now time.Time) {
 		s.print("")
 		s.print(s.table("", s.rotationRows(r))...)
 	}
+	s.trail(audit.OfRotation(r), now)
 }
 
 // rotationDetails has the blockers that have lasted for some time, or else the message.

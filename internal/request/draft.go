@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -22,7 +23,7 @@ import (
 const (
 	// acceptWithin covers a client that dies before it can withdraw its request.
 	acceptWithin = 5 * time.Minute
-	expireAfter  = 7 * 24 * time.Hour
+	expireAfter  = audit.DefaultRetention
 )
 
 const recordsHidden = "you may not list NodeRemovals and PoolPolicies, so the forecast does without them"
@@ -38,6 +39,8 @@ type Draft struct {
 
 	// unchecked says why the plan knows nothing of the pods, if it does not.
 	unchecked error
+	// denied is set if that is because the dry run was not admitted.
+	denied *Denied
 	// installed is false if there are no CRDs to record a removal in.
 	installed bool
 	// input is set for a removal.
@@ -50,6 +53,7 @@ type Growth struct {
 	By   int32
 
 	cluster *fleet.Cluster
+	reason  string
 }
 
 // draftInput is what a plan is made from, apart from the request.
@@ -123,6 +127,7 @@ func (s *Session) draft(ctx context.Context, f *draftInput, machines []*fleet.Ma
 		subject, spec.Targets = fleet.DisplayName(machines[0].MachineRef), (&Selection{Machines: machines}).Targets()
 	}
 	f.Spec, f.Targets = &spec, machines
+	f.Permissions = s.answers(ctx, f.Cluster.Namespace, plan.RequestOf(f.Cluster, &spec, machines).Restrictions(f.Policies, f.Cluster))
 	if spec.Action.Shrinks() {
 		f.Resizes = plan.Resizes(f.Cluster.RehearseShrinks(ctx, machines)).WithoutRBAC()
 	}

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
+	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
 )
 
@@ -39,6 +42,22 @@ func (s *Session) Edit(ctx context.Context, removal *v1.NodeRemoval, drain v1.Dr
 	})
 }
 
+// SettingsOf returns the drain settings that each machine of a removal has under some spec, by its UID. One that is gone has none.
+func (s *Session) SettingsOf(ctx context.Context, removal *v1.NodeRemoval, drain v1.DrainSettings) (map[types.UID]policy.Settings, error) {
+	c, err := s.Fleet.Cluster(ctx, fleet.ClusterOf(removal), s.Cached)
+	if c == nil {
+		return nil, err
+	}
+	policies, err := s.Policies(ctx, removal.Namespace)
+	settings := map[types.UID]policy.Settings{}
+	for _, status := range removal.Status.Machines {
+		if m := c.Machine(status.UID); m != nil {
+			settings[m.UID] = policy.Resolve(removal.Spec.Action, drain, policy.Governing(policies, c.Key, c.Pool(m.Pool)), m.Drain)
+		}
+	}
+	return settings, err
+}
+
 // SetWindows replaces a removal's windows.
 func (s *Session) SetWindows(ctx context.Context, removal *v1.NodeRemoval, windows v1.Windows) error {
 	return s.patchSpec(ctx, removal, func(spec *v1.NodeRemovalSpec) { spec.Windows = windows })
@@ -53,9 +72,17 @@ func waiveToo(waived, more []v1.Guard) []v1.Guard {
 
 func (s *Session) patchSpec(ctx context.Context, removal *v1.NodeRemoval, change func(*v1.NodeRemovalSpec)) error {
 	if removal.Status.Phase.Finished() {
-		return fmt.Errorf("removal %s has already ended as %s", removal.Name, removal.Status.Phase)
+		return alreadyEnded("removal", removal.Name, removal.Status.Phase)
 	}
 	before := removal.DeepCopy()
 	change(&removal.Spec)
+	var machines []v1.MachineRef
+	for _, m := range removal.Status.Machines {
+		machines = append(machines, m.MachineRef)
+	}
+	edit := policy.Request{Action: removal.Spec.Action, Terms: audit.RemovalTerms(&removal.Spec), Before: new(audit.RemovalTerms(&before.Spec))}
+	if err := s.checkEdit(ctx, fleet.ClusterOf(removal), edit, machines); err != nil {
+		return err
+	}
 	return explainUnknownField(s.Patch(ctx, removal, client.MergeFrom(before), strict))
 }

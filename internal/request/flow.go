@@ -2,13 +2,12 @@ package request
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/retry"
@@ -30,11 +29,20 @@ func (e *PodsUnchecked) Error() string { return "pods not checked: " + e.Cause.E
 
 func (e *PodsUnchecked) Unwrap() error { return e.Cause }
 
-// CheckPlan returns a *Refused or a *PodsUnchecked if the plan cannot go ahead. It needs nothing installed.
+// Denied means that an admission policy or a webhook does not let the request be recorded.
+type Denied struct{ Quote string }
+
+func (e *Denied) Error() string {
+	return "the cluster's admission control denies the request: " + e.Quote
+}
+
+// CheckPlan returns a *Refused, a *Denied or a *PodsUnchecked if the plan cannot go ahead. It needs nothing installed.
 func (d *Draft) CheckPlan() error {
 	switch {
 	case len(d.Plan.Refusals) > 0:
 		return &Refused{d.Plan.Refusals[0]}
+	case d.denied != nil:
+		return d.denied
 	case d.unchecked != nil:
 		return &PodsUnchecked{d.unchecked}
 	}
@@ -68,37 +76,6 @@ func (d *Draft) NameToType() string {
 // NameMatches reports whether an answer is the name that had to be typed.
 func NameMatches(answer, name string) bool { return strings.EqualFold(strings.TrimSpace(answer), name) }
 
-// Fingerprint hashes what a person agrees to: the machines and their settings, the downtime and losses, what
-// each waiver covers, and the size that a pool grows from. A front end that drafts again before it submits compares the two.
-func (d *Draft) Fingerprint() string {
-	p, hash := d.Plan, sha256.New()
-	fmt.Fprintln(hash, p.Action, p.Downtime)
-	if d.Growth != nil {
-		fmt.Fprintln(hash, d.Growth.Pool.Desired, d.Growth.By)
-	}
-	for _, m := range p.Machines {
-		fmt.Fprintln(hash, m.UID, m.Settings, m.DeletedFirst)
-	}
-	if p.Rotation != nil {
-		for _, pace := range p.Rotation.Pools {
-			fmt.Fprintln(hash, pace.Extra, pace.MaxUnavailable, pace.Windows)
-		}
-	}
-	for _, v := range p.LostVolumes {
-		fmt.Fprintln(hash, v.Name)
-	}
-	for _, w := range p.AllWarnings() {
-		switch {
-		case w.Kind == v1.WarningWaived:
-			fmt.Fprintln(hash, w.Guard, w.Fingerprint)
-		case w.Kind == "" && len(p.Waived) > 0:
-			// An older operator made this plan, and any of its warnings may be a waiver.
-			fmt.Fprintln(hash, w.Message)
-		}
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:12])
-}
-
 // Confirmed is a draft that has passed Check, and that the user has agreed to. Only Confirm makes one.
 type Confirmed struct{ draft *Draft }
 
@@ -121,12 +98,14 @@ func (d *Draft) Confirm(ask func() error) (*Confirmed, error) {
 func (s *Session) Submit(ctx context.Context, c *Confirmed, onWait func(reason string)) (*v1.NodeRemoval, error) {
 	if g := c.draft.Growth; g != nil {
 		// A conflict is a controller's unrelated write. Resize itself fails if the size has changed.
-		return nil, retry.OnConflict(func() error { return g.cluster.Driver.Resize(ctx, g.cluster.Key, g.Pool, g.Pool.Desired+g.By) })
+		err := retry.OnConflict(func() error { return g.cluster.Driver.Resize(ctx, g.cluster.Key, g.Pool, g.Pool.Desired+g.By) })
+		if err == nil {
+			s.note(ctx, audit.Growth(g.cluster.Key, g.Pool, g.By, g.reason))
+		}
+		return nil, err
 	}
 	if c.draft.RunsHere() {
 		return nil, install.ErrMissing
 	}
-	removal := c.draft.Removal.DeepCopy()
-	removal.Spec.RequestedBy = s.whoAmI(ctx)
-	return record(ctx, s, removals, removal, onWait)
+	return record(ctx, s, removals, c.draft.Removal.DeepCopy(), onWait)
 }

@@ -65,6 +65,10 @@ type PoolItem struct {
 	v1.Pace
 	MaxAge *metav1.Duration `json:"maxAge,omitempty"`
 	Checks []v1.Check       `json:"checks,omitempty"`
+	// Restrict is what any of the policies that select it restricts.
+	Restrict []v1.Restriction `json:"restrict,omitempty"`
+	// Overruled says where the policy's bounds disagree with the platform's.
+	Overruled []string `json:"overruled,omitempty"`
 	// Rotation is the one that is running in it.
 	Rotation string `json:"rotation,omitempty"`
 }
@@ -140,6 +144,12 @@ func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []
 			Policy: governing.Name, Protect: governing.Spec.Protect, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.StandingIn(c, governing).Hook,
 			Autoscale: policy.Autoscaled(governing, p), Note: p.Change.Reason(), Pace: governing.Spec.Pace, MaxAge: governing.Spec.MaxAge, Checks: governing.Spec.Checks}
 		item.Min, item.Max = policy.Bounds(governing, p)
+		item.Overruled = policy.Overruled(governing, p)
+		for _, permission := range policy.Restrictions(policies, c.Key, p) {
+			if !slices.Contains(item.Restrict, permission.Restriction) {
+				item.Restrict = append(item.Restrict, permission.Restriction)
+			}
+		}
 		l.Pools = append(l.Pools, item)
 	}
 	l.Clusters = append(l.Clusters, cluster)

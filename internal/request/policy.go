@@ -5,13 +5,17 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/retry"
@@ -38,6 +42,8 @@ func (s *Session) SetPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.P
 			return explainUnknownField(s.Patch(ctx, next, client.MergeFromWithOptions(governing, client.MergeFromWithOptimisticLock{}), strict))
 		}
 		own := &v1.PoolPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: policyName(c, pool, policies)}, Spec: next.Spec}
+		// The shared policy's restrictions hold here in any case, and a copy of them would need permissions of its own.
+		own.Spec.Restrict = slices.DeleteFunc(own.Spec.Restrict, func(r v1.Restriction) bool { return slices.Contains(governing.Spec.Restrict, r) })
 		own.Spec.Cluster, own.Spec.Pools, own.Spec.PoolSelector = c.Name, []string{pool.Name}, nil
 		return explainUnknownField(s.Create(ctx, own, strict))
 	})
@@ -82,5 +88,35 @@ func (s *Session) DeletePolicy(ctx context.Context, c *fleet.Cluster, pool *flee
 	case !policy.Dedicated(governing):
 		return "", fmt.Errorf("policy %s may govern other pools too; if you mean it, use `kubectl delete poolpolicy %[1]s -n %s`", governing.Name, c.Namespace)
 	}
-	return governing.Name, s.Delete(ctx, governing, client.Preconditions{UID: &governing.UID})
+	// The record comes first, since the operator makes one without a name as soon as it sees the deletion.
+	if err := s.Delete(ctx, governing, client.Preconditions{UID: &governing.UID}, client.DryRunAll); err != nil {
+		return "", err
+	}
+	record := audit.PolicyDeletion(governing)
+	s.note(ctx, record)
+	if err = s.Delete(ctx, governing, client.Preconditions{UID: &governing.UID}); err != nil && record.UID != "" {
+		_ = s.Delete(ctx, record) // if the deletion has landed after all, the operator records it
+	}
+	return governing.Name, err
+}
+
+// PreviewPolicy returns what SetPolicy would do to the pool's running removals, or with no change what DeletePolicy would.
+func (s *Session) PreviewPolicy(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool, change func(*v1.PoolPolicySpec) error) ([]Effect, error) {
+	records, err := s.readRecords(ctx, c.Namespace, s.UnfinishedRemovals)
+	if apierrors.IsForbidden(err) {
+		return nil, nil // a role for policies alone
+	} else if err != nil {
+		return nil, err
+	}
+	before := policy.Governing(records.Policies, c.Key, pool)
+	after := before.DeepCopy()
+	if change != nil {
+		err = cmp.Or(change(&after.Spec), checkBounds(&after.Spec), CheckPace(after.Spec.Pace))
+	} else if policy.Dedicated(before) {
+		after = policy.Governing(slices.DeleteFunc(slices.Clone(records.Policies), func(p v1.PoolPolicy) bool { return p.UID == before.UID }), c.Key, pool)
+	}
+	if err != nil || equality.Semantic.DeepEqual(before.Spec, after.Spec) {
+		return nil, err
+	}
+	return PolicyEffects(c, pool, records.Removals, before, after, time.Now()), nil
 }

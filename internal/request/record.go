@@ -11,6 +11,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -27,7 +28,7 @@ const (
 // ErrNoOperator means that a request was withdrawn because nothing took it up.
 var ErrNoOperator = fmt.Errorf("no operator took the request up within %s, so it was withdrawn and nothing was changed; start one with `nodeshed operator`", TakeUpWithin)
 
-// kind is what record needs to know of removals or of rotations.
+// kind is what record needs to know of one kind of request.
 type kind[R client.Object] struct {
 	noun   string
 	object func() R
@@ -35,7 +36,7 @@ type kind[R client.Object] struct {
 	answer func(R) answer
 }
 
-// answer is the part of a status that both kinds have.
+// answer is the part of a status that all kinds have.
 type answer struct {
 	phase   v1.Phase
 	message string
@@ -47,6 +48,8 @@ var (
 		func(r *v1.NodeRemoval) answer { return answer{r.Status.Phase, r.Status.Message, r.Status.Plan} }}
 	rotations = kind[*v1.NodeRotation]{"rotation", func() *v1.NodeRotation { return &v1.NodeRotation{} }, func() client.ObjectList { return &v1.NodeRotationList{} },
 		func(r *v1.NodeRotation) answer { return answer{r.Status.Phase, r.Status.Message, r.Status.Plan} }}
+	changes = kind[*v1.ClusterChange]{"change", func() *v1.ClusterChange { return &v1.ClusterChange{} }, func() client.ObjectList { return &v1.ClusterChangeList{} },
+		func(c *v1.ClusterChange) answer { return answer{phase: c.Status.Phase, message: c.Status.Message} }}
 )
 
 // strict makes the API server refuse a field that older CRDs lack. It would otherwise drop a window or a check in silence.
@@ -103,7 +106,7 @@ func record[R client.Object](ctx context.Context, s *Session, k kind[R], request
 	})
 }
 
-// withdraw deletes a request unless an operator has just taken it up.
+// withdraw deletes a request unless an operator has just taken it up. Someone who may not delete cancels it.
 func withdraw[R client.Object](ctx context.Context, s *Session, k kind[R], key client.ObjectKey) (withdrawn bool, err error) {
 	err = retry.OnConflict(func() error {
 		latest := k.object()
@@ -112,7 +115,12 @@ func withdraw[R client.Object](ctx context.Context, s *Session, k kind[R], key c
 			return client.IgnoreNotFound(err)
 		}
 		withdrawn = true
-		return client.IgnoreNotFound(s.Delete(ctx, latest, client.Preconditions{UID: new(latest.GetUID()), ResourceVersion: new(latest.GetResourceVersion())}))
+		err := s.Delete(ctx, latest, client.Preconditions{UID: new(latest.GetUID()), ResourceVersion: new(latest.GetResourceVersion())})
+		if _, final := client.Object(latest).(*v1.ClusterChange); apierrors.IsForbidden(err) && !final {
+			cancel := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"cancel":true}}`, latest.GetResourceVersion())
+			err = s.Patch(ctx, latest, client.RawPatch(types.MergePatchType, cancel))
+		}
+		return client.IgnoreNotFound(err)
 	})
 	return withdrawn && err == nil, err
 }
@@ -120,6 +128,9 @@ func withdraw[R client.Object](ctx context.Context, s *Session, k kind[R], key c
 // askOperator has the operator plan a draft by a dry run, as it may reach a cluster that the user cannot.
 func askOperator[R client.Object](ctx context.Context, s *Session, d *Draft, k kind[R], dry R) {
 	dry, err := record(ctx, s, k, dry, func(string) {})
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && !LacksRights(err) && strings.Contains(err.Error(), " denied ") {
+		d.denied = &Denied{status.ErrStatus.Message}
+	}
 	if err != nil {
 		d.unchecked = fmt.Errorf("%w; asking the operator failed too: %w", d.unchecked, err)
 		return

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/install"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -60,6 +61,7 @@ func (s *Session) DraftRotation(ctx context.Context, c *fleet.Cluster, spec v1.N
 		return nil, ErrNothingToRotate
 	}
 	s.rehearse(ctx, f, f.Targets)
+	f.Permissions = s.answers(ctx, c.Namespace, plan.RotationRequest(&spec, f.Targets).Restrictions(f.Policies, c))
 
 	subject := c.Name
 	if len(spec.Pools) == 1 || len(spec.Targets) > 0 {
@@ -81,9 +83,7 @@ func (s *Session) DraftRotation(ctx context.Context, c *fleet.Cluster, spec v1.N
 
 // SubmitRotation is Submit for the draft of a rotation.
 func (s *Session) SubmitRotation(ctx context.Context, c *Confirmed, onWait func(reason string)) (*v1.NodeRotation, error) {
-	rotation := c.draft.Rotation.DeepCopy()
-	rotation.Spec.RequestedBy = s.whoAmI(ctx)
-	return record(ctx, s, rotations, rotation, onWait)
+	return record(ctx, s, rotations, c.draft.Rotation.DeepCopy(), onWait)
 }
 
 // FollowRotation is Follow for a rotation.
@@ -173,9 +173,17 @@ func (s *Session) EditRotation(ctx context.Context, rotation *v1.NodeRotation, d
 
 func (s *Session) changeRotation(ctx context.Context, rotation *v1.NodeRotation, change func(*v1.NodeRotationSpec)) error {
 	if rotation.Status.Phase.Finished() {
-		return fmt.Errorf("rotation %s has already ended as %s", rotation.Name, rotation.Status.Phase)
+		return alreadyEnded("rotation", rotation.Name, rotation.Status.Phase)
 	}
 	before := rotation.DeepCopy()
 	change(&rotation.Spec)
+	var machines []v1.MachineRef
+	for _, m := range rotation.Status.Machines {
+		machines = append(machines, m.MachineRef)
+	}
+	edit := policy.Request{Action: v1.ActionReplace, Terms: audit.RotationTerms(&rotation.Spec), Before: new(audit.RotationTerms(&before.Spec))}
+	if err := s.checkEdit(ctx, fleet.Key{Namespace: rotation.Namespace, Name: rotation.Spec.Cluster}, edit, machines); err != nil {
+		return err
+	}
 	return s.Patch(ctx, rotation, client.MergeFrom(before))
 }

@@ -43,7 +43,7 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 		}
 	}
 	if by > 0 {
-		sc.Draft = &Draft{Plan: plan.Grow(f.Input, pool, by), Growth: &Growth{Pool: pool, By: by, cluster: c}}
+		sc.Draft = &Draft{Plan: plan.Grow(f.Input, pool, by), Growth: &Growth{Pool: pool, By: by, cluster: c, reason: spec.Reason}}
 	}
 	if by >= 0 {
 		return sc, nil

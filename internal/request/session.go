@@ -35,6 +35,8 @@ type Session struct {
 	Cached bool
 	// Watched, if set, may have a workload cluster at hand, which saves reading it.
 	Watched func(*fleet.Cluster) *workload.Conn
+	// Warn, if set, is told of a failure beside a change that has been made.
+	Warn func(string)
 
 	workloadReads map[fleet.Key]workloadRead
 }
@@ -73,6 +75,7 @@ func (s *Session) Can(ctx context.Context, verb string, resource schema.GroupRes
 var (
 	RemovalResource  = v1.GroupVersion.WithResource("noderemovals").GroupResource()
 	RotationResource = v1.GroupVersion.WithResource("noderotations").GroupResource()
+	ChangeResource   = v1.GroupVersion.WithResource("clusterchanges").GroupResource()
 	PolicyResource   = v1.GroupVersion.WithResource("poolpolicies").GroupResource()
 )
 
@@ -81,4 +84,9 @@ func (s *Session) explain(err error) error {
 		return fmt.Errorf("%w; if your access is limited to one namespace, give -n", err)
 	}
 	return err
+}
+
+// LacksRights reports whether RBAC has forbidden a request. Only the wording tells that from the denial of an admission policy or a webhook.
+func LacksRights(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), `User "`) && strings.Contains(err.Error(), " cannot ")
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
@@ -44,11 +45,19 @@ func (d *decider) accept() Action {
 	if err != nil {
 		return d.refuseUnplanned(v1.GuardUnknownTarget, err.Error())
 	}
+	in.Permissions = d.Permissions
 	made := plan.Rotate(in, d.spec, d.Others)
 	d.status.Plan = plan.Bounded(made)
 	switch {
 	case len(made.Refusals) > 0:
 		return d.refuse(made.Refusals[0])
+	case d.Unvouched != "":
+		return d.refuseUnplanned(v1.GuardRestricted, "a PoolPolicy restricts the waivers that its removals need, and "+d.Unvouched)
+	case d.spec.DryRun && made.Blocked:
+		const message = "dry run: a drain would block; see status.plan; nothing was changed"
+		action := d.end(v1.PhaseSucceeded, reasonDryRun, message)
+		d.setCondition(v1.ConditionBlocked, true, reasonDryRun, message)
+		return action
 	case d.spec.DryRun:
 		return d.end(v1.PhaseSucceeded, reasonDryRun, "dry run: see status.plan; nothing was changed")
 	case len(made.Machines) == 0:
@@ -64,6 +73,8 @@ func (d *decider) start(made *v1.Plan) Action {
 	for _, pool := range made.Rotation.Pools {
 		d.status.Pools = append(d.status.Pools, v1.RotatedPool{Name: pool.Name, Object: d.Cluster.Pool(pool.Name).Object})
 	}
+	audit.EditedEarly(&d.status.Trail, d.Rotation.Generation, audit.RotationTerms(d.spec), d.spec.Authors, d.Now)
+	audit.Begin(&d.status.Trail, d.Rotation.Generation, audit.RotationTerms(d.spec), made)
 	harms := slices.Sorted(maps.Keys(plan.Harms(made)))
 	d.status.Foreseen = harms[:min(len(harms), mostForeseen)]
 	d.status.Phase, d.status.Message = v1.PhaseRunning, "accepted"

@@ -4,8 +4,10 @@ import (
 	"fmt"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
 )
 
 // Action is one piece of I/O for the controller. Each is safe to repeat after a crash.
@@ -18,7 +20,9 @@ type Action interface {
 type Result struct {
 	// Grown is Grow's.
 	Grown int32
-	Err   error
+	// Answers are Authorize's.
+	Answers policy.Answers
+	Err     error
 }
 
 type (
@@ -28,6 +32,13 @@ type (
 	Refresh struct{ After string }
 	// Review takes the cluster's lock until the status is saved, and reads all that the guards need.
 	Review struct{ Machines []*fleet.Machine }
+	// Authorize asks the API server whether the authors of an edit have the permissions that it needs.
+	Authorize struct {
+		Signers     audit.Signers
+		Permissions []policy.Permission
+	}
+	// Revert takes a refused edit out of the spec.
+	Revert struct{ Terms v1.Terms }
 	// Grow is fleet.Grower's.
 	Grow struct{ fleet.Growth }
 	// ReleaseGrowth is fleet.Grower's.
@@ -74,3 +85,9 @@ func (a CreateRemoval) Key() string { return "CreateRemoval " + a.Removal.Name }
 
 // Key implements Action.
 func (a UpdateRemoval) Key() string { return fmt.Sprint("UpdateRemoval ", a.To.Name, a.To.Finalizers) }
+
+// Key implements Action.
+func (Authorize) Key() string { return "Authorize" }
+
+// Key implements Action.
+func (Revert) Key() string { return "Revert" }

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/verdict"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -33,9 +34,12 @@ type Observation struct {
 	Workload    *workload.Snapshot
 	Unreachable error
 
-	// Others are the namespace's other rotations, and Rehearsals the dry runs. Review reads both.
-	Others     []v1.NodeRotation
-	Rehearsals verdict.Rehearsals
+	// Others are the namespace's other rotations, Rehearsals the dry runs, and Permissions its authors'. Review reads them.
+	Others      []v1.NodeRotation
+	Rehearsals  verdict.Rehearsals
+	Permissions policy.Answers
+	// Unvouched says why a policy would refuse its removals, if one would.
+	Unvouched string
 	// Results are those of this reconcile's actions, by their keys.
 	Results map[string]Result
 }
@@ -57,6 +61,7 @@ type Event struct{ Type, Reason, Message string }
 // steps are those of a rotation that has been accepted. Each returns an action if it needs one
 // carried out or its change saved, and the next decision then starts from the first step again.
 var steps = []func(*decider) Action{
+	(*decider).reviewEdit,     // who made it, and may they?
 	(*decider).observe,        // cancelled? resumed? machines deleted by someone else?
 	(*decider).followRemovals, // create them, cancel them, and record how they end
 	(*decider).grow,           // write the growth that the status has recorded

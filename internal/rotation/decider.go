@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/policy"
@@ -26,6 +27,8 @@ type decider struct {
 	spec     *v1.NodeRotationSpec
 	status   *v1.NodeRotationStatus
 	machines map[types.UID]*fleet.Machine
+	// edit is set while one awaits its review. spec then has the terms from before it.
+	edit *audit.Edit
 
 	// routine is the first wait that is no blocker.
 	routine  fleet.Wait
@@ -43,6 +46,9 @@ func newDecider(o Observation) *decider {
 	rotation.Status.Plan = o.Rotation.Status.Plan
 	o.Rotation = &rotation
 	d := &decider{Observation: o, spec: &rotation.Spec, status: &rotation.Status, machines: map[types.UID]*fleet.Machine{}}
+	if d.status.Phase == v1.PhaseRunning {
+		d.holdEdit()
+	}
 	if o.Cluster != nil {
 		for _, m := range o.Cluster.Machines {
 			d.machines[m.UID] = m

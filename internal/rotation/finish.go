@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
@@ -65,6 +66,7 @@ func (d *decider) outcome() string {
 }
 
 func (d *decider) end(phase v1.Phase, reason, message string) Action {
+	audit.EditedEarly(&d.status.Trail, d.Rotation.Generation, audit.RotationTerms(d.spec), d.spec.Authors, d.Now)
 	s := d.status
 	s.Phase, s.Message, s.FinishedAt = phase, text.Clip(message, longestMessage), new(metav1.NewTime(d.Now))
 	s.Blockers, s.Halt, s.NextWindow, s.Since, s.Foreseen = nil, nil, nil, nil, nil

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -14,15 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/gate"
 	"github.com/nodeshed/nodeshed/internal/plan"
 	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/text"
 )
-
-// removalsKeptFor is how long a rotation's removals outlast their end.
-const removalsKeptFor = 7 * 24 * time.Hour
 
 // addRemoval lists a removal, and returns its name. It is created only once the list is saved, so a crash cannot make a second.
 func (d *decider) addRemoval(r v1.BatchRemoval, machines []v1.MachineRef) string {
@@ -68,7 +65,7 @@ func (d *decider) removalFor(listed *v1.BatchRemoval) *v1.NodeRemoval {
 		ObjectMeta: metav1.ObjectMeta{Namespace: d.Rotation.Namespace, Name: listed.Name, Finalizers: []string{v1.FinalizerRotation},
 			Labels: map[string]string{v1.LabelRotation: string(d.Rotation.UID)}, Annotations: map[string]string{v1.AnnotationRotation: d.Rotation.Name}},
 		Spec: v1.NodeRemovalSpec{Cluster: d.spec.Cluster, Action: listed.Action, Targets: listed.Targets, Drain: *d.spec.Drain.DeepCopy(),
-			Allow: slices.Clone(d.spec.Allow), Protect: d.spec.Protect, RequestedBy: d.spec.RequestedBy, ExpireAfter: &metav1.Duration{Duration: removalsKeptFor},
+			Allow: slices.Clone(d.spec.Allow), Protect: d.spec.Protect, RequestedBy: d.spec.RequestedBy, ExpireAfter: &metav1.Duration{Duration: audit.DefaultRetention},
 			Reason: text.Clip(strings.TrimSuffix("rotation "+d.Rotation.Name+": "+d.spec.Reason, ": "), longestMessage)},
 	}
 	spec := &removal.Spec

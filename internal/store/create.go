@@ -79,6 +79,11 @@ func persist(ctx context.Context, write func() error) (err error) {
 	return err
 }
 
+// Record stores a change that has been made.
+func (s *Store) Record(ctx context.Context, change *v1.ClusterChange) error {
+	return s.live.Create(ctx, change)
+}
+
 // CreatedHere reports whether Create has lately stored a removal.
 func (s *Store) CreatedHere(removal *v1.NodeRemoval) bool {
 	s.mu.Lock()

@@ -20,8 +20,8 @@ const (
 	kindCRD        = "CustomResourceDefinition"
 	kindDeployment = "Deployment"
 	kindBinding    = "ClusterRoleBinding"
-	// kindAdmissionPolicy also starts the kind of its binding.
-	kindAdmissionPolicy = "ValidatingAdmissionPolicy"
+	// kindAdmissionPolicy is part of both kinds of those, and of their bindings'.
+	kindAdmissionPolicy = "AdmissionPolicy"
 )
 
 // objects returns all that an installation may have, or those of some kinds.
@@ -44,7 +44,7 @@ func (u *Uninstaller) rehearse(ctx context.Context) error {
 	for _, m := range all {
 		foreign, err := u.Cluster.Foreign(ctx, m)
 		// Uninstalling needs no permission for admission policies, which older versions did not install.
-		if apierrors.IsForbidden(err) && strings.HasPrefix(m.Kind(), kindAdmissionPolicy) {
+		if apierrors.IsForbidden(err) && strings.Contains(m.Kind(), kindAdmissionPolicy) {
 			u.foreign.Insert(m.String())
 			u.Tell(m.String() + " stays if it is there, since you may not read it")
 			continue
@@ -95,8 +95,8 @@ func (u *Uninstaller) deleteKind(plural string) func(context.Context) error {
 func (u *Uninstaller) crdsGoing(ctx context.Context) bool {
 	crds, _ := install.CRDs() // rehearse has read them
 	return slices.ContainsFunc(crds, func(m install.Manifest) bool {
-		// An installation from before there were rotations lacks theirs.
-		if strings.HasPrefix(m.String(), "noderotations.") {
+		// An older installation lacks these.
+		if strings.HasPrefix(m.String(), "noderotations.") || strings.HasPrefix(m.String(), "clusterchanges.") {
 			return false
 		}
 		crd := m.Object()

@@ -53,6 +53,7 @@ func (u *Uninstaller) Run(ctx context.Context) error {
 		u.awaitRemovalsGone,
 		u.deleteKind("poolpolicies"), // only now, since a removal reads its policy to the end
 		u.awaitPoliciesGone,
+		u.deleteKind("clusterchanges"),
 		u.stopOperator, // nothing writes behind the next step's back
 		u.release,
 		u.deleteRest,

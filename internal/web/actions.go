@@ -66,7 +66,8 @@ func (s *server) actions(ctx context.Context, r *http.Request) (answer, error) {
 		if kind == v1.ActionDrain && view.drainsByCommand() && !s.ReadOnly {
 			return unwaivableRefusal(view.Input, v1.NodeRemovalSpec{Action: kind}, sel.Machines...)
 		}
-		return cmp.Or(off, unwaivableRefusal(view.Input, v1.NodeRemovalSpec{Action: kind}, sel.Machines...))
+		spec := v1.NodeRemovalSpec{Action: kind}
+		return cmp.Or(off, s.restrictedIn(ctx, view, spec, sel.Machines...), unwaivableRefusal(view.Input, spec, sel.Machines...))
 	}
 	all := []action{
 		of(actionRemove, "Scale down", "Gone for good; the pool shrinks", guarded(v1.ActionRemove)),
@@ -81,13 +82,13 @@ func (s *server) actions(ctx context.Context, r *http.Request) (answer, error) {
 }
 
 func cannotUncordon(view *clusterView, sel *request.Selection) string {
-	if view.Workload == nil {
-		return "the cluster's nodes are out of reach"
-	}
 	nodes, err := request.NodesToUncordon(view.Input, sel.Machines)
 	switch {
 	case err != nil:
 		return err.Error()
+	case view.Workload == nil && slices.ContainsFunc(sel.Machines, func(m *fleet.Machine) bool { return m.Maintenance != nil }):
+	case view.Workload == nil:
+		return "the cluster's nodes are out of reach, and nodeshed has not drained these"
 	case !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return node.Spec.Unschedulable }):
 		return "not cordoned"
 	}

@@ -16,10 +16,13 @@ import (
 
 type clusterModel struct {
 	*clusterView
-	item          request.ClusterItem
-	groups        []group
-	running       []*v1.NodeRemoval
-	rotating      []*v1.NodeRotation
+	item     request.ClusterItem
+	groups   []group
+	running  []*v1.NodeRemoval
+	rotating []*v1.NodeRotation
+	// troubled have lately ended in a way that nobody asked for.
+	troubled      []*v1.NodeRemoval
+	health        badge
 	filter, order string
 	shown, total  int
 	// off says why no removal can be asked for here.
@@ -43,6 +46,7 @@ func (s *server) clusterPage(ctx context.Context, r *http.Request) (page, error)
 	listing, query := view.inventory.Listing(), r.URL.Query()
 	m := clusterModel{clusterView: view, item: listing.Clusters[0], filter: query.Get("q"), order: query.Get("sort"), off: s.cannotRequest(ctx, view)}
 	m.running, _ = byProgress(view.Removals)
+	m.troubled, m.health = troubled(view.Removals), healthOf(m.item, s.outOfReach(view.Cluster.Key))
 	m.rotating, _ = recentRotations(view.inventory.Rotations)
 	rows := rowsOf(view, listing.Machines)
 	m.total = len(rows)
@@ -92,9 +96,12 @@ func (s *server) poolGroup(ctx context.Context, view *clusterView, item *request
 	if chosen := plan.Choose(in, pool.Name, 1); len(chosen) == 0 {
 		g.shrink.why = cmp.Or(off, "it has no machine left to remove")
 	} else {
-		g.shrink.why = cmp.Or(off, unwaivableRefusal(in, v1.NodeRemovalSpec{Action: v1.ActionRemove}, chosen[0].Machine))
+		g.shrink.why = cmp.Or(off, s.restrictedIn(ctx, view, v1.NodeRemovalSpec{Action: v1.ActionRemove}, chosen[0].Machine),
+			unwaivableRefusal(in, v1.NodeRemovalSpec{Action: v1.ActionRemove}, chosen[0].Machine))
+		g.rotate.why = cmp.Or(g.rotate.why, s.restrictedIn(ctx, view, v1.NodeRemovalSpec{Action: v1.ActionReplace}, chosen[0].Machine))
 	}
-	g.remove.why = cmp.Or(off, unwaivableRefusal(in, v1.NodeRemovalSpec{Action: v1.ActionDeletePool, Pool: &v1.Target{Name: pool.Name}}, view.Cluster.MachinesOf(pool.Name)...))
+	whole, machines := v1.NodeRemovalSpec{Action: v1.ActionDeletePool, Pool: &v1.Target{Name: pool.Name}}, view.Cluster.MachinesOf(pool.Name)
+	g.remove.why = cmp.Or(off, s.restrictedIn(ctx, view, whole, machines...), unwaivableRefusal(in, whole, machines...))
 	in.Spec = &v1.NodeRemovalSpec{}
 	by := int32(1)
 	if pool.OddOnly {
@@ -134,6 +141,8 @@ func (g group) disabledReasons(said string) (all []disabledReason) {
 
 func boundsOf(p *request.PoolItem) string {
 	switch {
+	case p.Min != nil && p.Max != nil && *p.Min > *p.Max:
+		return "bounds that disagree"
 	case p.Min != nil && p.Max != nil:
 		return number(p.Min) + " to " + number(p.Max) + " machines"
 	case p.Min != nil:
@@ -149,11 +158,5 @@ func drainOf(p *request.PoolItem) string {
 	if !p.Drain {
 		return "drain off"
 	}
-	words := []string{"drain on"}
-	for _, s := range p.Settings {
-		if s.Name != policy.NameDrain {
-			words = append(words, s.Name+" "+s.Value)
-		}
-	}
-	return strings.Join(words, ", ")
+	return settingsWords(p.Settings, false)
 }

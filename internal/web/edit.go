@@ -1,16 +1,22 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 // edit is a change to a running removal that can get it past a blocker.
@@ -21,6 +27,8 @@ type edit struct {
 	remedies []v1.RemedyKind
 	// causes are the blockers that it gets past even where no remedy suggests it.
 	causes []v1.Cause
+	// restriction is the one that forbids it outright.
+	restriction v1.Restriction
 }
 
 // helps reports whether the edit gets a button under a blocker.
@@ -70,19 +78,19 @@ var edits = []edit{
 		causes:   []v1.Cause{v1.CauseVolume},
 	},
 	{
-		key: editDeletePods, label: "Delete the pods", title: "Delete the pods, past their budgets", danger: true,
+		key: editDeletePods, label: "Delete the pods", title: "Delete the pods, past their budgets", danger: true, restriction: v1.RestrictOverrideBudgets,
 		lead:     "Every pod that is left on this removal's machines is deleted, whatever its disruption budget says. Its workload may go down.",
 		remedies: []v1.RemedyKind{v1.RemedyDisableEviction},
 		causes:   []v1.Cause{v1.CauseBudget, v1.CauseEvictionRefused, v1.CauseOperator, v1.CauseDowntime},
 	},
 	{
-		key: editSkipChecks, label: "Skip the checks", title: "Start without the pool's checks", danger: true,
+		key: editSkipChecks, label: "Skip the checks", title: "Start without the pool's checks", danger: true, restriction: v1.RestrictWaiveGuards,
 		lead:     "Every machine of this removal starts whether or not its pool's checks hold. Storage that is still rebuilding can lose its last replica.",
 		remedies: []v1.RemedyKind{v1.RemedySkipChecks},
 	},
 	{
 		key: editCancel, label: "Cancel removal", title: "Cancel this removal",
-		lead:     "Every machine that is not yet being deleted is given back, and uncordoned. Pods that have moved stay where they are.",
+		lead:     "Every machine that is not yet being deleted is given back. Pods that have moved stay where they are.",
 		remedies: []v1.RemedyKind{v1.RemedyCancel},
 	},
 }
@@ -92,7 +100,20 @@ func (m *removalModel) action(e edit) action {
 	if err := request.CheckCancel(m.NodeRemoval); e.key == editCancel && a.why == "" && err != nil {
 		a.why = err.Error()
 	}
+	if e.key != editCancel {
+		a.why = cmp.Or(a.why, m.forbidden[v1.RestrictControlPlane], m.forbidden[e.restriction])
+	}
 	return a
+}
+
+// whyOff returns the reasons for which buttons under a blocker are off.
+func (m *removalModel) whyOff(b v1.Blocker) (reasons []string) {
+	for _, a := range m.actionsFor(b) {
+		if a.why != "" && !slices.Contains(reasons, a.why) {
+			reasons = append(reasons, a.why)
+		}
+	}
+	return reasons
 }
 
 func (m *removalModel) cancel() action { return m.action(edits[len(edits)-1]) }
@@ -112,9 +133,45 @@ type editModel struct {
 	edit
 }
 
+// outcomeFor says what the dialog, as it is filled in, means for one machine.
+func (m *editModel) outcomeFor(machine *v1.MachineStatus) string {
+	given := (&form{Values: m.Values}).drain()
+	switch {
+	case !machine.State.Reversible():
+	case m.key == editCancel && machine.WasCordoned:
+		return "it stays cordoned, as it was before this removal"
+	case m.key == editCancel:
+		return "it is uncordoned"
+	case m.key == editTimeout && given.Timeout != nil:
+		return request.Deadline(machine, policy.Settings{Timeout: given.Timeout.Duration, OnTimeout: given.OnTimeout}, time.Now())
+	case m.key == editVolumeTimeout && given.VolumeTimeout != nil && given.VolumeTimeout.Duration == 0:
+		return "it waits for its volumes with no time limit"
+	}
+	return ""
+}
+
+// button names what a timeout deletes.
+func (m *editModel) button() (label string, danger bool) {
+	given := (&form{Values: m.Values}).drain()
+	after := func(d *metav1.Duration) string { return " after " + text.Duration(d.Duration) }
+	machines := text.Count(len(slices.DeleteFunc(slices.Clone(m.Status.Machines), func(s v1.MachineStatus) bool { return !s.State.Reversible() })), "machine")
+	switch timed := m.key == editTimeout && given.Timeout != nil; {
+	case timed && given.Timeout.Duration == 0:
+		return "Wait with no limit", false
+	case timed && given.OnTimeout == v1.OnTimeoutProceed:
+		return "Delete " + machines + after(given.Timeout), true
+	case timed && given.OnTimeout == v1.OnTimeoutDeletePods:
+		return "Delete the pods" + after(given.Timeout), true
+	case m.key == editVolumeTimeout && given.VolumeTimeout != nil && given.VolumeTimeout.Duration > 0 && m.Spec.Action != v1.ActionDrain:
+		return "Delete " + machines + after(given.VolumeTimeout), true
+	}
+	return m.label, m.danger
+}
+
 func (m *editModel) afterTimeout() []choice {
 	return slices.DeleteFunc(afterTimeout("", m.Spec.Action != v1.ActionDrain), func(c choice) bool {
-		return c.value == "" || (m.Spec.Action == v1.ActionAdopt && c.value == string(v1.OnTimeoutCancel))
+		forbidden := c.value != string(v1.OnTimeoutCancel) && m.forbidden[v1.RestrictOverrideBudgets] != ""
+		return c.value == "" || forbidden || (m.Spec.Action == v1.ActionAdopt && c.value == string(v1.OnTimeoutCancel))
 	})
 }
 
@@ -138,7 +195,13 @@ func (s *server) showEdit(ctx context.Context, r *http.Request) (answer, error) 
 	if err != nil {
 		return answer{}, err
 	}
-	m.Values = drainFields(m.Spec.Drain)
+	if !m.Has("open") {
+		m.Values = drainFields(m.Spec.Drain)
+		// The first choice is the one that shows, so the button must be named for it.
+		if choices := m.afterTimeout(); len(choices) > 0 {
+			m.Set("on-timeout", cmp.Or(m.Get("on-timeout"), choices[0].value))
+		}
+	}
 	return answer{body: editDialog(m, nil)}, nil
 }
 
@@ -150,7 +213,11 @@ func (s *server) runEdit(ctx context.Context, r *http.Request) (answer, error) {
 	if err := m.apply(ctx); err != nil {
 		return answer{editDialog(m, err), err}, nil
 	}
-	return answer{body: done(fmt.Sprintf("Recorded: %s.", strings.ToLower(m.title)), "")}, nil
+	message := fmt.Sprintf("Recorded: %s.", strings.ToLower(m.title))
+	if machines := m.Status.Machines; len(machines) == 1 && m.outcomeFor(&machines[0]) != "" {
+		message += fmt.Sprintf(" %s: %s.", fleet.DisplayName(machines[0].MachineRef), m.outcomeFor(&machines[0]))
+	}
+	return answer{body: done(message, "")}, nil
 }
 
 func (m *editModel) apply(ctx context.Context) error {

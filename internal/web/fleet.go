@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -24,9 +27,6 @@ func byProgress(all []v1.NodeRemoval) (running, ended []*v1.NodeRemoval) {
 			running = append(running, r)
 		}
 	}
-	newestFirst := func(a, b *v1.NodeRemoval) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
-	}
 	slices.SortFunc(ended, newestFirst)
 	slices.SortFunc(running, func(a, b *v1.NodeRemoval) int {
 		if blocked(a) == blocked(b) {
@@ -44,6 +44,7 @@ type fleetModel struct {
 	running, ended    []*v1.NodeRemoval
 	rotating, rotated []*v1.NodeRotation
 	installed         bool
+	outOfReach        func(fleet.Key) bool
 }
 
 func (s *server) fleetPage(ctx context.Context, _ *http.Request) (page, error) {
@@ -52,14 +53,41 @@ func (s *server) fleetPage(ctx context.Context, _ *http.Request) (page, error) {
 		return page{}, err
 	}
 	inventory, err := session.InventoryWithHistory(ctx)
-	m := fleetModel{clusters: inventory.Listing().Clusters, installed: inventory.Installed}
+	m := fleetModel{clusters: inventory.Listing().Clusters, installed: inventory.Installed, outOfReach: s.outOfReach}
 	m.running, m.ended = byProgress(inventory.Removals)
 	m.rotating, m.rotated = recentRotations(inventory.Rotations)
 	return page{title: "Fleet", body: fleetBody(m)}, err
 }
 
-func healthOf(c request.ClusterItem) badge {
+// troubled returns the removals of the last day that failed, timed out or were stopped by a guard, unless a later one has taken their machines.
+func troubled(all []v1.NodeRemoval) (found []*v1.NodeRemoval) {
+	const most, within = 5, 24 * time.Hour
+	latest := map[types.UID]*v1.NodeRemoval{}
+	for i := range all {
+		for _, m := range all[i].Status.Machines {
+			if other := latest[m.UID]; other == nil || other.CreationTimestamp.Before(&all[i].CreationTimestamp) {
+				latest[m.UID] = &all[i]
+			}
+		}
+	}
+	for _, r := range latest {
+		wanted := r.Status.Phase == v1.PhaseSucceeded || (r.Status.Phase == v1.PhaseCancelled && r.Spec.Cancel)
+		if r.Status.FinishedAt != nil && time.Since(r.Status.FinishedAt.Time) < within && !wanted && !slices.Contains(found, r) {
+			found = append(found, r)
+		}
+	}
+	slices.SortFunc(found, newestFirst)
+	return found[:min(len(found), most)]
+}
+
+func newestFirst(a, b *v1.NodeRemoval) int {
+	return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
+}
+
+func healthOf(c request.ClusterItem, outOfReach bool) badge {
 	switch {
+	case outOfReach && c.Phase != "Deleting":
+		return badge{"Unreachable", toneBad}
 	case c.Phase == "Deleting" || c.Phase == "Failed":
 		return badge{c.Phase, toneBad}
 	case c.Machines == 0:

@@ -104,12 +104,12 @@ func fleetBody(m fleetModel) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		for _, c := range m.clusters {
-			templ_7745c5c3_Err = clusterTile(c).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = clusterTile(c, m.outOfReach(fleet.Key{Namespace: c.Namespace, Name: c.Name})).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "</ul><h2 id=\"ended-title\">History</h2>")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "</ul><h2 id=\"ended-title\" class=\"line\">History <a href=\"/history\">Search all</a></h2>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -132,7 +132,7 @@ func fleetBody(m fleetModel) templ.Component {
 	})
 }
 
-func clusterTile(c request.ClusterItem) templ.Component {
+func clusterTile(c request.ClusterItem, outOfReach bool) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -196,7 +196,7 @@ func clusterTile(c request.ClusterItem) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = healthOf(c).show().Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = healthOf(c, outOfReach).show().Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

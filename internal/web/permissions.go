@@ -11,7 +11,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
+	"github.com/nodeshed/nodeshed/internal/request"
 )
 
 var errReadOnly = errors.New("the dashboard was started with --read-only")
@@ -73,6 +77,8 @@ func (s *server) forbidsUncordon(ctx context.Context, c *fleet.Cluster) string {
 	switch conn := s.workloads.watched(c); {
 	case s.ReadOnly:
 		return errReadOnly.Error()
+	case s.base.ChangeKind.Installed(ctx, fleet.Query{Cached: true}) == nil && s.forbids(ctx, "create", request.ChangeResource, c.Namespace) == "":
+		return "" // the operator does it if the user cannot
 	case conn == nil:
 		return "the cluster's nodes are out of reach"
 	case !s.permissions.allow(what, func() (bool, error) {
@@ -84,4 +90,43 @@ func (s *server) forbidsUncordon(ctx context.Context, c *fleet.Cluster) string {
 		return "you may not " + what
 	}
 	return ""
+}
+
+// restricted says why a policy keeps the user from something, or is empty.
+func (s *server) restricted(ctx context.Context, namespace string, needs []policy.Permission) string {
+	ctx, cancel := context.WithTimeout(ctx, accessReviewTimeout)
+	defer cancel()
+	for _, p := range needs {
+		if !s.permissions.allow(fmt.Sprint(namespace, p), func() (bool, error) { return s.base.Has(ctx, namespace, p) }) {
+			return p.Denial("you")
+		}
+	}
+	return ""
+}
+
+// restrictedIn is restricted for a new removal with no further settings.
+func (s *server) restrictedIn(ctx context.Context, view *clusterView, spec v1.NodeRemovalSpec, machines ...*fleet.Machine) string {
+	return s.restricted(ctx, view.Cluster.Namespace, plan.RequestOf(view.Cluster, &spec, machines).Needs(view.Policies, view.Cluster))
+}
+
+// forbiddenIn returns the restrictions that keep the user from editing a removal. Where it cannot tell, the edit itself is refused.
+func (s *server) forbiddenIn(ctx context.Context, session *request.Session, r *v1.NodeRemoval) map[v1.Restriction]string {
+	policies, _ := session.Policies(ctx, r.Namespace)
+	if r.Status.Phase.Finished() || !policy.Restricts(policies) {
+		return nil
+	}
+	c, _ := session.Fleet.Cluster(ctx, fleet.ClusterOf(r), session.Cached)
+	forbidden := map[v1.Restriction]string{}
+	for i := 0; c != nil && i < len(r.Status.Machines); i++ {
+		m := c.Machine(r.Status.Machines[i].UID)
+		if m == nil {
+			continue
+		}
+		for _, p := range policy.Restrictions(policies, c.Key, c.Pool(m.Pool)) {
+			if forbidden[p.Restriction] == "" && (p.Restriction != v1.RestrictControlPlane || fleet.IsControlPlaneOrEtcd(m.Roles)) {
+				forbidden[p.Restriction] = s.restricted(ctx, r.Namespace, []policy.Permission{p})
+			}
+		}
+	}
+	return forbidden
 }

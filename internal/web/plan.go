@@ -158,6 +158,14 @@ func (m *planModel) shown() string {
 	return digest(m.action, m.targetsDigest(), m.draft.Fingerprint())
 }
 
+// stakes lets a confirmation that comes too late be told what has changed.
+func (m *planModel) stakes() string {
+	if m.draft == nil {
+		return ""
+	}
+	return strings.Join(m.draft.Stakes().Keys(), " ")
+}
+
 func (m *planModel) nameToType() string {
 	switch {
 	case m.draft == nil:

@@ -32,11 +32,18 @@ func (m *planModel) footnote(failure error) error {
 func (m *planModel) settingsInForce() string {
 	var all []string
 	for _, machine := range m.plan.Machines {
-		if words := render.Settings(machine.Settings); !slices.Contains(all, words) {
+		if words := settingsWords(machine.Settings, true); !slices.Contains(all, words) {
 			all = append(all, words)
 		}
 	}
 	return strings.Join(all, "; for other machines, ")
+}
+
+// unset goes by the first machine. settingsInForce has the others'.
+func (m *planModel) unset() map[string]string {
+	first := m.machines[0]
+	governing := policy.Governing(m.Policies, m.Cluster.Key, m.Cluster.Pool(first.Pool))
+	return unsetWords("Pool: ", policy.Resolve(m.plan.Action, v1.DrainSettings{}, governing, first.Drain), governing.Spec.Protect)
 }
 
 func (m *planModel) names() string {
@@ -92,7 +99,7 @@ func (m *planModel) afterWord() string {
 func (m *planModel) waivable() []v1.Guard {
 	guards := slices.Clone(m.plan.Waived)
 	for _, r := range m.plan.Refusals {
-		if r.Waivable {
+		if r.Waivable && !slices.Contains(m.plan.Forbidden, v1.RestrictWaiveGuards) {
 			guards = append(guards, r.Guard)
 		}
 	}

@@ -16,6 +16,13 @@ var (
 		v1.RemedyGracePeriod:         "set a shorter “Grace period” below",
 		v1.RemedyWaitForJobs:         "set “Running Jobs” below to wait for them",
 		v1.RemedyWaitForDoNotDisrupt: "set “Do-not-disrupt pods” below to wait for them",
+		v1.RemedyNoSurge:             "turn off “Surge” below",
+		v1.RemedyDisableEviction:     "set “Disruption budgets” below to override them",
+		v1.RemedyDeletePods:          "set a “Timeout” below that deletes the pods",
+		v1.RemedyProceed:             "set a “Timeout” below that deletes the machine",
+		v1.RemedyVolumeTimeout:       "set a “Volume timeout” below",
+		v1.RemedyEvictJobs:           "set “Running Jobs” below to evict them",
+		v1.RemedyEvictDoNotDisrupt:   "set “Do-not-disrupt pods” below to evict them",
 		v1.RemedySetDrain:            "choose on or off for “Drain first” below",
 		v1.RemedySetTimeout:          "choose a “Timeout” below (0s for none)",
 	}
@@ -31,6 +38,13 @@ var (
 		v1.RemedyCancel:          "“Cancel removal” keeps the machines that wait",
 	}
 )
+
+// withoutFlags names the dialog's fields where a plan's sentence names the command line's flags.
+var withoutFlags = strings.NewReplacer(
+	"--surge", "“Surge”", "--disable-eviction", "overriding “Disruption budgets”", "--drain-timeout", "“Timeout”", "--on-timeout", "“After the timeout”",
+	"--grace-period", "“Grace period”", "--volume-timeout", "“Volume timeout”", "--wait-for-jobs", "“Running Jobs”", "--wait-for-do-not-disrupt", "“Do-not-disrupt pods”",
+	"--drain=false", "“Drain first” off", "--max-surge", "“Extra machines”", "--max-unavailable", "“Unavailable at most”", "--allow ", "waiving ", "--protect", "“Refuse”",
+).Replace
 
 // planRemedies words the remedies of a plan's verdict, warning or refusal as one clause.
 func planRemedies(remedies v1.Remedies) string {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -55,13 +56,13 @@ func TestEachButtonIsNamedInPlaceOfItsFlag(t *testing.T) {
 
 func TestEachFieldIsNamedInPlaceOfItsFlag(t *testing.T) {
 	var fields strings.Builder
-	if err := new(form).drainOptions("", true).Render(t.Context(), &fields); err != nil {
+	if err := new(form).drainOptions(nil, true).Render(t.Context(), &fields); err != nil {
 		t.Fatal(err)
 	}
 	for kind, words := range planRemedyWords {
 		_, rest, _ := strings.Cut(words, "“")
 		title, _, _ := strings.Cut(rest, "”")
-		if !strings.Contains(fields.String(), "<span>"+title+"</span>") {
+		if !regexp.MustCompile("<span>" + title + `( \(.*?\))?</span>`).MatchString(fields.String()) {
 			t.Errorf("%s names %q, which the dialog lacks", kind, title)
 		}
 	}

@@ -2,13 +2,16 @@ package web
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/request"
+	"github.com/nodeshed/nodeshed/internal/text"
 )
 
 type removalModel struct {
@@ -18,6 +21,8 @@ type removalModel struct {
 	// history is the cluster's other removals, and off why this one cannot be changed.
 	history []*v1.NodeRemoval
 	off     string
+	// forbidden says why, for each restriction that keeps the user from an edit.
+	forbidden map[v1.Restriction]string
 }
 
 func (s *server) readRemoval(ctx context.Context, r *http.Request, cached bool) (*removalModel, error) {
@@ -36,7 +41,7 @@ func (s *server) readRemoval(ctx context.Context, r *http.Request, cached bool) 
 	}
 	m := &removalModel{NodeRemoval: all[i].DeepCopy(), session: session, url: removalURL(namespace, name), off: s.forbids(ctx, "patch", request.RemovalResource, namespace)}
 	running, ended := byProgress(slices.DeleteFunc(all, func(r v1.NodeRemoval) bool { return r.UID == m.UID || r.Spec.Cluster != m.Spec.Cluster }))
-	m.history = slices.Concat(running, ended)
+	m.history, m.forbidden = slices.Concat(running, ended), s.forbiddenIn(ctx, session, m.NodeRemoval)
 	return m, nil
 }
 
@@ -52,6 +57,20 @@ func (s *server) removalPage(ctx context.Context, r *http.Request) (page, error)
 // unanswered reports whether no operator seems to be at work on it.
 func (m *removalModel) unanswered() bool {
 	return !m.Status.Phase.Finished() && m.Status.ObservedGeneration < m.Generation
+}
+
+// podsWords does not let a machine that went with its pods read as emptied.
+func (m *removalModel) podsWords(machine *v1.MachineStatus) string {
+	var forced int
+	for _, l := range audit.Happened(&m.Status) {
+		if l.Node == machine.Node && (l.Kind == v1.LossPodTakenDown || l.Kind == v1.LossBudgetOverridden) {
+			forced++
+		}
+	}
+	if forced > 0 && !machine.State.Reversible() {
+		return text.Count(forced, "pod") + map[bool]string{true: " or more"}[m.Status.MoreLosses] + " forced off"
+	}
+	return fmt.Sprintf("%d of %s left", machine.PodsLeft, text.Count(machine.PodsTotal, "pod"))
 }
 
 // step is one state on a machine's timeline. at is zero for one still ahead.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -85,16 +86,17 @@ func rowsOf(view *clusterView, machines []request.MachineItem) []row {
 				k, at[m.UID] = len(rows), len(rows)
 				rows = append(rows, row{uid: m.UID, label: fleet.DisplayName(m.MachineRef), machine: m.Name, pool: m.Pool, node: badge{"Gone", toneQuiet}})
 			}
-			rows[k].state, rows[k].removal, rows[k].trail, rows[k].blocked = stateBadge(m.State), removalURL(removal.Namespace, removal.Name), trailOf(m), len(lastingBlockers(m)) > 0
+			rows[k].state, rows[k].removal, rows[k].trail, rows[k].blocked = stateBadge(m.State), removalURL(removal.Namespace, removal.Name), trailOf(removal.Spec.Action, m), len(lastingBlockers(m)) > 0
+			rows[k].state.text = render.State(removal.Spec.Action, m.State)
 		}
 	}
 	return rows
 }
 
-func trailOf(m *v1.MachineStatus) string {
+func trailOf(action v1.Action, m *v1.MachineStatus) string {
 	states := make([]string, len(m.History))
 	for i, t := range m.History {
-		states[i] = string(t.State)
+		states[i] = render.State(action, t.State)
 	}
 	return strings.Join(states, " → ")
 }
@@ -120,17 +122,23 @@ func (r *row) describeNode(snapshot *workload.Snapshot, node *corev1.Node) {
 	}
 }
 
-// filtered keeps the rows that have every word. A word with = in it is one of the node's labels.
+// filtered keeps the rows that have every word. A word with = in it, or ! before it, selects by the node's labels as kubectl does.
 func filtered(view *clusterView, rows []row, filter string) []row {
 	words := strings.Fields(filter)
 	if len(words) == 0 {
 		return rows
 	}
+	selectors := map[string]labels.Selector{}
+	for _, word := range words {
+		if strings.Contains(word, "=") || strings.HasPrefix(word, "!") {
+			selectors[word], _ = labels.Parse(word) // one that is still being typed matches nothing
+		}
+	}
 	return slices.DeleteFunc(rows, func(r row) bool {
 		all := strings.ToLower(strings.Join([]string{r.label, r.machine, r.pool, r.roles, r.addresses, r.version, r.state.text, r.node.text}, " "))
 		return slices.ContainsFunc(words, func(word string) bool {
-			if key, value, isLabel := strings.Cut(word, "="); isLabel {
-				return !r.hasNode || view.Workload.Nodes[r.label] == nil || view.Workload.Nodes[r.label].Labels[key] != value
+			if selector, isLabel := selectors[word]; isLabel {
+				return selector == nil || !r.hasNode || view.Workload.Nodes[r.label] == nil || !selector.Matches(labels.Set(view.Workload.Nodes[r.label].Labels))
 			}
 			return !strings.Contains(all, strings.ToLower(word))
 		})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -57,6 +58,11 @@ func (m *planModel) run(ctx context.Context) (answer, error) {
 func (m *planModel) checkConfirmation() error {
 	name := m.nameToType()
 	switch {
+	case m.Get("shown") != m.shown() && m.draft != nil && m.Has("stakes"):
+		if added := m.draft.Stakes().Beyond(strings.Fields(m.Get("stakes"))); len(added) > 0 {
+			return fmt.Errorf("%w; look it over again", &request.Changed{Added: added})
+		}
+		return errChanged
 	case m.Get("shown") != m.shown():
 		return errChanged
 	case name != "" && !request.NameMatches(m.Get("confirm"), name):
@@ -69,7 +75,7 @@ func (m *planModel) uncordon(ctx context.Context) (answer, error) {
 	if err := m.checkConfirmation(); err != nil {
 		return answer{}, err
 	}
-	err := m.session.Uncordon(ctx, &request.Selection{Cluster: m.Cluster, Machines: m.machines})
+	err := m.session.Uncordon(ctx, &request.Selection{Cluster: m.Cluster, Machines: m.machines}, m.text("reason"))
 	return answer{body: done("Uncordoned "+m.names()+".", "")}, err
 }
 

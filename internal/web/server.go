@@ -81,6 +81,8 @@ func (s *server) routes() http.Handler {
 	mux.Handle("GET "+cluster, s.live(s.clusterPage))
 	mux.Handle("GET "+cluster+"/check", s.live(s.checkPage))
 	mux.HandleFunc("GET "+cluster+"/check/{format}", s.exportCheck)
+	mux.Handle("GET /history", s.live(s.historyPage))
+	mux.HandleFunc("GET /history/{format}", s.exportHistory)
 	mux.Handle("GET "+removal, s.live(s.removalPage))
 	mux.Handle("GET "+rotation, s.live(s.rotationPage))
 	mux.Handle("GET /", s.live(func(context.Context, *http.Request) (page, error) {
@@ -156,7 +158,7 @@ func statusOf(err error, badInput int) int {
 		return http.StatusBadRequest
 	case errors.Is(err, errReadOnly), apierrors.IsForbidden(err):
 		return http.StatusForbidden
-	case errors.As(err, &refused), errors.Is(err, errChanged), errors.Is(err, fleet.ErrSizeChanged):
+	case errors.As(err, &refused), errors.Is(err, errChanged), errors.As(err, new(*request.Changed)), errors.Is(err, fleet.ErrSizeChanged):
 		return http.StatusConflict
 	}
 	return http.StatusBadGateway

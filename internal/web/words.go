@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -53,7 +54,14 @@ func phaseBadge(r *v1.NodeRemoval) badge {
 	if blocked(r) {
 		return badge{"Blocked", toneWarn}
 	}
-	return badgeOfPhase(r.Status.Phase)
+	return outcomeBadge(r.Status.Phase, meta.IsStatusConditionTrue(r.Status.Conditions, v1.ConditionForced))
+}
+
+func outcomeBadge(phase v1.Phase, forced bool) badge {
+	if forced && phase == v1.PhaseSucceeded {
+		return badge{"Succeeded, forced", toneWarn}
+	}
+	return badgeOfPhase(phase)
 }
 
 func badgeOfPhase(phase v1.Phase) badge {

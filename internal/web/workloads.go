@@ -15,6 +15,8 @@ type workloadWatches struct {
 	connections *workload.Connections
 	mu          sync.Mutex
 	idle        map[fleet.Key]*time.Timer
+	// failing are the watched clusters that did not answer when they were last asked for.
+	failing sync.Map
 }
 
 func newWorkloadWatches(life context.Context, s *request.Session, h *hub) *workloadWatches {
@@ -27,7 +29,10 @@ func (w *workloadWatches) use(c *fleet.Cluster) (*workload.Conn, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if key := c.Key; w.idle[key] == nil {
-		w.idle[key] = time.AfterFunc(linger, func() { w.connections.Leave(key) })
+		w.idle[key] = time.AfterFunc(linger, func() {
+			w.connections.Leave(key)
+			w.failing.Delete(key)
+		})
 	}
 	w.idle[c.Key].Reset(linger)
 	return w.connections.Use(c.Key, c)
@@ -42,7 +47,9 @@ func (w *workloadWatches) watched(c *fleet.Cluster) *workload.Conn {
 const firstConnectTimeout = 600 * time.Millisecond
 
 // snapshot returns a cluster's nodes and pods. Both results are nil while it is first connecting.
-func (s *server) snapshot(ctx context.Context, session *request.Session, c *fleet.Cluster) (*workload.Snapshot, error) {
+func (s *server) snapshot(ctx context.Context, session *request.Session, c *fleet.Cluster) (snapshot *workload.Snapshot, err error) {
+	// Someone who may not read its kubeconfig learns nothing of its health from that.
+	defer func() { s.workloads.failing.Store(c.Key, err != nil && !request.LacksRights(err)) }()
 	changes, leave := s.hub.subscribe(c.Namespace)
 	defer leave()
 	conn, err := s.workloads.use(c)
@@ -56,6 +63,12 @@ func (s *server) snapshot(ctx context.Context, session *request.Session, c *flee
 	if conn == nil {
 		return nil, err
 	}
-	_, snapshot, err := session.Workload(ctx, c)
+	_, snapshot, err = session.Workload(ctx, c)
 	return snapshot, err
+}
+
+// outOfReach reports whether a cluster, or the management cluster that tells of its health, is known not to answer.
+func (s *server) outOfReach(cluster fleet.Key) bool {
+	failing, _ := s.workloads.failing.Load(cluster)
+	return failing == true || s.hub.away.Load()
 }

@@ -141,3 +141,9 @@ func TestFinishedRemovalsExpireOnlyIfAsked(t *testing.T) {
 	rig.Eventually(t, "it to expire", func() error { return rig.Unless(len(removalsOf(t, plain, expiring.Name)) == 0, "it is there") })
 	kept.Get()
 }
+
+// Only the cluster can tell that it manages others.
+func TestASelectorNeedsAClusterInAFleet(t *testing.T) {
+	t.Parallel()
+	oneMessage(t, sandbox.Nodeshed("remove", "-l", "zone=a", "--yes"), 2, "needs --cluster")
+}

@@ -58,6 +58,8 @@ func TestDashboard(t *testing.T) {
 		"a blocked drain":      b.blockedDrain,
 		"what is not on offer": b.notOnOffer,
 		"a rotation":           b.rotation,
+		"nothing goes unseen":  b.nothingGoesUnseen,
+		"finding things":       b.findingThings,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -103,7 +105,7 @@ func (b board) scalingDown(t *testing.T) {
 	page.Type("[name=drain-timeout]", "5")
 	page.See("#dialog-footer", "give a unit")
 	page.Press("m")
-	confirm(page, "3 → 2", "1 → 0", "drain-timeout=5m (removal)")
+	confirm(page, "3 → 2", "1 → 0", "timeout 5m (chosen here)")
 	page.See(rowOf(q.M[0]) + "[data-state=Deleted]")
 	page.Until(`document.getElementById("bulk").hidden`)
 	page.Go(b.path)
@@ -193,8 +195,8 @@ func (b board) poolLife(t *testing.T) {
 	page.Click(card + " .settings")
 	page.Choose("#settings [name=drain]", "true")
 	page.Type("#settings [name=drain-timeout]", "10m")
-	confirm(page, "replace none")
-	page.See(card+" .drain", "drain on, drain-timeout 10m")
+	confirm(page, "They apply at once")
+	page.See(card+" .drain", "drain on, timeout 10m")
 	p.Await("the policy's hook", func(m rig.Machine) bool { return strings.Contains(fmt.Sprint(m.Annotations), "nodeshed-policy") })
 
 	page.Click(card + " .plus")
@@ -218,8 +220,10 @@ func (b board) poolLife(t *testing.T) {
 
 	page.Click(card + named("Delete pool"))
 	page.See("#plan-notes", "Refused by capacity")
+	page.Until(`document.getElementById("plan-options").compareDocumentPosition(document.getElementById("plan-waivers")) === Node.DOCUMENT_POSITION_FOLLOWING`)
 	page.Click("[name=allow]")
 	page.See("#plan-notes", "capacity is waived")
+	look(page, "delete-pool")
 	page.Until(`dialog.ariaBusy === "false" && document.getElementById("confirm").ariaDisabled === "true"`)
 	form := url.Values{"action": {"delete-pool"}, "pool": {name}, "pool-uid": {string(p.Top().GetUID())}, "allow": {"capacity"}, "machine": {string(p.M[0].UID)}}
 	status, body := b.Confirm(t, b.path, form)
@@ -232,7 +236,7 @@ func (b board) poolLife(t *testing.T) {
 	page.Type("[name=confirm]", name)
 	page.Click("#confirm")
 	page.See("#plan-problem", "changed since this plan was shown")
-	confirm(page, "Delete the pool and 1 machine", "disable-eviction=true")
+	confirm(page, "Delete the pool and 1 machine", "budgets overridden")
 	page.Until("!" + rig.Find(card))
 	rig.Equal(t, "the pool's size, and its VMs destroyed", []int{p.Size(), len(p.Events("destroyed"))}, "[-1 2]")
 }

@@ -12,6 +12,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
 // Permission is one verb on one resource.
@@ -80,7 +82,9 @@ func (s *Sandbox) Unused(u Usage) (unused []Permission, err error) {
 		for _, group := range rule.APIGroups {
 			for _, resource := range rule.Resources {
 				for _, verb := range rule.Verbs {
-					if p := (Permission{verb, group, resource}); !used.Has(p) {
+					// No request has a restriction's verb, so no audit log does. The scenario of restrictions needs each.
+					restriction := slices.ContainsFunc(v1.Restrictions(), func(r v1.Restriction) bool { return r.Verb() == verb })
+					if p := (Permission{verb, group, resource}); !used.Has(p) && !restriction {
 						unused = append(unused, p)
 					}
 				}

@@ -103,6 +103,13 @@ func withANodeThatLooksBusy(t *testing.T, c rig.Cluster) *rig.Pool {
 	return p
 }
 
+// withoutANodeBudget lets two removals run at once, which the default of 10% does not.
+func withoutANodeBudget(t *testing.T, c rig.Cluster) *rig.Pool {
+	p := c.NewPool(t, 3)
+	p.Patch(t, rig.DeploymentKind, p.Name, `{"spec":{"disruption":{"budgets":[{"nodes":"100%"}]}}}`)
+	return p
+}
+
 func removeOrGiveUp(e *episode, _ *replica) { e.giveUpIfBlocked(e.remove(last(e))) }
 
 func (e *episode) giveUpIfBlocked(name string) {

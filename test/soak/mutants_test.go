@@ -44,9 +44,9 @@ var barriers = []barrier{
 	{platform: "Gardener", name: "the bystander guard", lagging: "machines", ambush: replaceWhileTheSetChanges},
 	{platform: "Gardener", name: "the marker in the decrement's write", ambush: scaledUpAndReplyLost},
 
-	{platform: "Karpenter", name: "the turn", ambush: overtakenAtTheDeletion},
+	{platform: "Karpenter", name: "the turn", pool: withoutANodeBudget, ambush: overtakenAtTheDeletion},
 	{platform: "Karpenter", name: "the wait for a steady pool", pool: stalledRollout, ambush: removeAnUntouchedMachineOrGiveUp},
-	{platform: "Karpenter", name: "the fence", ambush: justRemove},
+	{platform: "Karpenter", name: "the fence", ambush: slowAfterDeleting},
 	{platform: "Karpenter", name: "the wait for the fence", lagging: "nodepools", ambush: justRemove},
 	{platform: "Karpenter", name: "the note before the deletion", ambush: downAfterDeleting},
 	{platform: "Karpenter", name: "the voiding of a late deletion", ambush: deletionLandsAfterACancel},

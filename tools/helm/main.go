@@ -39,7 +39,9 @@ func render(args []string) error {
 			return err
 		}
 	}
-	values, err := util.ToRenderValues(chart, given, common.ReleaseOptions{Name: chart.Name(), Namespace: args[1], IsInstall: true}, nil)
+	capabilities := common.DefaultCapabilities.Copy()
+	capabilities.KubeVersion = common.KubeVersion{Version: "v1.36.3", Major: "1", Minor: "36"}
+	values, err := util.ToRenderValues(chart, given, common.ReleaseOptions{Name: chart.Name(), Namespace: args[1], IsInstall: true}, capabilities)
 	if err != nil {
 		return err
 	}

@@ -405,6 +405,22 @@ spec:
                 maxItems: 8
                 type: array
                 x-kubernetes-list-type: atomic
+              restrict:
+                description: |-
+                  What needs a further permission in the pools: OverrideBudgets, WaiveGuards, ControlPlane or DeletePool.
+                  It holds even where another policy governs the pool.
+                items:
+                  description: Restriction is something that a PoolPolicy can reserve
+                    for those who have its verb on that policy.
+                  enum:
+                  - OverrideBudgets
+                  - WaiveGuards
+                  - ControlPlane
+                  - DeletePool
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               windows:
                 description: When a machine of a rotation may start. Unset, at any
                   time.
@@ -550,6 +566,10 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              recorded:
+                description: The spec that this status answers, as JSON, from which
+                  the next change is told.
+                type: string
             type: object
         required:
         - spec

@@ -61,6 +61,12 @@ spec:
 {{- if .Values.ownNodes }}
         - --own-nodes
 {{- end }}
+{{- with .Values.retention }}
+        - --retention={{ . }}
+{{- end }}
+{{- with .Values.notifySecret }}
+        - --notify-secret={{ . }}
+{{- end }}
 {{- if .Values.autoscaler.cluster }}
         - --autoscaler-cluster={{ .Values.autoscaler.cluster }}
         - --autoscaler-listen=:8086

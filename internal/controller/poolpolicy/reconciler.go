@@ -140,7 +140,9 @@ func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, p
 		return err
 	}
 	for i := range policies {
-		if policies[i].DeletionTimestamp == nil {
+		if failure := r.record(ctx, &policies[i]); failure != nil {
+			err = errors.Join(err, failure)
+		} else if policies[i].DeletionTimestamp == nil {
 			err = errors.Join(err, r.report(ctx, &policies[i], policies, clusters))
 		} else if !awaited {
 			err = errors.Join(err, r.setFinalizer(ctx, &policies[i], controllerutil.RemoveFinalizer))

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/check"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/policy"
@@ -24,7 +25,7 @@ import (
 func (r *Reconciler) report(ctx context.Context, p *v1.PoolPolicy, all []v1.PoolPolicy, clusters []*fleet.Cluster) error {
 	next := p.DeepCopy()
 	status := &next.Status
-	status.ObservedGeneration, status.Pools = p.Generation, nil
+	status.ObservedGeneration, status.Pools, status.Recorded = p.Generation, nil, audit.Encode(p.Spec)
 	var governed, contested, limits []string
 	for _, c := range clusters {
 		for _, pool := range c.Pools {
@@ -84,5 +85,5 @@ func limitsOn(p *v1.PoolPolicy, c *fleet.Cluster, pool *fleet.Pool) (limits []st
 	if why := policy.Unscalable(p, pool); why != "" && ptr.Deref(p.Spec.Autoscale, false) {
 		limits = append(limits, "not autoscaled: "+why)
 	}
-	return limits
+	return append(limits, policy.Overruled(p, pool)...)
 }

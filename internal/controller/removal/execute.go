@@ -8,9 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/check"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -38,6 +40,13 @@ func (r *run) execute(ctx context.Context, action lifecycle.Action) error {
 		results.Review = r.review(ctx, a)
 	case lifecycle.Recheck:
 		results.Recheck[a.Pool] = r.recheck(ctx, a)
+	case lifecycle.Authorize:
+		answers, err := audit.Authorize(ctx, r.Live, r.saved.Namespace, a.Signers, a.Permissions)
+		results.Authorize = &lifecycle.Authorization{Answers: answers, Err: err}
+	case lifecycle.Revert:
+		results.Revert = outcome(r.revert(ctx, a))
+	case lifecycle.DeletePolicies:
+		results.DeletePolicies = outcome(r.deletePolicies(ctx, a))
 	case lifecycle.RunChecks:
 		began := r.Clock.Now()
 		results.RunChecks[a.Pool] = &lifecycle.CheckResult{At: began, Failure: check.Run(ctx, r.conn.Client.Discovery().RESTClient(), a.Checks)}
@@ -133,6 +142,29 @@ func (r *run) deletePool(ctx context.Context, a lifecycle.DeletePool) error {
 		return err
 	}
 	return r.observed.Cluster.Driver.DeletePool(ctx, r.observed.Cluster.Key, a.Pool)
+}
+
+// revert ends in a conflict even if it succeeds, since this reconcile has the spec from before it.
+func (r *run) revert(ctx context.Context, a lifecycle.Revert) error {
+	reverted := r.saved.DeepCopy()
+	audit.HoldRemoval(&reverted.Spec, a.Terms)
+	if err := r.Live.Patch(ctx, reverted, client.MergeFromWithOptions(r.saved, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("taking a refused edit back: %w", err)
+	}
+	return r.checkCurrent(ctx)
+}
+
+func (r *run) deletePolicies(ctx context.Context, a lifecycle.DeletePolicies) error {
+	return inParallel(a.Policies, func(_ int, p v1.PoolPolicy) error {
+		if err := r.Live.Delete(ctx, p.DeepCopy(), client.Preconditions{UID: &p.UID}, client.DryRunAll); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		// The record comes first, since the policy's controller makes one without a name as soon as it sees the deletion.
+		record := audit.PolicyDeletion(&p)
+		record.Spec.RequestedBy, record.Spec.Reason = r.saved.Spec.RequestedBy, "removal "+r.saved.Name+" has deleted its pool"
+		_ = r.Live.Create(ctx, record)
+		return client.IgnoreNotFound(r.Live.Delete(ctx, p.DeepCopy(), client.Preconditions{UID: &p.UID}))
+	})
 }
 
 func outcome(err error, machines ...types.UID) *lifecycle.Outcome {

@@ -8,10 +8,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/lifecycle"
 	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/shard"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -31,8 +33,25 @@ func (r *run) review(ctx context.Context, a lifecycle.Review) *lifecycle.ReviewR
 	}
 	if rival := r.Shard.Rival(r.saved, o.Peers); rival != nil {
 		result.Rival, result.RivalOperator, result.Err = rival.Name, shard.OwnerOf(rival), r.giveUpClaim(ctx)
+		return result
 	}
+	result.Permissions, result.Err = r.permissions(ctx)
 	return result
+}
+
+// permissions asks what a new request's authors may do. It finds the targets again, since the cluster has just been read anew.
+func (r *run) permissions(ctx context.Context) (policy.Answers, error) {
+	o, spec := &r.observed, &r.saved.Spec
+	if o.Cluster == nil {
+		return policy.Answers{}, nil
+	}
+	machines, _ := plan.Targets(o.Cluster, spec, o.Workload) // an unknown one is refused
+	request := plan.RequestOf(o.Cluster, spec, machines)
+	asked := request.Needs(o.Policies, o.Cluster)
+	if spec.DryRun {
+		asked = request.Restrictions(o.Policies, o.Cluster) // its plan shows all that is forbidden
+	}
+	return audit.Authorize(ctx, r.Live, r.saved.Namespace, audit.SignersOf(spec.Authors, 0, r.saved.Generation), asked)
 }
 
 // reviewRead is what the guards of new requests read past the caches.

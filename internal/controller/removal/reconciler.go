@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/lifecycle"
 	"github.com/nodeshed/nodeshed/internal/shard"
@@ -118,6 +119,9 @@ func (r *Reconciler) release(key types.NamespacedName) {
 
 // retire lets a finished removal be deleted, takes it out of what is read, and deletes it when it expires.
 func (r *Reconciler) retire(ctx context.Context, removal *v1.NodeRemoval) (wakeAt time.Time, err error) {
+	if removal, err = r.answerLateEdit(ctx, removal); err != nil {
+		return wakeAt, client.IgnoreNotFound(err)
+	}
 	consulted := false
 	if !metav1.HasLabel(removal.ObjectMeta, v1.LabelFinished) {
 		if consulted, err = r.Store.NeededByRunningPeer(ctx, removal); err != nil {
@@ -136,13 +140,26 @@ func (r *Reconciler) retire(ctx context.Context, removal *v1.NodeRemoval) (wakeA
 	if consulted {
 		wakeAt = r.Clock.Now().Add(lifecycle.ResyncEvery)
 	}
-	if removal.Spec.ExpireAfter == nil || removal.Status.FinishedAt == nil {
-		return wakeAt, nil
-	}
-	if expiry := removal.Status.FinishedAt.Add(removal.Spec.ExpireAfter.Duration); r.Clock.Now().Before(expiry) {
-		return earliest(wakeAt, expiry), nil
+	if expiry, err := r.Retention.Expiry(ctx, r.Live, removal, r.Clock.Now()); expiry.IsZero() || r.Clock.Now().Before(expiry) {
+		return earliest(wakeAt, expiry), err
 	}
 	return time.Time{}, client.IgnoreNotFound(r.Store.Delete(ctx, removal))
+}
+
+// answerLateEdit keeps kubectl wait from waiting for good, since that ignores the conditions of an earlier generation.
+func (r *Reconciler) answerLateEdit(ctx context.Context, removal *v1.NodeRemoval) (*v1.NodeRemoval, error) {
+	if removal.Status.ObservedGeneration >= removal.Generation || removal.DeletionTimestamp != nil {
+		return removal, nil
+	}
+	status := removal.Status.DeepCopy()
+	status.ObservedGeneration = removal.Generation
+	for i := range status.Conditions {
+		status.Conditions[i].ObservedGeneration = removal.Generation
+	}
+	if status.Phase != v1.PhaseSucceeded || removal.Spec.DryRun {
+		status.Message = audit.TooLate(status.Message, audit.KindRemoval)
+	}
+	return r.Store.UpdateStatus(ctx, removal, status)
 }
 
 // earliest ignores a zero time.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/lifecycle"
 	"github.com/nodeshed/nodeshed/internal/plan"
@@ -95,6 +96,9 @@ func (r *run) decide(ctx context.Context) lifecycle.Decision {
 	decision := lifecycle.Decide(*o)
 	log.FromContext(ctx).V(2).Info("Decided", "next", nameOf(decision.Action), "save", decision.Save)
 	o.Removal.Status, r.state.memory, r.events = decision.Status, decision.Memory, append(r.events, decision.Events...)
+	if r.Notices != nil {
+		decision.WakeAt = earliest(decision.WakeAt, r.Notices.OfRemoval(o.Removal, o.Now))
+	}
 	return decision
 }
 
@@ -138,6 +142,9 @@ func (r *run) save(ctx context.Context) error {
 			return fmt.Errorf("recording the status: %w", err)
 		}
 		r.saved, r.savedStatus, r.state.savedAt = saved, *status, r.Clock.Now()
+		if status.Phase.Finished() && !saved.Spec.DryRun {
+			audit.OfRemoval(saved).Log(log.FromContext(ctx))
+		}
 	}
 	if meta.FindStatusCondition(status.Conditions, v1.ConditionStopping) != nil {
 		r.state.evictor.Stop()

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/lifecycle"
 	"github.com/nodeshed/nodeshed/internal/shard"
@@ -38,6 +39,9 @@ type Options struct {
 	Configure workload.Configure
 	// OwnRights are those in the cluster that needs no Secret.
 	OwnRights workload.Rights
+	Retention audit.Retention
+	// Notices is nil without a webhook.
+	Notices *audit.Notices
 }
 
 // New returns a reconciler whose background work ends with life, and logs to its logger. It has a removal

@@ -12,8 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/drain"
 	"github.com/nodeshed/nodeshed/internal/fleet"
+	"github.com/nodeshed/nodeshed/internal/plan"
+	"github.com/nodeshed/nodeshed/internal/policy"
 	"github.com/nodeshed/nodeshed/internal/retry"
 	"github.com/nodeshed/nodeshed/internal/rotation"
 )
@@ -28,6 +31,10 @@ func (r *run) execute(ctx context.Context, action rotation.Action) (result rotat
 		result.Err = r.readCluster(ctx, true)
 	case rotation.Review:
 		result.Err = r.review(ctx, a)
+	case rotation.Authorize:
+		result.Answers, result.Err = audit.Authorize(ctx, r.Live, r.saved.Namespace, a.Signers, a.Permissions)
+	case rotation.Revert:
+		result.Err = r.revert(ctx, a)
 	case rotation.Grow:
 		a.Current, o.Fresh = r.checkCurrent, false
 		result.Grown, result.Err = o.Cluster.Driver.Grow(ctx, &a.Growth)
@@ -62,7 +69,34 @@ func (r *run) review(ctx context.Context, a rotation.Review) (err error) {
 		return err
 	}
 	o.Others = slices.DeleteFunc(o.Others, func(other v1.NodeRotation) bool { return other.UID == r.saved.UID })
-	return r.readCluster(ctx, true)
+	if err := r.readCluster(ctx, true); err != nil || o.Cluster == nil {
+		return err
+	}
+	spec := &r.saved.Spec
+	machines, _ := plan.RotationTargets(plan.Input{Cluster: o.Cluster, Workload: o.Workload, Policies: o.Policies, Removals: o.Removals, Now: r.Clock.Now()}, spec) // an unknown one is refused
+	request := plan.RotationRequest(spec, machines)
+	asked := request.Needs(o.Policies, o.Cluster)
+	if spec.DryRun {
+		asked = request.Restrictions(o.Policies, o.Cluster) // its plan shows all that is forbidden
+	}
+	if o.Permissions, err = audit.Authorize(ctx, r.Live, r.saved.Namespace, audit.SignersOf(spec.Authors, 0, r.saved.Generation), asked); err != nil {
+		return err
+	}
+	// Its removals waive the guards of a scale-down, on the operator's own permission.
+	if slices.ContainsFunc(request.Restrictions(o.Policies, o.Cluster), func(p policy.Permission) bool { return p.Restriction == v1.RestrictWaiveGuards }) {
+		o.Unvouched, err = audit.Doubt(ctx, r.Live, r.saved.Namespace, audit.Signers{})
+	}
+	return err
+}
+
+// revert ends in a conflict even if it succeeds, since this reconcile has the spec from before it.
+func (r *run) revert(ctx context.Context, a rotation.Revert) error {
+	reverted := r.saved.DeepCopy()
+	audit.HoldRotation(&reverted.Spec, a.Terms)
+	if err := r.Live.Patch(ctx, reverted, client.MergeFromWithOptions(r.saved, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("taking a refused edit back: %w", err)
+	}
+	return r.checkCurrent(ctx)
 }
 
 func (r *run) mark(ctx context.Context, marks []rotation.NodeMark, thenTake bool) error {

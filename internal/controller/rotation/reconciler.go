@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/rotation"
 )
@@ -132,13 +133,30 @@ func (r *Reconciler) retire(ctx context.Context, finished *v1.NodeRotation) (wak
 	if finished, err = r.setFinalizer(ctx, finished, controllerutil.RemoveFinalizer); err != nil {
 		return wakeAt, client.IgnoreNotFound(err)
 	}
-	if finished.Spec.ExpireAfter == nil || finished.Status.FinishedAt == nil {
-		return wakeAt, nil
+	if err := r.answerLateEdit(ctx, finished); err != nil {
+		return wakeAt, client.IgnoreNotFound(err)
 	}
-	if expiry := finished.Status.FinishedAt.Add(finished.Spec.ExpireAfter.Duration); r.Clock.Now().Before(expiry) {
-		return expiry, nil
+	if expiry, err := r.Retention.Expiry(ctx, r.Live, finished, r.Clock.Now()); expiry.IsZero() || r.Clock.Now().Before(expiry) {
+		return expiry, err
 	}
 	return wakeAt, client.IgnoreNotFound(r.Live.Delete(ctx, finished, client.Preconditions{UID: &finished.UID}))
+}
+
+// answerLateEdit keeps kubectl wait from waiting for good, since that ignores the conditions of an earlier generation.
+func (r *Reconciler) answerLateEdit(ctx context.Context, finished *v1.NodeRotation) error {
+	if finished.Status.ObservedGeneration >= finished.Generation || finished.DeletionTimestamp != nil {
+		return nil
+	}
+	answered := finished.DeepCopy()
+	status := &answered.Status
+	status.ObservedGeneration = finished.Generation
+	for i := range status.Conditions {
+		status.Conditions[i].ObservedGeneration = finished.Generation
+	}
+	if status.Phase != v1.PhaseSucceeded || finished.Spec.DryRun {
+		status.Message = audit.TooLate(status.Message, audit.KindRotation)
+	}
+	return r.Live.Status().Update(ctx, answered)
 }
 
 func (r *Reconciler) setFinalizer(ctx context.Context, from *v1.NodeRotation, change func(client.Object, string) bool) (*v1.NodeRotation, error) {

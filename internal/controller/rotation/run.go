@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/rotation"
 	"github.com/nodeshed/nodeshed/internal/workload"
 )
@@ -49,6 +50,7 @@ func (r *run) untilDone(ctx context.Context) (wakeAt time.Time, err error) {
 	for range mostDecisions {
 		r.observed.Now, r.observed.Rotation = r.Clock.Now(), r.saved
 		decision := rotation.Decide(r.observed)
+		r.addNotices(&decision)
 		if err := r.save(ctx, decision); err != nil {
 			return wakeAt, errors.Join(decision.Err, err)
 		}
@@ -64,6 +66,17 @@ func (r *run) untilDone(ctx context.Context) (wakeAt time.Time, err error) {
 		r.observed.Results[decision.Action.Key()] = r.execute(ctx, decision.Action)
 	}
 	return wakeAt, errors.New("a bug in nodeshed: the rotation's decisions do not end")
+}
+
+func (r *run) addNotices(decision *rotation.Decision) {
+	if r.Notices == nil {
+		return
+	}
+	next := &v1.NodeRotation{ObjectMeta: r.saved.ObjectMeta, Spec: r.saved.Spec, Status: decision.Status}
+	if due := r.Notices.OfRotation(next, r.observed.Now); !due.IsZero() && (decision.WakeAt.IsZero() || due.Before(decision.WakeAt)) {
+		decision.WakeAt = due
+	}
+	decision.Status = next.Status
 }
 
 // save writes the status, unless someone has changed the rotation since this reconcile read it.
@@ -86,6 +99,9 @@ func (r *run) save(ctx context.Context, decision rotation.Decision) error {
 	r.mu.Lock()
 	r.saved, r.state.written = next, next
 	r.mu.Unlock()
+	if next.Status.Phase.Finished() && !next.Spec.DryRun {
+		audit.OfRotation(next).Log(log.FromContext(ctx))
+	}
 	for _, e := range decision.Events {
 		log.FromContext(ctx).Info(e.Reason, "detail", e.Message)
 		if err := r.Live.Create(ctx, r.event(e)); client.IgnoreAlreadyExists(err) != nil {

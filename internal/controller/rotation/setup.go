@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/audit"
 	"github.com/nodeshed/nodeshed/internal/fleet"
 	"github.com/nodeshed/nodeshed/internal/store"
 	"github.com/nodeshed/nodeshed/internal/workload"
@@ -37,6 +38,9 @@ type Options struct {
 	Fleet     fleet.Fleet
 	Selector  labels.Selector
 	Clock     clock.PassiveClock
+	Retention audit.Retention
+	// Notices is nil without a webhook.
+	Notices *audit.Notices
 }
 
 // Reconciler runs the rotations of every cluster.

@@ -119,6 +119,36 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              authors:
+                description: Who wrote the latest generations of this spec, with their
+                  groups. Leave it out of a manifest.
+                items:
+                  description: Author is who wrote one generation of a spec. An admission
+                    policy denies anyone else's name.
+                  properties:
+                    generation:
+                      description: The generation that they wrote.
+                      format: int64
+                      type: integer
+                    groups:
+                      description: The user's groups.
+                      items:
+                        maxLength: 1024
+                        type: string
+                      maxItems: 1024
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    user:
+                      description: The user's name.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - generation
+                  - user
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               cancel:
                 default: false
                 description: Stop, and undo what was done to each machine that is
@@ -318,8 +348,8 @@ spec:
                 - message: cannot be changed
                   rule: self == oldSelf
               requestedBy:
-                description: Who asked. The command line and the dashboard fill it
-                  in, and nothing vouches for it.
+                description: Who asked. An admission policy denies anyone else's name.
+                  Unset, the API server fills it in from Kubernetes 1.36.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -447,7 +477,7 @@ spec:
                 description: |-
                   Accepted: the guards let it start. Blocked: something outside nodeshed holds
                   it up. Stopping: it is being undone. Exact: its pools lost no other machine.
-                  SizeKept: nobody has raised their sizes again.
+                  SizeKept: nobody has raised their sizes again. Forced: it ended past a guard, a budget or an attached volume.
                   Finished: it has ended, in any way. Succeeded: it has ended well.
                 items:
                   description: Condition contains details for one aspect of the current
@@ -507,6 +537,44 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              edits:
+                description: The edits since acceptance, a cancel among them. Past
+                  50, the middle ones are left out.
+                items:
+                  description: Edit is a change of a running request.
+                  properties:
+                    by:
+                      description: Who made it. It is empty if it was not signed,
+                        and has several names if the operator saw several edits as
+                        one.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    changes:
+                      description: What it changed, such as drain.timeout=5m0s or
+                        cancel=true.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    generation:
+                      description: The generation of the spec that it made.
+                      format: int64
+                      type: integer
+                    refused:
+                      description: Why the operator took it back, if it did.
+                      type: string
+                    time:
+                      description: When the operator saw it.
+                      format: date-time
+                      type: string
+                  required:
+                  - generation
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               evicted:
                 description: The pods that it has evicted or deleted, which a cancel
                   does not bring back.
@@ -540,6 +608,55 @@ spec:
                     don't ONLY use UUIDs, this is an alias to string.  Being a type captures
                     intent and helps make sure that UIDs and names do not get conflated.
                   type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              inForce:
+                description: The last generation of the spec that was permitted. A
+                  later edit has no effect until it has been reviewed.
+                properties:
+                  generation:
+                    description: The generation of the spec.
+                    format: int64
+                    type: integer
+                  terms:
+                    description: Its settings, as JSON.
+                    type: string
+                required:
+                - generation
+                - terms
+                type: object
+              losses:
+                description: The first 50 of each kind of thing that it has forced
+                  or destroyed. Each is listed just before that happens.
+                items:
+                  description: Loss is something that a removal has forced or destroyed.
+                  properties:
+                    budgets:
+                      description: The PodDisruptionBudgets that were passed over.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    detail:
+                      description: The volume's claim, or what the pod has lost.
+                      type: string
+                    kind:
+                      description: |-
+                        BudgetOverridden: the pod was deleted past its budgets. PodTakenDown: it still ran when its machine was
+                        deleted. PodLost: it was evicted, and it or its local data does not come back. VolumeDestroyed: the
+                        volume was only on the machine. VolumeAttached: it was still attached when the machine was deleted.
+                      type: string
+                    name:
+                      description: The pod as namespace/name, or the volume.
+                      type: string
+                    node:
+                      description: The node that it was on.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - node
+                  type: object
                 type: array
                 x-kubernetes-list-type: atomic
               machines:
@@ -620,6 +737,21 @@ spec:
                         type: object
                       type: array
                       x-kubernetes-list-type: atomic
+                    deadline:
+                      description: When its drain or its wait for volumes times out,
+                        while that is ahead.
+                      properties:
+                        then:
+                          description: 'What follows: cancel, delete-pods or proceed.'
+                          type: string
+                        time:
+                          description: When it ends.
+                          format: date-time
+                          type: string
+                      required:
+                      - then
+                      - time
+                      type: object
                     history:
                       description: Every state so far, with its time.
                       items:
@@ -678,6 +810,10 @@ spec:
                       description: The machine's UID. No other machine is ever deleted
                         in its place.
                       type: string
+                    wasCordoned:
+                      description: Whether its node was cordoned before this removal,
+                        so that a cancel leaves it so.
+                      type: boolean
                   required:
                   - name
                   - state
@@ -688,6 +824,50 @@ spec:
               message:
                 description: What is happening, or how it ended.
                 type: string
+              moreLosses:
+                description: Whether there were more.
+                type: boolean
+              notices:
+                description: The messages for the operator's webhook, if it has one.
+                items:
+                  description: Notice is a message for the operator's webhook.
+                  properties:
+                    cause:
+                      description: A blocker's cause, a kind of loss, Waived, or the
+                        phase that it ended in.
+                      type: string
+                    event:
+                      description: Blocked, Forced or Ended.
+                      type: string
+                    id:
+                      description: It is the same each time that the message is sent.
+                      type: string
+                    message:
+                      description: What has happened. It is dropped once it is sent.
+                      type: string
+                    nodes:
+                      description: The first few nodes that it concerns.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    remedy:
+                      description: The way out. It is dropped once it is sent.
+                      type: string
+                    sent:
+                      description: Whether the receiver has answered it for good.
+                      type: boolean
+                    time:
+                      description: When that happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - event
+                  - id
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64
@@ -748,6 +928,20 @@ spec:
                     - members
                     - membersAfter
                     type: object
+                  forbidden:
+                    description: What the pools' policies restrict, and whoever asked
+                      has no permission for.
+                    items:
+                      description: Restriction is something that a PoolPolicy can
+                        reserve for those who have its verb on that policy.
+                      enum:
+                      - OverrideBudgets
+                      - WaiveGuards
+                      - ControlPlane
+                      - DeletePool
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   lostVolumes:
                     description: The persistent volumes that are destroyed with the
                       machines, whether or not a pod uses them.
@@ -1083,6 +1277,11 @@ spec:
                         kind:
                           description: Its kind; Pod for a pod without a controller.
                           type: string
+                        loses:
+                          description: |-
+                            Whether one of these pods, or its local data, does not come back. It is also set
+                            where a graver verdict stands in place of Lost.
+                          type: boolean
                         name:
                           description: Its name.
                           type: string
@@ -1275,6 +1474,13 @@ spec:
               progress:
                 description: Machines done, out of all.
                 type: string
+              waived:
+                description: The guards that were waived.
+                items:
+                  description: Guard names a reason to refuse a removal.
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

@@ -98,6 +98,36 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              authors:
+                description: Who wrote the latest generations of this spec, with their
+                  groups. Leave it out of a manifest.
+                items:
+                  description: Author is who wrote one generation of a spec. An admission
+                    policy denies anyone else's name.
+                  properties:
+                    generation:
+                      description: The generation that they wrote.
+                      format: int64
+                      type: integer
+                    groups:
+                      description: The user's groups.
+                      items:
+                        maxLength: 1024
+                        type: string
+                      maxItems: 1024
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    user:
+                      description: The user's name.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - generation
+                  - user
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: atomic
               cancel:
                 default: false
                 description: Stop, keep the machines that are not yet being deleted,
@@ -356,8 +386,8 @@ spec:
                 - message: cannot be changed
                   rule: self == oldSelf
               requestedBy:
-                description: Who asked. The command line and the dashboard fill it
-                  in, and nothing vouches for it.
+                description: Who asked. An admission policy denies anyone else's name.
+                  Unset, the API server fills it in from Kubernetes 1.36.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -595,6 +625,44 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              edits:
+                description: The edits since acceptance, a cancel among them. Past
+                  50, the middle ones are left out.
+                items:
+                  description: Edit is a change of a running request.
+                  properties:
+                    by:
+                      description: Who made it. It is empty if it was not signed,
+                        and has several names if the operator saw several edits as
+                        one.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    changes:
+                      description: What it changed, such as drain.timeout=5m0s or
+                        cancel=true.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    generation:
+                      description: The generation of the spec that it made.
+                      format: int64
+                      type: integer
+                    refused:
+                      description: Why the operator took it back, if it did.
+                      type: string
+                    time:
+                      description: When the operator saw it.
+                      format: date-time
+                      type: string
+                  required:
+                  - generation
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               finishedAt:
                 description: When it ended.
                 format: date-time
@@ -689,6 +757,21 @@ spec:
                 - blocker
                 - generation
                 type: object
+              inForce:
+                description: The last generation of the spec that was permitted. A
+                  later edit has no effect until it has been reviewed.
+                properties:
+                  generation:
+                    description: The generation of the spec.
+                    format: int64
+                    type: integer
+                  terms:
+                    description: Its settings, as JSON.
+                    type: string
+                required:
+                - generation
+                - terms
+                type: object
               machines:
                 description: The machines that it has pinned.
                 items:
@@ -746,6 +829,47 @@ spec:
                 description: When the next window opens, while it waits for one.
                 format: date-time
                 type: string
+              notices:
+                description: The messages for the operator's webhook, if it has one.
+                items:
+                  description: Notice is a message for the operator's webhook.
+                  properties:
+                    cause:
+                      description: A blocker's cause, a kind of loss, Waived, or the
+                        phase that it ended in.
+                      type: string
+                    event:
+                      description: Blocked, Forced or Ended.
+                      type: string
+                    id:
+                      description: It is the same each time that the message is sent.
+                      type: string
+                    message:
+                      description: What has happened. It is dropped once it is sent.
+                      type: string
+                    nodes:
+                      description: The first few nodes that it concerns.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    remedy:
+                      description: The way out. It is dropped once it is sent.
+                      type: string
+                    sent:
+                      description: Whether the receiver has answered it for good.
+                      type: boolean
+                    time:
+                      description: When that happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - event
+                  - id
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64
@@ -806,6 +930,20 @@ spec:
                     - members
                     - membersAfter
                     type: object
+                  forbidden:
+                    description: What the pools' policies restrict, and whoever asked
+                      has no permission for.
+                    items:
+                      description: Restriction is something that a PoolPolicy can
+                        reserve for those who have its verb on that policy.
+                      enum:
+                      - OverrideBudgets
+                      - WaiveGuards
+                      - ControlPlane
+                      - DeletePool
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   lostVolumes:
                     description: The persistent volumes that are destroyed with the
                       machines, whether or not a pod uses them.
@@ -1141,6 +1279,11 @@ spec:
                         kind:
                           description: Its kind; Pod for a pod without a controller.
                           type: string
+                        loses:
+                          description: |-
+                            Whether one of these pods, or its local data, does not come back. It is also set
+                            where a graver verdict stands in place of Lost.
+                          type: boolean
                         name:
                           description: Its name.
                           type: string
@@ -1363,6 +1506,13 @@ spec:
                 description: Since when it has been waiting for that.
                 format: date-time
                 type: string
+              waived:
+                description: The guards that were waived.
+                items:
+                  description: Guard names a reason to refuse a removal.
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

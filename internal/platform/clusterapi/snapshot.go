@@ -89,7 +89,7 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 	pool := &fleet.Pool{
 		Object: v1.ObjectRef{Kind: kind, Name: o.Name, UID: o.UID}, Created: o.CreationTimestamp.Time,
 		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: o.Spec.Replicas,
-		Min: bound(o.Annotations[minSizeAnnotation]), Max: bound(o.Annotations[maxSizeAnnotation]),
+		Min: bound(o.Annotations[minSizeAnnotation]), Max: bound(o.Annotations[maxSizeAnnotation]), BoundsFrom: "its annotations for the cluster-autoscaler",
 		Drain: drainSettings(o.Spec.Template.Metadata.Annotations, &o.Spec.Template.Spec),
 	}
 	maps.Copy(pool.Labels, o.Spec.Template.Metadata.Labels)

@@ -145,7 +145,7 @@ func (b *builder) addWorker(w *Worker) {
 	}
 	for _, bounds := range w.Status.MachineDeployments {
 		if pool := b.Pool(bounds.Name); pool != nil {
-			pool.Min, pool.Max = &bounds.Minimum, &bounds.Maximum
+			pool.Min, pool.Max, pool.BoundsFrom = &bounds.Minimum, &bounds.Maximum, "the Shoot's worker pool, from which Gardener writes Worker "+w.Name
 			pool.Delete = fleet.Unsupported(fmt.Sprintf("Worker %s lists pool %s, so Gardener would create it again; take the worker pool out of the Shoot", w.Name, pool.Name))
 		}
 	}

@@ -86,7 +86,7 @@ func poolOf(np *NodePool, claims []*NodeClaim) *fleet.Pool {
 	template, alive := &np.Spec.Template, crd.Filter(claims, living)
 	pool := &fleet.Pool{
 		Name: np.Name, Object: v1.ObjectRef{Kind: kindPool, Name: np.Name, UID: np.UID}, Created: np.CreationTimestamp.Time,
-		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: int32(len(alive)), Max: count(ownersLimit(np)),
+		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: int32(len(alive)), Max: count(ownersLimit(np)), BoundsFrom: "spec.limits.nodes of its NodePool",
 		Drain: v1.DrainSettings{WaitForDoNotDisrupt: new(true)}, Shape: fleet.Shape{Labels: template.Metadata.Labels, Taints: template.Spec.Taints},
 		Revision: crd.RevisionOf(np), Turn: noteOn(np).owner(), Lowered: decrementsOf(np), GrownBy: crd.GrownBy(np, np.Name), NodeBudget: nodeBudget(np.Spec.Disruption.Budgets),
 		Delete: fleet.Unsupported("deleting a NodePool is left to you; remove its nodes, then run `kubectl delete nodepool " + np.Name + "`"),

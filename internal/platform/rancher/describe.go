@@ -91,6 +91,9 @@ func (c *Cluster) describePool(cluster *fleet.Cluster, spec MachinePool) {
 		pool.Min = own
 	}
 	pool.Max = cmp.Or(spec.AutoscalingMaxSize, pool.Max)
+	if spec.AutoscalingMinSize != nil || spec.AutoscalingMaxSize != nil {
+		pool.BoundsFrom = "the autoscaling sizes of the machine pool in Rancher"
+	}
 	pool.Drain = spec.drain(pool.Drain)
 	cluster.AddUnreadable(c.timeoutProblem(spec), cluster.MachinesOf(pool.Name)...)
 	for _, m := range cluster.MachinesOf(pool.Name) {

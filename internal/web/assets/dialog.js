@@ -8,7 +8,8 @@ const toastStays = 10000;
 // Only the answer to the latest question counts, and nothing is confirmed while one is open.
 let asked = 0;
 let waiting = false;
-let timer, opener;
+let clicked = false;
+let timer, opener, again;
 
 const fromTemplate = (id) => document.getElementById(id).content.cloneNode(true);
 
@@ -34,6 +35,8 @@ function toast(element) {
 
 async function ask(url, fields, confirming = false) {
   const question = expect();
+  // A confirmation is never sent again by itself: trying again shows what it would do now.
+  if (!confirming) again = [url, fields];
   dialog.toggleAttribute("data-confirming", confirming);
   const answer = await post(url, fields).catch((error) => {
     const failed = fromTemplate("failed");
@@ -54,9 +57,11 @@ async function ask(url, fields, confirming = false) {
   }
   // Its dialog was closed, but whoever confirmed it must still hear of a failure.
   if (!current) return confirming && problem && toast(problem);
-  if (answer.querySelector("#problem-sheet") && dialog.querySelector("#plan")) {
-    // A passing error does not cost what was typed. Any change of an option asks again.
-    dialog.querySelector("#plan-problem").replaceChildren(problem);
+  const form = dialog.querySelector("form");
+  if (answer.querySelector("#problem-sheet") && form) {
+    // A passing error does not cost what was typed.
+    const place = form.querySelector("#plan-problem, #dialog-problem") ?? form.querySelector("footer").insertAdjacentElement("afterbegin", document.createElement("div"));
+    place.replaceChildren(problem, fromTemplate("retry"));
     dialog.querySelector("#confirm").toggleAttribute("data-off", true);
   } else {
     patch(dialog, answer);
@@ -68,6 +73,10 @@ async function ask(url, fields, confirming = false) {
 
 document.addEventListener("click", (event) => {
   if (event.target.closest("[data-close]")) return dialog.close();
+  if (event.target.closest("[data-retry]")) {
+    const form = dialog.querySelector("form[data-refresh]");
+    return form ? ask(form.dataset.refresh, new FormData(form)) : ask(...again);
+  }
   const button = event.target.closest("[data-dialog]");
   if (!button || button.ariaDisabled === "true") return;
   const menu = button.closest("[popover]");
@@ -91,9 +100,17 @@ dialog.addEventListener("input", ({ target }) => {
   timer = setTimeout(() => ask(url, new FormData(target.form)), target.type === "text" ? typingPause : 0);
 });
 
+// Enter in an option's field is a habit, and must not delete a machine.
+dialog.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches("input:not([data-expect])")) event.preventDefault();
+});
+
 dialog.addEventListener("submit", (event) => {
   event.preventDefault();
-  // Enter in an option's field is a habit, and must not delete a machine.
-  const deliberate = !event.target.dataset.refresh || !document.activeElement.matches("select, input:not([data-expect])");
+  // Some browsers submit by Enter on a select too, and some leave the focus there when a button is clicked.
+  const deliberate = clicked || !document.activeElement.matches("select, input:not([data-expect])");
+  clicked = false;
   if (deliberate && dialog.querySelector("#confirm").ariaDisabled !== "true") ask(event.target.dataset.submit, new FormData(event.target), true);
 });
+
+dialog.addEventListener("click", (event) => (clicked = event.detail > 0 && Boolean(event.target.closest("#confirm"))));
