@@ -69,15 +69,15 @@ func harm(action v1.Action, m *v1.MachineStatus, was, is policy.Settings, now ti
 	pods := text.Count(m.PodsLeft, "pod")
 	switch sooner := func(was, is time.Duration) bool { return is > 0 && (was == 0 || is < was) }; {
 	case !is.Drain && was.Drain:
-		return "is deleted at once, with the " + pods + " on it, whatever their budgets say"
+		return "is deleted at once with " + pods + " on it, whatever any budget says"
 	case is.DisableEviction && !was.DisableEviction:
-		return "has its " + pods + " deleted at once, whatever their budgets say"
+		return "has " + pods + " deleted at once, whatever any budget says"
 	case is.Escalates() && (!was.Escalates() || sooner(was.Timeout, is.Timeout) || is.OnTimeout != was.OnTimeout):
 		return "has " + pods + " left; " + Deadline(m, is, now)
 	case action != v1.ActionDrain && was.WaitForVolumes && (!is.WaitForVolumes || sooner(was.VolumeTimeout, is.VolumeTimeout)):
 		return "can be deleted with volumes still attached"
 	case is.GracePeriod != nil && (was.GracePeriod == nil || *is.GracePeriod < *was.GracePeriod):
-		return "has its " + pods + " killed after " + text.Duration(*is.GracePeriod)
+		return "has " + pods + " killed after " + text.Duration(*is.GracePeriod)
 	case (was.WaitForJobs && !is.WaitForJobs) || (was.WaitForDoNotDisrupt && !is.WaitForDoNotDisrupt):
 		return "has the pods that it was waiting for evicted at once"
 	}
@@ -93,7 +93,7 @@ func Deadline(m *v1.MachineStatus, s policy.Settings, now time.Time) string {
 	case began.IsZero():
 		return text.Duration(s.Timeout) + " after its drain starts, " + then
 	case left <= 0:
-		return "the timeout has passed already, so " + then + " at once"
+		return "the timeout has passed already, so right away " + then
 	default:
 		return "in " + text.Duration(left.Round(time.Second)) + ", " + then
 	}

@@ -101,7 +101,7 @@ func onOff(unset, on, off string) []choice {
 func afterTimeout(unset string, deletes bool) []choice {
 	all := []choice{{"", unset}, {string(v1.OnTimeoutCancel), "Cancel the removal"}, {string(v1.OnTimeoutDeletePods), "Delete the pods, past budgets"}}
 	if deletes {
-		all = append(all, choice{string(v1.OnTimeoutProceed), "Delete the machine, pods and all"})
+		all = append(all, choice{string(v1.OnTimeoutProceed), "Delete the machine anyway"})
 	}
 	return all
 }

@@ -97,7 +97,7 @@ func (b board) nothingGoesUnseen(t *testing.T) {
 	page.Choose("#edit [name=on-timeout]", "proceed")
 	page.Type("#edit [name=drain-timeout]", "1ms")
 	page.See("#confirm.destroy", "Delete 1 machine after 1ms")
-	page.See("#edit", "The timeout has passed already, so the machine is deleted")
+	page.See("#edit", "The timeout has passed already, so right away the machine is deleted")
 	page.Until(`dialog.ariaBusy === "false"`)
 	page.Press(kb.Enter)
 	look(page, "timeout")
