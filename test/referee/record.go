@@ -22,13 +22,27 @@ type Record struct {
 	SizeBefore, SizeAfter int
 	Ledger                []record.Entry
 	// Writes are those of the audit logs that concern the pool, its nodes and its pods, and that count.
-	Writes    []Write
-	Removals  []v1.NodeRemoval
-	Rotations []v1.NodeRotation
-	Budgets   []Budget
+	Writes     []Write
+	Removals   []v1.NodeRemoval
+	Rotations  []v1.NodeRotation
+	Budgets    []Budget
+	Autoscaler Autoscaler
 	// Unrest says why the pool has not come to rest. Leftovers are nodeshed's traces, as the objects have them in the end.
 	Unrest    error
 	Leftovers []string
+}
+
+// Autoscaler is what the cluster-autoscaler has asked of nodeshed's provider.
+type Autoscaler struct {
+	// Chosen are the machines that it has given back.
+	Chosen []string
+	// Granted counts the machines that it was told it would get, and InDoubt those whose call had no clear answer.
+	Granted, InDoubt int
+}
+
+// OfAutoscaler reports whether the provider has created a removal.
+func OfAutoscaler(removal *v1.NodeRemoval) bool {
+	return removal.Labels["nodeshed.io/requested-by"] == "cluster-autoscaler"
 }
 
 // Budget is a disruption budget, with the fewest ready pods that a watch has shown.
@@ -142,8 +156,22 @@ func (r *Record) naming(vm record.Entry) *v1.NodeRemoval {
 			slices.ContainsFunc(removal.Spec.Targets, func(t v1.Target) bool { return t.Name == vm.Machine || t.Name == vm.Node })
 		kept := !slices.ContainsFunc(removal.Status.Machines, func(m v1.MachineStatus) bool { return m.Name == vm.Machine && m.State != v1.StateActive })
 		named = named && (!ofRotation(removal) || r.rotationTakes(vm.Machine))
+		named = named && (!OfAutoscaler(removal) || slices.Contains(r.Autoscaler.Chosen, vm.Machine))
 		if named && !kept && removal.Spec.Action.Deletes() {
 			return removal
+		}
+	}
+	return nil
+}
+
+// draining returns the removal that answers for a VM's pods and volumes: one that deleted it, or that adopted its deletion.
+func (r *Record) draining(vm record.Entry) *v1.NodeRemoval {
+	if removal := r.naming(vm); removal != nil && r.DeletedBy(true, vm.Machine) {
+		return removal
+	}
+	for i := range r.Removals {
+		if spec := r.Removals[i].Spec; spec.Action == v1.ActionAdopt && spec.Targets[0].Name == vm.Machine {
+			return &r.Removals[i]
 		}
 	}
 	return nil

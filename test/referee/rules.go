@@ -74,7 +74,7 @@ func (v *Verdict) onlyNamed(r *Record) {
 		}
 	}
 	// A set of MCM's that has to grow does so again at each pass until its cache catches up, and deletes the surplus.
-	grew := r.deeds(ScaleUp)+v.Replaced+v.RivalDeleted+len(r.Rotations) > 0
+	grew := r.deeds(ScaleUp)+v.Replaced+v.RivalDeleted+len(r.Rotations)+r.Autoscaler.Granted+r.Autoscaler.InDoubt > 0
 	for _, vm := range unclaimed {
 		switch {
 		case r.Gardener && (grew || r.rolledBy(vm.Time)) && !slices.Contains(r.Machines, vm.Machine):
@@ -98,8 +98,8 @@ func (v *Verdict) countedOnce(r *Record) {
 			}
 		}
 	}
-	up, down := r.deeds(ScaleUp), r.deeds(ScaleDown)
-	due := up + v.Replaced + v.Rotated + v.RivalDeleted + v.RolledOut + v.Surplus
+	up, down := r.deeds(ScaleUp)+r.Autoscaler.Granted, r.deeds(ScaleDown)
+	due := up + r.Autoscaler.InDoubt + v.Replaced + v.Rotated + v.RivalDeleted + v.RolledOut + v.Surplus
 	if len(r.Rotations) > 0 {
 		due += v.ScaledDown // it may have taken the rotation's new machine
 	}
@@ -107,7 +107,7 @@ func (v *Verdict) countedOnce(r *Record) {
 		v.breach(CountedOnce, "%d VMs were created, and %d are accounted for", created, due)
 	}
 	least := r.SizeBefore + up - down - v.Removed
-	most := least
+	most := least + r.Autoscaler.InDoubt
 	switch {
 	case len(r.Rotations) > 0:
 		// A scale-down that takes back a rotation's growth cannot be told from a tool that writes the old size back.
@@ -138,7 +138,7 @@ func (v *Verdict) quorumAndBudgets(r *Record) {
 		v.breach(QuorumAndBudgets, "quorum was lost with %s", e.Machine)
 	}
 	for _, vm := range r.events("destroyed") {
-		if removal := r.naming(vm); r.DeletedBy(true, vm.Machine) && len(vm.Pods) > 0 && removal != nil && !abandons(*removal) {
+		if removal := r.draining(vm); len(vm.Pods) > 0 && removal != nil && !abandons(*removal) {
 			v.breach(QuorumAndBudgets, "%s was destroyed under %v", vm.Machine, vm.Pods)
 		}
 	}
@@ -162,8 +162,8 @@ func (v *Verdict) inOrder(r *Record) {
 		if vm.NodeWentFirst {
 			v.breach(InOrder, "node %s went before its VM", vm.Node)
 		}
-		removal := r.naming(vm)
-		if r.DeletedBy(true, vm.Machine) && len(vm.Volumes) > 0 && removal != nil && !abandons(*removal) && removal.Spec.Drain.VolumeTimeout == nil {
+		removal := r.draining(vm)
+		if len(vm.Volumes) > 0 && removal != nil && !abandons(*removal) && removal.Spec.Drain.VolumeTimeout == nil {
 			v.breach(InOrder, "%s was destroyed with %v attached", vm.Machine, vm.Volumes)
 		}
 	}

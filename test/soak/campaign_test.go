@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/test/referee"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
@@ -58,7 +59,7 @@ func TestCampaign(t *testing.T) {
 	for i, f := range fields {
 		lanes.start(fmt.Sprint(f.Kind, "-", i), func(t *testing.T) {
 			for n := 0; c.begun.Load() < int64(*removals) && !t.Failed(); n++ {
-				t.Run(fmt.Sprint(n), func(t *testing.T) { c.episode(t, f, c.dice(i, n)) })
+				t.Run(fmt.Sprint(n), func(t *testing.T) { c.episode(t, &f, c.dice(i, n)) })
 			}
 		})
 	}
@@ -77,14 +78,18 @@ func TestCampaign(t *testing.T) {
 
 // setUp returns the fields, cluster by cluster.
 func (c *campaign) setUp(t *testing.T) (fields []field) {
+	type others = []func(*testing.T, rig.Cluster) field
 	type site struct {
 		kind        string
 		pools, size int
+		others      others
 	}
-	sites := []site{{"ClusterAPI", 2, 5}, {"Rancher", 1, 5}, {"Gardener", 2, 3}, {"Karpenter", 1, 5}}
+	sites := []site{{"ClusterAPI", 2, 5, others{adopting, autoscaled}}, {"Rancher", 1, 5, others{doomed}}, {"Gardener", 2, 3, nil}, {"Karpenter", 1, 5, nil}}
 	if *full {
-		sites = []site{{"ClusterAPI", 3, 7}, {"ClusterAPI", 3, 7}, {"Topology", 2, 7}, {"Rancher", 2, 7}, {"Rancher", 2, 7},
-			{"Gardener", 6, 5}, {"Gardener", 6, 5}, {"Gardener", 6, 5}, {"Karpenter", 4, 6}, {"Karpenter", 4, 6}, {kind: kubeadm}}
+		sites = []site{{"ClusterAPI", 3, 7, others{adopting, doomed}}, {"ClusterAPI", 3, 7, others{autoscaled}}, {"Topology", 2, 7, nil},
+			{"Rancher", 2, 7, others{adopting}}, {"Rancher", 2, 7, others{autoscaled, doomed}},
+			{"Gardener", 6, 5, others{autoscaled}}, {"Gardener", 6, 5, others{doomed}}, {"Gardener", 6, 5, nil},
+			{"Karpenter", 4, 6, nil}, {"Karpenter", 4, 6, nil}, {kind: kubeadm}}
 	}
 	sites = slices.DeleteFunc(sites, func(s site) bool { return !wanted(s.kind) })
 	each := make([][]field, len(sites))
@@ -98,6 +103,9 @@ func (c *campaign) setUp(t *testing.T) (fields []field) {
 			cluster := newCluster(t, s.kind)
 			for range s.pools {
 				each[i] = append(each[i], workers(t, cluster, s.size))
+			}
+			for _, other := range s.others {
+				each[i] = append(each[i], other(t, cluster))
 			}
 			if s.kind == "Rancher" && *full {
 				each[i] = append(each[i], field{Pool: cluster.NewPool(t, 4, "roles: [etcd]"), size: 4, play: (*play).etcd})
@@ -121,7 +129,10 @@ func workers(t *testing.T, cluster rig.Cluster, size int) field {
 	return field{Pool: p, apps: a, size: size, play: (*play).workers}
 }
 
-func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
+func (c *campaign) episode(t *testing.T, f *field, dice *rand.Rand) {
+	if f.In(t).Size() < 0 {
+		f.Pool = f.NewPool(t, f.size)
+	}
 	fill(f.In(t), f.size)
 	p := &play{episode: begin(t, f.Pool, f.apps), campaign: c, dice: dice}
 	f.play(p)
@@ -132,6 +143,7 @@ func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 		p.settles(rig.Patience)
 		c.truces.Add(-1)
 	}
+	c.begun.Add(int64(p.followed))
 	verdict := p.uphold(fmt.Sprint("seed ", c.seed))
 	for _, do := range p.afterwards {
 		do()
@@ -149,6 +161,10 @@ func (c *campaign) episode(t *testing.T, f field, dice *rand.Rand) {
 		}
 		c.report.add("removals accepted", 1)
 		c.report.add("removals accepted on "+f.Kind, 1)
+		c.report.add("removals accepted with the action "+string(r.Spec.Action), 1)
+		if referee.OfAutoscaler(&r) {
+			c.report.add("removals accepted for the autoscaler", 1)
+		}
 		end := endOf(r)
 		c.report.add("removals accepted, and "+string(r.Status.Phase)+": "+end.Reason, 1)
 		if r.Status.Phase == v1.PhaseFailed {

@@ -32,6 +32,11 @@ type episode struct {
 	// rotation is the name of its one NodeRotation, if it has one, and resumes whether that may stop and be resumed.
 	rotation string
 	resumes  bool
+	// follows is whether the pool has a policy under which the operator creates removals.
+	// earlier are those from before the episode, and followed counts the rest.
+	follows  bool
+	earlier  []string
+	followed int
 }
 
 // begin takes stock of a pool that is at rest.
@@ -90,6 +95,7 @@ func (e *episode) get(name string) (removal v1.NodeRemoval) {
 
 // ended reports whether the operator is done with every request.
 func (e *episode) ended() bool {
+	e.catchUp()
 	return e.rotationEnded() && !slices.ContainsFunc(e.names, func(name string) bool {
 		removal := e.get(name)
 		return !removal.Status.Phase.Finished() || len(removal.Finalizers) > 0
@@ -101,7 +107,8 @@ func (e *episode) settles(limit time.Duration) bool {
 	ended := within(limit, e.ended)
 	return within(limit, func() bool {
 		e.record.Unrest = e.unrest()
-		return e.record.Unrest == nil || !ended
+		// An adoption can start after the requests have ended.
+		return e.record.Unrest == nil && (!e.follows || e.ended()) || !ended
 	}) && ended
 }
 
@@ -142,7 +149,7 @@ func (e *episode) judge() referee.Verdict {
 			rig.Check(e.T, client.IgnoreNotFound(e.API.CoreV1().Nodes().Delete(e.T.Context(), vm.Node, metav1.DeleteOptions{})))
 		}
 	}
-	r.Leftovers = e.Leftovers(rig.Outcome{Gone: ours})
+	r.Leftovers = e.Leftovers(rig.Outcome{Gone: ours, Policy: e.follows})
 	if e.apps != nil {
 		replicas, surged := e.counts()
 		if len(surged) > 0 || fmt.Sprint(replicas) != fmt.Sprint(e.replicas) {

@@ -84,8 +84,12 @@ type pair struct {
 
 func (c *campaign) operate(t *testing.T, cluster rig.Cluster) *pair {
 	p := &pair{campaign: c, t: t, cluster: cluster}
+	var provider []string
+	if !cluster.Standalone() {
+		provider = []string{"--autoscaler-listen=127.0.0.1:0", "--autoscaler-cluster=" + cluster.Namespace + "/" + cluster.Name}
+	}
 	for range 2 {
-		r := startReplica(t, cluster, rig.Binary("nodeshed"))
+		r := startReplica(t, cluster, rig.Binary("nodeshed"), provider...)
 		r.Inject(func(req rig.Request) bool {
 			if !writes(req) || resource(req) != "leases" {
 				return false

@@ -76,8 +76,8 @@ func (p *play) action(replaced float64) v1.Action {
 	return v1.ActionRemove
 }
 
-// workers asks for all but two of a pool's machines in several requests. With a rival's victim, that leaves one for the pods.
-func (p *play) workers() {
+// guardWeb waits for a pool's pods, and then follows those that have a budget.
+func (p *play) guardWeb() {
 	rig.Eventually(p.T, "the pods to be ready", func() error {
 		pods := slices.Concat(p.apps.Pods("web"), p.apps.Pods("solo"))
 		ready := 0
@@ -89,6 +89,11 @@ func (p *play) workers() {
 		return rig.Unless(ready == 4 && len(pods) == 4, "%d of %d are", ready, len(pods))
 	})
 	p.guard("web", 2)
+}
+
+// workers asks for all but two of a pool's machines in several requests. With a rival's victim, that leaves one for the pods.
+func (p *play) workers() {
+	p.guardWeb()
 	if p.chance(*rotations) {
 		p.rotateSome()
 		return

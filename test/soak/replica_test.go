@@ -73,6 +73,16 @@ func (r *replica) signal(signal syscall.Signal) {
 	}
 }
 
+// log is that of the process that runs now.
+func (r *replica) log(t testing.TB) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.process == nil {
+		return ""
+	}
+	return r.process.Log(t)
+}
+
 // resource returns what a request is for, such as pods/eviction.
 func resource(r rig.Request) string {
 	parts := strings.Split(r.Path, "/")
