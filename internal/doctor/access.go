@@ -41,7 +41,7 @@ func (d Doctor) examineAccess(ctx context.Context, clusters []*fleet.Cluster) ([
 
 func (d Doctor) examineNamespace(ctx context.Context, namespace string) ([]Finding, error) {
 	var denied []string
-	mayProbe := true
+	mayProbe, mayRemove := true, true
 	for _, resource := range []schema.GroupResource{request.RemovalResource, request.PolicyResource} {
 		for _, verb := range []string{"get", "watch", "create", "patch", "delete"} {
 			allowed, err := d.Session.Can(ctx, verb, resource, namespace)
@@ -49,14 +49,17 @@ func (d Doctor) examineNamespace(ctx context.Context, namespace string) ([]Findi
 				return nil, fmt.Errorf("asking for your permissions: %w", err)
 			}
 			if !allowed {
-				denied, mayProbe = append(denied, verb+" "+resource.Resource), mayProbe && resource != request.RemovalResource
+				denied = append(denied, verb+" "+resource.Resource)
+			}
+			if !allowed && neededToRemove(verb, resource) {
+				mayRemove, mayProbe = false, mayProbe && resource != request.RemovalResource
 			}
 		}
 	}
 	var findings []Finding
 	if len(denied) > 0 {
 		f := forbidden(fmt.Errorf("you may not %s", text.List(denied)))
-		f.Namespace = namespace
+		f.Namespace, f.Note = namespace, mayRemove
 		if !mayProbe {
 			f.Message += "; so whether an operator runs was not checked"
 			return []Finding{f}, nil
@@ -70,4 +73,9 @@ func (d Doctor) examineNamespace(ctx context.Context, namespace string) ([]Findi
 			Remedies: manually("start one with `nodeshed operator`; if one runs, look at its log and at its -n")})
 	}
 	return findings, err
+}
+
+// neededToRemove is false for the rights that the role nodeshed-remover lacks on purpose.
+func neededToRemove(verb string, resource schema.GroupResource) bool {
+	return verb == "get" || verb == "watch" || resource == request.RemovalResource && verb != "delete"
 }

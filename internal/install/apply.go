@@ -93,6 +93,9 @@ func (c Cluster) Apply(ctx context.Context, manifests []Manifest, installed func
 		if err == nil && m.Kind() == kindCRD {
 			err = c.awaitServed(ctx, m)
 		}
+		if err == nil && m.Kind() == kindStampsBinding {
+			err = c.awaitStamps(ctx)
+		}
 		if err != nil {
 			return err
 		}

@@ -3,12 +3,19 @@ package install
 import (
 	"context"
 	_ "embed"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
 var (
@@ -61,4 +68,27 @@ func (c Cluster) Vouched(ctx context.Context) (bool, error) {
 		}
 	}
 	return true, err
+}
+
+// awaitStamps waits until the API server signs requests. It reads a new CRD's schema only every 5 s,
+// and until then answers 503 to each write that a mutating policy matches, whatever its failurePolicy.
+func (c Cluster) awaitStamps(ctx context.Context) error {
+	var last error
+	began := time.Now()
+	if err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		probe := &v1.NodeRemoval{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "probe-"},
+			Spec: v1.NodeRemovalSpec{Cluster: "nodeshed-probe", Targets: []v1.Target{{Name: "none"}}, DryRun: true}}
+		switch last = c.Create(ctx, probe, client.DryRunAll); {
+		case last == nil:
+			// A server whose admission plugin is off never signs.
+			return len(probe.Spec.Authors) > 0 || time.Since(began) > 10*time.Second, nil
+		case apierrors.IsServiceUnavailable(last), meta.IsNoMatchError(last):
+			return false, nil
+		}
+		// Whoever installs need not be allowed to ask for a removal.
+		return true, nil
+	}); err != nil {
+		return fmt.Errorf("waiting for the API server to sign requests: %w", errors.Join(err, last))
+	}
+	return nil
 }

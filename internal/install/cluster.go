@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
 // Cluster is a management cluster, as a place to install in.
@@ -24,7 +26,7 @@ type Cluster struct{ client.Client }
 // Connect prepares a client for the kinds in the manifests.
 func Connect(cfg *rest.Config) (Cluster, error) {
 	kinds := runtime.NewScheme()
-	if err := errors.Join(scheme.AddToScheme(kinds), apiextensionsv1.AddToScheme(kinds)); err != nil {
+	if err := errors.Join(scheme.AddToScheme(kinds), apiextensionsv1.AddToScheme(kinds), v1.AddToScheme(kinds)); err != nil {
 		return Cluster{}, err
 	}
 	c, err := client.New(cfg, client.Options{Scheme: kinds})

@@ -134,6 +134,8 @@ const (
 	kindCRD       = "CustomResourceDefinition"
 	kindNamespace = "Namespace"
 	kindService   = "Service"
+
+	kindStampsBinding = "MutatingAdmissionPolicyBinding"
 )
 
 // CRDs returns the definitions of nodeshed's kinds.

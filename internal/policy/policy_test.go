@@ -37,6 +37,7 @@ func TestResolve(t *testing.T) {
 		"our meaning without its timeout": {policy: drain{OnTimeout: v1.OnTimeoutDeletePods}, platform: givesUp, want: "true 0s delete-pods", sources: "on-timeout:policy p"},
 		"zero turns its timeout off":      {removal: drain{Timeout: minutes(0)}, platform: givesUp, want: "true 0s cancel", sources: "drain-timeout:removal"},
 		"a drain always drains":           {action: v1.ActionDrain, policy: off, platform: off, want: "true 0s cancel"},
+		"a drain heeds do-not-disrupt":    {action: v1.ActionDrain, platform: drain{WaitForDoNotDisrupt: new(true), Timeout: minutes(5)}, want: "true 0s cancel", sources: "wait-for-do-not-disrupt:platform"},
 		"a drain never proceeds":          {action: v1.ActionDrain, policy: givesUp, want: "true 5m0s cancel", sources: "drain-timeout:policy p"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -61,8 +61,8 @@ func Resolve(action v1.Action, removal v1.DrainSettings, p *v1.PoolPolicy, platf
 		layers[2].Timeout, layers[2].OnTimeout = nil, ""
 	}
 	if action == v1.ActionDrain {
-		// These describe the way to a deletion, and there is none.
-		layers = ours
+		// The rest describe the way to a deletion, and there is none.
+		layers[2].DrainSettings = v1.DrainSettings{WaitForDoNotDisrupt: platform.WaitForDoNotDisrupt}
 		layers[1].Enabled = nil
 		if layers[1].OnTimeout == v1.OnTimeoutProceed {
 			layers[1].OnTimeout = ""

@@ -197,7 +197,10 @@ func aMissingCRD(t *testing.T, c rig.Cluster) {
 	c.Nodeshed("install", "--crds-only", "--protect-control-plane").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
 	c.Nodeshed("install", "--crds-only").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
 	c.Nodeshed("install", "--crds-only", "--protect-control-plane=false").Want(t, 0, "ValidatingAdmissionPolicyBinding nodeshed-control-plane-pools deleted")
-	rig.Equal(t, "installed", ours(t, c.Sandbox, "management"), "[customresourcedefinition.apiextensions.k8s.io/noderemovals.nodeshed.io "+
-		"customresourcedefinition.apiextensions.k8s.io/noderotations.nodeshed.io customresourcedefinition.apiextensions.k8s.io/poolpolicies.nodeshed.io]")
+	const crd, admission = "customresourcedefinition.apiextensions.k8s.io/", ".admissionregistration.k8s.io/nodeshed-authors"
+	rig.Equal(t, "installed", ours(t, c.Sandbox, "management"), fmt.Sprint([]string{
+		crd + "clusterchanges.nodeshed.io", crd + "noderemovals.nodeshed.io", crd + "noderotations.nodeshed.io", crd + "poolpolicies.nodeshed.io",
+		"validatingadmissionpolicy" + admission, "validatingadmissionpolicybinding" + admission,
+		"mutatingadmissionpolicy" + admission, "mutatingadmissionpolicybinding" + admission}))
 	c.Nodeshed("uninstall", "--yes").Want(t, 0)
 }

@@ -33,7 +33,8 @@ func TestInstallation(t *testing.T) {
 func ours(t *testing.T, s *rig.Sandbox, server string) []string {
 	t.Helper()
 	listed := s.Kubectl("", "--context", server, "get", "-A", "-o", "name",
-		"crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,pods,poddisruptionbudgets,services,leases,validatingadmissionpolicies,validatingadmissionpolicybindings").Want(t, 0)
+		"crds,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,pods,poddisruptionbudgets,services,leases,"+
+			"validatingadmissionpolicies,validatingadmissionpolicybindings,mutatingadmissionpolicies,mutatingadmissionpolicybindings").Want(t, 0)
 	return slices.DeleteFunc(strings.Fields(listed.Stdout), func(object string) bool {
 		_, name, _ := strings.Cut(object, "/")
 		return !strings.HasPrefix(name, "nodeshed") && !strings.HasSuffix(name, "s.nodeshed.io")
@@ -126,7 +127,7 @@ func installAndUpgrade(t *testing.T, c rig.Cluster) {
 	kubectl("", "get", "service", "nodeshed-provider").Want(t, 1, "not found")
 
 	nodeshed("uninstall").Want(t, 2, "give --yes")
-	nodeshed("uninstall", "--yes", "--as", "definer").Want(t, 1, "deleting ClusterRole nodeshed", "nothing was changed")
+	nodeshed("uninstall", "--yes", "--as", "definer").Want(t, 1, "deleting ValidatingAdmissionPolicy nodeshed-authors", "nothing was changed")
 	kubectl("", "get", "noderemovals").Want(t, 0)
 	nodeshed("uninstall", "--yes").Want(t, 0, "nodeshed is uninstalled")
 	rig.Equal(t, "left after uninstall", ours(t, c.Sandbox, c.Server), "[]")

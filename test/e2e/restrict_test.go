@@ -38,6 +38,7 @@ func TestEveryRouteToWhatIsRestrictedIsRefused(t *testing.T) {
 		c.Kubectl("", with(as, "get", "secrets")...).Want(t, 1, "forbidden")
 		c.Run(with(as, "policy", a.Name, "--min", "1")...).Want(t, 1, "missing permission")
 		c.Run(with(as, "plan", worker.Node)...).Want(t, 4, "can never be evicted", "You may not override disruption budgets")
+		rig.Equal(t, "a note", doctor(t, c, as...).one(t, "permission", "", "delete noderemovals").Note, true)
 	})
 	t.Run("a forged requester", func(t *testing.T) {
 		for _, who := range [][]string{as, {"-n", c.Namespace}} {
