@@ -50,7 +50,8 @@ func (p *planner) outlooks(e *entry) []outlook {
 		add(v1.VerdictUnknown, "PodDisruptionBudgets cannot be read, and one may cover it")
 	}
 	if e.markedIndefinitely() {
-		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", fleet.Manually("take the mark off when the pod may go")})
+		all = append(all, outlook{v1.VerdictBlocked, "it does not finish, and its mark does not expire", v1.Remedy{Kind: v1.RemedyEvictDoNotDisrupt,
+			Text: "take the mark off when the pod may go, or evict it with " + verdict.SettingWaitForDoNotDisrupt + "=false"}})
 	}
 	if loss := e.Loss(p.Workload, p.leaving); loss != "" && !e.completes() && !e.Agent() {
 		all = append(all, outlook{v1.VerdictLost, loss, waitingHelps(e)})

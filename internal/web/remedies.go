@@ -22,7 +22,7 @@ var (
 		v1.RemedyProceed:             "set a “Timeout” below that deletes the machine",
 		v1.RemedyVolumeTimeout:       "set a “Volume timeout” below",
 		v1.RemedyEvictJobs:           "set “Running Jobs” below to evict them",
-		v1.RemedyEvictDoNotDisrupt:   "set “Do-not-disrupt pods” below to evict them",
+		v1.RemedyEvictDoNotDisrupt:   "take the mark off, or set “Do-not-disrupt pods” below to evict them",
 		v1.RemedySetDrain:            "choose on or off for “Drain first” below",
 		v1.RemedySetTimeout:          "choose a “Timeout” below (0s for none)",
 	}

@@ -107,7 +107,7 @@ func TestKarpentersBudgetsAndMarksHold(t *testing.T) {
 	a.Deployment("train", 1, func(pod *corev1.PodTemplateSpec) { pod.Annotations[rig.DoNotDisrupt] = "true" })
 	a.Open(p.M[2])
 	p.Run("plan", p.M[1].Node).Want(t, 4, "lets no node go", "--allow node-budget")
-	p.Run("plan", p.M[1].Node, "--action", "drain").Want(t, 4, "marked "+rig.DoNotDisrupt)
+	p.Run("plan", p.M[1].Node, "--action", "drain").Want(t, 4, "marked do-not-disrupt=true", "--wait-for-do-not-disrupt=false")
 	r := p.Begin("remove", p.M[1].Node)
 	rig.Contains(t, r.Blocked(v1.CauseNodeBudget, "lets 0 nodes go").Remedy, "--allow node-budget")
 	rig.Equal(t, "cordoned while the budget is closed", p.Node(p.M[1]).Spec.Unschedulable, false)
