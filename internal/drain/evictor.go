@@ -17,6 +17,9 @@ import (
 )
 
 const (
+	// parallelEvictions is a full node. With fewer, the last pods queue at the API server behind the replacements of the first.
+	parallelEvictions = 110
+	// parallelRequests is for probes and dry runs.
 	parallelRequests = 16
 	requestTimeout   = time.Minute
 	// quickRetry follows one failure that may be a passing one. After that, a pod is asked for once in slowRetry, as kubectl does.
@@ -80,7 +83,7 @@ type lane struct {
 // NewEvictor returns an Evictor that calls wake when an answer needs another look.
 func NewEvictor(life context.Context, wake func()) *Evictor {
 	ctx, stop := context.WithCancel(life)
-	return &Evictor{ctx: ctx, stop: stop, wake: wake, slots: make(chan struct{}, parallelRequests), probeSlots: make(chan struct{}, parallelRequests),
+	return &Evictor{ctx: ctx, stop: stop, wake: wake, slots: make(chan struct{}, parallelEvictions), probeSlots: make(chan struct{}, parallelRequests),
 		attempts: map[types.UID]*attempt{}, lanes: map[types.UID]*lane{}}
 }
 

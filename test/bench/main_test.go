@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -80,13 +81,25 @@ func timeEmptying(b *testing.B, a *rig.Apps, targets []rig.Machine, launch func(
 	pods := a.API.CoreV1().Pods(a.NS)
 	list := rig.Must(pods.List(b.Context(), metav1.ListOptions{}))(b)
 	left := len(slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return !onTarget(&p) }))
-	w := rig.Must(pods.Watch(b.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion, TimeoutSeconds: new(int64(600))}))(b)
-	defer w.Stop()
+	ctx, cancel := context.WithTimeout(b.Context(), 10*time.Minute)
+	defer cancel()
+	from := func(version string) watch.Interface {
+		return rig.Must(pods.Watch(ctx, metav1.ListOptions{ResourceVersion: version}))(b)
+	}
+	w, seen := from(list.ResourceVersion), list.ResourceVersion
 
 	began, scheduled := time.Now(), map[types.UID]time.Time{}
 	command := launch()
-	for e := range w.ResultChan() {
-		pod := e.Object.(*corev1.Pod)
+	for ctx.Err() == nil {
+		e := <-w.ResultChan()
+		pod, ok := e.Object.(*corev1.Pod)
+		if !ok {
+			// The API server ends a watch that falls behind in a burst. A RetryWatcher would add up to a second.
+			w.Stop()
+			w = from(seen)
+			continue
+		}
+		seen = pod.ResourceVersion
 		at, known := scheduled[pod.UID]
 		switch {
 		case onTarget(pod) && e.Type == watch.Deleted:
