@@ -168,7 +168,7 @@ linters:
         drainability:
           list-mode: lax
           files: ["**/internal/drainability/**", "!$test"]
-          allow: [*text, *fleet, *plan]
+          allow: [*text, *fleet, *workload, *plan]
           deny: *layout
         input:
           list-mode: lax

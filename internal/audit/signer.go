@@ -88,7 +88,8 @@ func (s *Signer) signed(ctx context.Context, obj client.Object, generation int64
 	}
 	before := *authors
 	kept := slices.DeleteFunc(slices.Clone(before), func(a v1.Author) bool { return a.Generation >= generation })
-	*authors = append(kept[max(len(kept)+1-v1.MaxAuthors, 0):], v1.Author{User: user.Username, Groups: user.Groups, Generation: generation})
+	kept = append(kept, v1.Author{User: user.Username, Groups: user.Groups, Generation: generation})
+	*authors = kept[max(len(kept)-v1.MaxAuthors, 0):]
 	err := write()
 	// Older CRDs lack the field, and the API server has no reason code for that.
 	if err != nil && strings.Contains(err.Error(), `unknown field "spec.authors"`) {

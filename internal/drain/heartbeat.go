@@ -24,8 +24,10 @@ import (
 // Nodes. So it renews an annotation on one of them, and others watch whether that changes, as with a lease.
 const (
 	heartbeatPrefix = "nodeshed.io/heartbeat."
-	// BeatEvery is how often it is renewed, and DeadAfter how long it must be seen not to change.
-	BeatEvery, DeadAfter = 2 * time.Second, 7 * time.Second
+	// BeatEvery is how often it is renewed.
+	BeatEvery = 2 * time.Second
+	// DeadAfter is how long it must be seen not to change.
+	DeadAfter = 7 * time.Second
 	// longDead spares that wait. No two clocks that a cluster works with are so far apart.
 	longDead = 5 * time.Minute
 )

@@ -58,13 +58,14 @@ func (p *planner) guardInProgress() {
 		p.refuse(v1.GuardInProgress, "cluster %s is being deleted", p.Cluster.Name)
 	}
 	for _, t := range p.targets {
-		if claim, ok := p.claims[t.UID]; claim.InProcess {
+		switch claim, claimed := p.claims[t.UID]; {
+		case claim.InProcess:
 			p.refuse(v1.GuardInProgress, "another `nodeshed drain` is draining %s; wait for it, or press Ctrl-C there", fleet.DisplayName(t.MachineRef))
-		} else if ok {
+		case claimed:
 			p.refuse(v1.GuardInProgress, "%s is already in removal %s; see `nodeshed status %[2]s`", fleet.DisplayName(t.MachineRef), claim.Removal)
-		} else if t.Deleting {
+		case t.Deleting:
 			p.refuse(v1.GuardInProgress, "%s is already being deleted by someone else; wait until it is gone", fleet.DisplayName(t.MachineRef))
-		} else if t.Doomed != "" {
+		case t.Doomed != "":
 			p.refuse(v1.GuardInProgress, "%s; wait until it is gone", t.Doomed)
 		}
 	}

@@ -49,14 +49,15 @@ func (d *Draft) Stakes() Stakes {
 		add("it destroys volume " + v.Name)
 	}
 	for _, w := range p.Workloads {
-		switch name := w.Kind + " " + w.Namespace + "/" + w.Name; {
-		case w.Verdict == v1.VerdictForced:
+		name := w.Kind + " " + w.Namespace + "/" + w.Name
+		switch w.Verdict {
+		case v1.VerdictForced:
 			add("it forces off " + name)
-		case w.Verdict == v1.VerdictUnschedulable:
+		case v1.VerdictUnschedulable:
 			add(name + " has nowhere to go")
 		}
 		if w.Loses || w.Verdict == v1.VerdictLost {
-			add("it loses " + w.Kind + " " + w.Namespace + "/" + w.Name + ", or its local data")
+			add("it loses " + name + ", or its local data")
 		}
 	}
 	for _, w := range p.AllWarnings() {

@@ -67,12 +67,13 @@ func (c *commit) unsteady() fleet.Wait {
 // raiseFence also puts it back, and takes a limit that someone has written meanwhile for the one to restore.
 func (c *commit) raiseFence(ctx context.Context) (fleet.Wait, error) {
 	limit := ownersLimit(c.pool)
-	if !c.begun() {
+	switch {
+	case !c.begun():
 		left := int32(len(c.living()) - len(c.pending()))
 		c.note.Fence = new(min(left, ptr.Deref(count(limit), left)))
-	} else if c.note.Fence == nil {
+	case c.note.Fence == nil:
 		return proceed, nil // a replacement's, which doctor is finishing
-	} else if !c.note.fenced(c.pool) {
+	case !c.note.fenced(c.pool):
 		c.note.Stripped = true
 	}
 	c.note.Limit = limit
