@@ -131,7 +131,7 @@ func (m *model) playAll(outlooks []Outlook) {
 		if !r.holding && !r.yielded && m.failures(runs[i]) < m.failures(runs[best]) {
 			best = i
 		}
-		if s.Quick && m.failures(runs[best]) == 0 {
+		if s.Quick && m.unbeatable(runs[best]) {
 			break
 		}
 	}
@@ -196,4 +196,14 @@ func worstOf(members []int, runs [][]outcome, level Fate) (most int, why string)
 		}
 	}
 	return most, why
+}
+
+// unbeatable reports whether a run has failed only pods that no node which stays could take, in any order.
+func (m *model) unbeatable(outcomes []outcome) bool {
+	for i, o := range outcomes {
+		if o.fate >= NeedsReplacement && (o.fate != NoRoom || !m.pods[i].tied) {
+			return false
+		}
+	}
+	return true
 }
