@@ -36,7 +36,7 @@ func (d Doctor) examineAccess(ctx context.Context, clusters []*fleet.Cluster) ([
 		})
 	}
 	err := group.Wait()
-	return slices.Concat(found...), err
+	return slices.Concat(d.examineOtherCRDs(ctx), slices.Concat(found...)), err
 }
 
 func (d Doctor) examineNamespace(ctx context.Context, namespace string) ([]Finding, error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/nodeshed/nodeshed/internal/text"
 )
 
-// examineCRDs returns nothing if both are installed.
+// examineCRDs returns nothing if the two that an operator needs are installed.
 func (d Doctor) examineCRDs(ctx context.Context) []Finding {
 	policies, policiesErr := d.Session.Policies(ctx, d.Session.Namespace)
 	_, removalsErr := d.Session.UnfinishedRemovals(ctx, d.Session.Namespace)
@@ -46,6 +46,19 @@ func (d Doctor) examineCRDs(ctx context.Context) []Finding {
 		return cluster.Apply(ctx, missing, func(install.Manifest) {})
 	}
 	return []Finding{f}
+}
+
+// examineOtherCRDs finds those that an operator can do without, which an upgrade of the image alone leaves out.
+func (d Doctor) examineOtherCRDs(ctx context.Context) (found []Finding) {
+	missing := func(installed error, name, loss string) {
+		if errors.Is(installed, fleet.ErrNotInstalled) {
+			found = append(found, Finding{Check: CheckOperator, Note: true, Object: "CRD " + name, Message: "is missing, so " + loss,
+				Remedies: manually("nodeshed install --crds-only")})
+		}
+	}
+	missing(d.Session.RotationKind.Installed(ctx, fleet.Query{}), "noderotations.nodeshed.io", "no pool can be rotated")
+	missing(d.Session.ChangeKind.Installed(ctx, fleet.Query{}), "clusterchanges.nodeshed.io", "growing, uncordoning and a policy's changes leave no record")
+	return found
 }
 
 // examineProtection recommends it where there is something to protect. Someone who may not look is not told.

@@ -193,6 +193,10 @@ func aMissingCRD(t *testing.T, c rig.Cluster) {
 	rig.Equal(t, "repaired", found.one(t, "operator", "noderemovals", "PoolPolicy default/solo-solo-base").Repaired, true)
 	rig.Equal(t, "only a note", found.one(t, "protection", "", "--protect-control-plane").Note, true)
 	c.Kubectl("", "get", "noderemovals").Want(t, 0)
+	c.Kubectl("", "delete", "crd", "noderotations.nodeshed.io", "clusterchanges.nodeshed.io").Want(t, 0)
+	found = doctor(t, c)
+	rig.Equal(t, "only a note", found.one(t, "operator", "noderotations", "no pool can be rotated").Note, true)
+	found.one(t, "operator", "clusterchanges", "leave no record", "install --crds-only")
 
 	c.Nodeshed("install", "--crds-only", "--protect-control-plane").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
 	c.Nodeshed("install", "--crds-only").Want(t, 0, "ValidatingAdmissionPolicy nodeshed-control-plane-machines installed")
