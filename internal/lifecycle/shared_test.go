@@ -83,6 +83,41 @@ func TestRemovalsThatWaitForOnePoolShareItsNextCommit(t *testing.T) {
 	}
 }
 
+func TestAHostWaitsOnlyForRequestsThatAreAMomentBehind(t *testing.T) {
+	accepted := func(m v1.MachineStatus) func(*v1.NodeRemoval) {
+		return func(r *v1.NodeRemoval) {
+			m.State, m.Admitted = v1.StateRemoving, true
+			r.Status.Phase, r.Status.Machines = v1.PhaseRunning, []v1.MachineStatus{m}
+		}
+	}
+	for name, c := range map[string]struct {
+		change func(*v1.NodeRemoval)
+		waits  bool
+	}{
+		"a new one":               {func(*v1.NodeRemoval) {}, true},
+		"one for an empty node":   {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}}), true},
+		"one with pods to drain":  {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}, PodsTotal: 1}), false},
+		"one in another pool":     {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "x"}}), false},
+		"one of another cluster":  {func(r *v1.NodeRemoval) { r.Spec.Cluster = "other" }, false},
+		"a dry run":               {func(r *v1.NodeRemoval) { r.Spec.DryRun = true }, false},
+		"a drain":                 {func(r *v1.NodeRemoval) { r.Spec.Action = v1.ActionDrain }, false},
+		"one that has long stood": {func(r *v1.NodeRemoval) { r.CreationTimestamp.Time = epoch.Add(-2 * gatherFor) }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSharing(t)
+			s.freePool()
+			s.holder.Status.Phase, s.holder.CreationTimestamp.Time = v1.PhasePending, epoch
+			c.change(&s.holder)
+			if c.waits {
+				s.reconcile(s.host, looks)
+				s.host.says("the requests that came with it")
+				s.host.Now = epoch.Add(gatherFor)
+			}
+			s.reconcile(s.host, hosts+" Commit! [Deleting] [] Release")
+		})
+	}
+}
+
 func TestAHostDeletesNothingUnlessEveryGuestPassesItsOwnCheck(t *testing.T) {
 	for name, change := range map[string]func(guest *v1.NodeRemoval, check *RecheckResult){
 		"it is cancelled": func(guest *v1.NodeRemoval, _ *RecheckResult) { guest.Spec.Cancel = true },
