@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// parallelEvictions is a full node. With fewer, the last pods queue at the API server behind the replacements of the first.
-	parallelEvictions = 110
+	// parallelEvictions fits beside the watches and probes in one connection, which has 100 streams.
+	// Each request beyond those would make a TLS handshake of its own.
+	parallelEvictions = 64
 	// parallelRequests is for probes and dry runs.
 	parallelRequests = 16
 	requestTimeout   = time.Minute

@@ -64,10 +64,11 @@ type Pass struct {
 	WakeAt       time.Time
 	availability *verdict.Availability
 	// ahead are the budgets for which a recreated pod waits.
-	ahead    sets.Set[types.UID]
-	requests []request
-	surges   []verdict.Surge
-	minimums []minimum
+	ahead     sets.Set[types.UID]
+	departing int
+	requests  []request
+	surges    []verdict.Surge
+	minimums  []minimum
 	// withdrawals are the surges that have found no room.
 	withdrawals []*appsv1.Deployment
 }
@@ -167,6 +168,9 @@ func (p *Pass) look(t *Target, pod verdict.Pod, tally *verdict.Tally) {
 	if pending {
 		p.wakeAt(attempt.retryAt)
 	}
+	if pod.DeletionTimestamp != nil || (pod.Handling == verdict.Evict && !pod.Guarded() && attempt.refusal == nil) {
+		p.departing++
+	}
 	switch {
 	case t.Abandoned, t.Force && pod.Handling == verdict.Returns:
 		// It goes down with the machine.
@@ -258,6 +262,14 @@ func (p *Pass) holdForUptime(t *Target, pod verdict.Pod, ruling verdict.Ruling, 
 
 // Acts reports whether Act has anything to send.
 func (p *Pass) Acts() bool { return len(p.requests) > 0 || p.Scales() }
+
+// Departing counts the pods that are terminating, or that nothing keeps from it. It is 0 for a nil Pass.
+func (p *Pass) Departing() int {
+	if p == nil {
+		return 0
+	}
+	return p.departing
+}
 
 // Act sends the requests that Look decided on.
 func (p *Pass) Act(ctx context.Context) error {

@@ -118,6 +118,21 @@ func TestAClosedBudgetIsProbedSlowlyAndAnOpenOneUsedAtOnce(t *testing.T) {
 	b.expect(5.1, "evict web-1")
 }
 
+func TestPodsThatAreHeldBackAreNotDeparting(t *testing.T) {
+	terminating := func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: began.Add(time.Minute)} }
+	free, held := newBench(t, web(1), web(2), web(3, terminating)), newBench(t, web(1), build.Budget("web", 1, 1, 1))
+	free.expect(0, "evict web-1, evict web-2", "")
+	held.expect(0, "probe web-1", "Budget")
+	if free.pass.Departing() != 3 || held.pass.Departing() != 0 {
+		t.Errorf("%d pods depart without a budget and %d behind one, want 3 and 0", free.pass.Departing(), held.pass.Departing())
+	}
+	free.answer(webhookSays(403, "never"))
+	free.expect(1, "", "never")
+	if got := free.pass.Departing(); got != 1 {
+		t.Errorf("%d pods depart after a webhook's refusal, want the one that is terminating", got)
+	}
+}
+
 func TestABudgetThatWeHaveJustUsedIsNotProbed(t *testing.T) {
 	b := newBench(t, web(1), web(2), build.Budget("web", 1, 2, 2))
 	b.expect(0, "evict web-1", "allows 1 at a time")

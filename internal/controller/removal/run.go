@@ -117,6 +117,7 @@ func (r *run) report(ctx context.Context, decision lifecycle.Decision) (wakeAt t
 		wakeAt = earliest(wakeAt, next)
 	}
 	r.state.parked.Store(decision.Parked && err == nil)
+	r.state.departing.Store(int32(r.inspected.Departing()))
 	r.state.committing.Store(lifecycle.CommitProgress(&decision.Status) != "")
 	return wakeAt, errors.Join(decision.Err, err)
 }

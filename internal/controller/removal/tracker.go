@@ -48,6 +48,8 @@ type state struct {
 	parked atomic.Bool
 	// committing is set while it holds a pool, so that others wait for it.
 	committing atomic.Bool
+	// departing counts the pods that the last reconcile saw on their way out.
+	departing atomic.Int32
 	// hurry ends the running reconcile's wait for a slow request.
 	hurry atomic.Pointer[context.CancelFunc]
 
@@ -88,8 +90,23 @@ func (t *tracker) wakeAfter(key types.NamespacedName, delay time.Duration) {
 // wake has a removal look again, unless it is in a fair queue, which wakes it when that is of any use.
 func (t *tracker) wake(key types.NamespacedName) {
 	if !t.reviews.Waiting(key) && !t.workers.Waiting(key) {
-		t.enqueue(key)
+		t.wakeAfter(key, burstDelay(t.departing(key)))
 	}
+}
+
+func (t *tracker) departing(key types.NamespacedName) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.running[key]; s != nil {
+		return int(s.departing.Load())
+	}
+	return 0
+}
+
+// burstDelay lets one reconcile serve many events while a full node empties. It shrinks to nothing as the pods go.
+func burstDelay(departing int) time.Duration {
+	const few, each = 10, 2 * time.Millisecond
+	return min(time.Duration(max(departing-few, 0))*each, reportEvery)
 }
 
 // WakeCluster has a cluster's removals look again, less those that are parked; without a name, those of the whole namespace.
