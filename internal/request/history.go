@@ -17,13 +17,13 @@ import (
 // History returns the records of every kind that match, the newest first. Dry runs are left out, and so are the kinds that an older role may not list.
 func (s *Session) History(ctx context.Context, search audit.Search) ([]audit.Entry, error) {
 	var (
-		removals                              []v1.NodeRemoval
+		removals                              v1.NodeRemovalList
 		rotations                             []v1.NodeRotation
 		changes                               v1.ClusterChangeList
 		removalsErr, rotationsErr, changesErr error
 		reads                                 sync.WaitGroup
 	)
-	reads.Go(func() { removals, removalsErr = s.Removals(ctx, s.Namespace) })
+	reads.Go(func() { removalsErr = s.streamRecords(ctx, s.Namespace, &removals) })
 	reads.Go(func() { rotations, rotationsErr = s.VisibleRotations(ctx, s.Namespace) })
 	reads.Go(func() {
 		if changesErr = s.ChangeKind.List(ctx, fleet.Query{Namespace: s.Namespace, Cached: s.Cached}, &changes); apierrors.IsForbidden(changesErr) {
@@ -31,10 +31,10 @@ func (s *Session) History(ctx context.Context, search audit.Search) ([]audit.Ent
 		}
 	})
 	reads.Wait()
-	entries := make([]audit.Entry, 0, len(removals)+len(rotations)+len(changes.Items))
-	for i := range removals {
-		if !removals[i].Spec.DryRun {
-			entries = append(entries, audit.OfRemoval(&removals[i]))
+	entries := make([]audit.Entry, 0, len(removals.Items)+len(rotations)+len(changes.Items))
+	for i := range removals.Items {
+		if r := &removals.Items[i]; !r.Spec.DryRun {
+			entries = append(entries, audit.OfRemoval(r))
 		}
 	}
 	for i := range rotations {

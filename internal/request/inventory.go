@@ -108,7 +108,12 @@ func (s *Session) listRecords(ctx context.Context, namespace string, list client
 		}
 		return s.explain(install.Explain(err))
 	}
-	q := fleet.Query{Namespace: namespace, Cached: true}
+	return s.streamRecords(ctx, namespace, list, opts...)
+}
+
+// streamRecords reads the cache if it may, and else decodes a long list while it arrives.
+func (s *Session) streamRecords(ctx context.Context, namespace string, list client.ObjectList, opts ...client.ListOption) error {
+	q := fleet.Query{Namespace: namespace, Cached: s.Cached}
 	if errors.Is(s.Records.Installed(ctx, q), fleet.ErrNotInstalled) {
 		return install.ErrMissing
 	}
