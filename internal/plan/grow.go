@@ -26,7 +26,7 @@ func grow(in Input, pool *fleet.Pool, after int32) *v1.Plan {
 	}
 	var orWait string
 	if going := pool.Desired - Settled(in.Removals, in.Cluster.Key, pool); going > 0 {
-		p.warn(v1.WarningPace, "removals that are running will take %s off that", text.Count(going, "machine"))
+		p.warn(v1.WarningPace, "removals that are running will take %s off the new size", text.Count(going, "machine"))
 		orWait = ", or wait for the removals that are running"
 	}
 	if !pool.Change.Supported() {

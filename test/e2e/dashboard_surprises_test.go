@@ -44,6 +44,7 @@ func (b board) nothingGoesUnseen(t *testing.T) {
 	a.PatchNode(a.M[0], `{"spec":{"unschedulable":true}}`)
 
 	// A pod arrives while the plan is open.
+	page.Resize(390, 900)
 	page.Click(rowOf(a.M[0]) + " [data-menu]")
 	page.See("#menu", "Gone for good")
 	look(page, "menu")
@@ -66,7 +67,7 @@ func (b board) nothingGoesUnseen(t *testing.T) {
 	page.See(card+":has(.plus[aria-disabled=true])", "from 2 to 3, above its maximum of 2")
 	a.Run("policy", a.Name, "--max", "3").Want(t, 0)
 	page.Click(card + " .plus:not([aria-disabled])")
-	page.See("#plan", "2 → 3", "removals that are running will take 1 machine off that")
+	page.See("#plan", "2 → 3", "removals that are running will take 1 machine off the new size")
 	look(page, "grow")
 	closeDialog()
 	look(page, "cluster")
@@ -92,6 +93,12 @@ func (b board) nothingGoesUnseen(t *testing.T) {
 	page.See("#edit", "It stays cordoned, as it was before")
 	look(page, "cancel")
 	closeDialog()
+	for view, button := range map[string]string{"surge": "Surge", "delete-pods": "Delete the pods"} {
+		page.Click(".blocker" + named(button))
+		page.See("#edit #confirm", button)
+		look(page, view)
+		closeDialog()
+	}
 	r := b.Removal(t, page.Eval(`location.pathname.split("/").pop()`))
 	page.Click(".blocker" + named("Set a timeout"))
 	page.Choose("#edit [name=on-timeout]", "proceed")
@@ -116,7 +123,7 @@ func (b board) nothingGoesUnseen(t *testing.T) {
 	look(page, "removal")
 	setTimeout("0s", "Its drain has no time limit", "Wait with no limit")
 	page.Until("!" + rig.Find(".deadline"))
-	setTimeout("1ms", "the removal is cancelled at once")
+	setTimeout("1ms", "The timeout has passed already, so right away the removal is cancelled")
 	r.End(v1.PhaseCancelled, "timed out")
 	page.See("#record", "asked for it", "set drain.timeout=1ms", "lost "+a.NS+"/scratch")
 	page.Go(b.path)

@@ -112,7 +112,8 @@ type Page struct {
 // Open follows a dashboard's link in a window of its own. An error in the page's scripts, or a breach of its content policy, fails the test.
 func (b Browser) Open(t testing.TB, link string) *Page {
 	t.Helper()
-	ctx, stop := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true))
+	// Windows of one profile share six connections to a host, and each live page keeps one.
+	ctx, stop := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true), chromedp.WithNewBrowserContext())
 	p := &Page{T: t, ctx: ctx}
 	p.origin, _, _ = strings.Cut(link, "/?")
 	Check(t, chromedp.Do(ctx))
