@@ -56,7 +56,7 @@ soak-model:
 
 # Each part gets a sandbox of its own. Naming some parts leaves the model out.
 PARTS := CrashSweep Upgrade Barriers Campaign
-REMOVALS := 1000
+REMOVALS := 2000
 soak: $(if $(filter file,$(origin PARTS)),soak-model) sandbox build
 	cd test/soak && for part in $(PARTS); do \
 		go test -count=1 -timeout=6h -v -run "^Test$$part$$" -full -seed=$(SEED) -removals=$(REMOVALS) $(ARGS) || exit; done
@@ -83,7 +83,7 @@ race: sandbox
 		go test -count=1 -timeout=90m -parallel=10 $(ARGS); status=$$?; ! grep -rh '' $(RACES) && exit $$status
 
 bench: sandbox build
-	go test -run='^$$' -bench=. -benchtime=1x -timeout=60m -v ./test/bench $(ARGS)
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=2h -v ./test/bench $(ARGS)
 
 generate:
 	$(TOOL) controller-gen object paths=./api/... paths=./internal/platform/...

@@ -58,7 +58,7 @@ type control struct {
 }
 
 var (
-	pauseRotation = control{"pause", "Pause", "Pause this rotation", "The batch that is under way ends, and no other starts.", (*request.Session).Pause}
+	pauseRotation = control{"pause", "Pause", "Pause this rotation", "The batch that is under way runs to its end, and no other starts.", (*request.Session).Pause}
 	// Resuming accepts whatever has stopped the rotation, so its dialog shows that.
 	resumeRotation = control{"resume", "Resume", "Resume this rotation", "It goes on with the machines that are left.", (*request.Session).Resume}
 	cancelRotation = control{"cancel", "Cancel rotation", "Cancel this rotation",

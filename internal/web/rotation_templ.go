@@ -792,7 +792,7 @@ func planPace(m *planModel) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = m.input("window", "Window", "Sat,Sun 22:00-04:00 UTC").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = m.input("window", "Window", "such as Sat 22:00-04:00 UTC").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -26,24 +26,22 @@ func BenchmarkAgainstKarpenter(b *testing.B) {
 		c.Kubectl("", "delete", "deployment", "web", "-n", a.NS, "--cascade=foreground").Want(b, 0)
 		return took
 	}
-	compare := func(b *testing.B, peerRuns int, deploy func(*rig.Apps)) float64 {
+	compare := func(b *testing.B, deploy func(*rig.Apps)) float64 {
 		var ours, theirs []time.Duration
-		for i := range runs {
+		for range runs {
 			ours = append(ours, once(b, deploy, "nodeshed", func(m rig.Machine) []string { return []string{"remove", m.Node, "--yes"} }))
-			if i < peerRuns {
-				theirs = append(theirs, once(b, deploy, "kubectl", func(m rig.Machine) []string { return []string{"delete", "nodeclaim", m.Name, "--wait=false"} }))
-			}
+			theirs = append(theirs, once(b, deploy, "kubectl", func(m rig.Machine) []string { return []string{"delete", "nodeclaim", m.Name, "--wait=false"} }))
 		}
 		b.Logf("nodeshed %v (median of %v), Karpenter %v (median of %v)", median(ours), ours, median(theirs), theirs)
 		return ratio(median(theirs), median(ours))
 	}
 	b.Run("ten pods under a budget", func(b *testing.B) {
-		atLeast(b, "x-faster-than-karpenter", compare(b, 1, func(a *rig.Apps) {
+		atLeast(b, "x-faster-than-karpenter", compare(b, func(a *rig.Apps) {
 			a.Deployment("web", 10, readyInOneSecond)
 			a.Budget("web", "web", "max 1")
 		}), 5)
 	})
 	b.Run("a hundred pods without one", func(b *testing.B) {
-		atLeast(b, "x-faster-than-karpenter", compare(b, runs, func(a *rig.Apps) { a.Deployment("web", 100, readyInOneSecond) }), 1)
+		atLeast(b, "x-faster-than-karpenter", compare(b, func(a *rig.Apps) { a.Deployment("web", 100, readyInOneSecond) }), 1)
 	})
 }
