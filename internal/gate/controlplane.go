@@ -73,13 +73,26 @@ func memberAhead(v View, c Candidate, batch []types.UID) string {
 		for i, m := range r.Status.Machines {
 			member := r.Spec.Action.Deletes() && fleet.IsControlPlaneOrEtcd(Planned(&r.Status, i).Roles)
 			// The candidate may itself be the replacement that has failed to come up.
-			mayBeTheCause := r.UID != v.Removal.UID && m.State == v1.StateDeleted && m.Pool == c.Pool && unhealthy
+			mayBeTheCause := r.UID != v.Removal.UID && m.State == v1.StateDeleted && m.Pool == c.Pool && unhealthy && quorumHolds(v, batch)
 			if member && underWay(r, &m) && !mayBeTheCause && !slices.Contains(batch, m.UID) && !winsTieBreak(v, batch, r, &m) {
 				return fleet.DisplayName(m.MachineRef)
 			}
 		}
 	}
 	return ""
+}
+
+// quorumHolds reports whether the quorum guard would pass a batch now. A replacement that is still joining counts against it.
+func quorumHolds(v View, batch []types.UID) bool {
+	leaving := slices.Clone(batch)
+	for _, r := range v.Running() {
+		for _, m := range r.Status.Machines {
+			if r.Spec.Action.Shrinks() && m.State.InFlight() {
+				leaving = append(leaving, m.UID)
+			}
+		}
+	}
+	return plan.UnsafeNext(v.Cluster, v.Workload, batch...) == "" && plan.UnsafeNext(v.Cluster, v.Workload, leaving...) == ""
 }
 
 // winsTieBreak breaks the tie when two removals both have a member under way, or each would wait for the other for ever. That

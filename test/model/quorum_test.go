@@ -11,8 +11,12 @@ import (
 
 // eachControlPlane runs a story on control planes of many shapes, with up to three machines dead.
 func eachControlPlane(t *testing.T, story func(*testing.T, *world)) {
+	// With these, a dead member's turn comes while another removal's replacement is joining.
+	seeds := []uint64{87, 501, 521, 689}
 	for n := range uint64(max(*removals/100, 10)) {
-		seed := *seed + n
+		seeds = append(seeds, *seed+n)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			simulate(t, []platform{kubeadm, rancher}[seed%2], seed, func(t *testing.T, w *world) {
