@@ -20,7 +20,6 @@ func TestASelectorSplitsTheFleet(t *testing.T) {
 	moveTo := func(share string) {
 		c.Patch(t, rig.ClusterKind, c.Name, fmt.Sprintf(`{"metadata":{"labels":{"share":%q}}}`, share))
 	}
-	worksOn := func(o *rig.Operator, r *rig.Removal) bool { return strings.Contains(o.Log(t), r.Name) }
 	dryRun := func() *rig.Removal {
 		return c.ApplyRemoval(t, "action: Drain", "dryRun: true", "allow: [capacity]", rig.Targets(a.M[1]))
 	}
@@ -46,8 +45,10 @@ func TestASelectorSplitsTheFleet(t *testing.T) {
 	moveTo("blue")
 	meanwhile := dryRun()
 	meanwhile.Await("its end", func(n *v1.NodeRemoval) bool { return n.Status.Phase.Finished() })
-	red.AwaitLog(t, meanwhile.Name)
-	rig.Equal(t, "blue works on them", worksOn(blue, r) || worksOn(blue, meanwhile), false)
+	// Either may label a finished record, but only the one that runs a removal reports on it.
+	reported := "/" + meanwhile.Name + `","detail":`
+	red.AwaitLog(t, reported)
+	rig.Equal(t, "blue works on them", strings.Contains(blue.Log(t), r.Name) || strings.Contains(blue.Log(t), reported), false)
 	red.AwaitMetric(t, 1, "nodeshed_blockers", "cause=Budget")
 	blue.AwaitMetric(t, 0, "nodeshed_blockers")
 
