@@ -87,6 +87,9 @@ func TestNothingIsDeletedUnlessTheLastCheckPasses(t *testing.T) {
 		"the management cluster fails": {func(_ *script, check *RecheckResult) { check.Err = errors.New("500") }, "", "500"},
 		"a guard now refuses": {func(s *script, _ *RecheckResult) { s.Cluster.Pool("w").Min = new(int32(3)) },
 			"[] " + givesBack + " Undo [Active] Restore [Refused]", "pool-minimum"},
+		"the size's owner has just failed to reconcile": {func(s *script, _ *RecheckResult) {
+			s.machine("w-1").Objections = []fleet.Objection{{Guard: v1.GuardResize, Message: "cannot render"}}
+		}, givesBack, "detaching"},
 		"someone else has deleted it": {func(s *script, _ *RecheckResult) { s.machine("w-1").Deleting = true },
 			givesBack + " [] Undo [Active] Restore [Failed]", "someone else deleted w-1"},
 	} {

@@ -33,8 +33,10 @@ func (d *decider) permit(c poolCommit, ready []types.UID) Action {
 		return commit
 	}
 	if refusal := d.rerunGuards(targets, check); refusal != nil {
-		if refusal.Guard == v1.GuardResize && len(c.Commit.Guests) > 0 {
-			return commit // the dry run was for the guests too, and may pass without them
+		// A dry run that was for the guests too may pass without them. If none failed, the size's
+		// owner has just failed to reconcile, which often passes, and the next commit waits for it.
+		if refusal.Guard == v1.GuardResize && (len(c.Commit.Guests) > 0 || len(check.Resizes) == 0) {
+			return commit
 		}
 		refused := *d.status.Plan
 		refused.Refusals = []v1.Refusal{*refusal}
