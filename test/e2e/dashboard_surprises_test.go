@@ -146,7 +146,7 @@ func (b board) findingThings(t *testing.T) {
 	p.PatchNode(p.M[0], `{"metadata":{"labels":{"`+stem[30:]+`":""}}}`)
 	p.PatchNode(p.M[1], `{"metadata":{"labels":{"`+stem[30:]+`":"a100"}}}`)
 	shown := `[...document.querySelectorAll("#pool-` + stem + ` tbody tr")].map(row => row.dataset.name).join()`
-	for filter, want := range map[string]string{"%3D": p.M[0].Node, "%3D%3Da100": p.M[1].Node, "!%3Da100": p.M[0].Node + "," + p.M[2].Node} {
+	for filter, want := range map[string]string{"%3D": p.M[0].Node, "%3D%3Da100": p.M[1].Node, "!%3Da100": min(p.M[0].Node, p.M[2].Node) + "," + max(p.M[0].Node, p.M[2].Node)} {
 		page.Go(b.path + "?q=" + stem[30:] + filter)
 		page.Until(fmt.Sprintf("%s === %q", shown, want))
 	}
