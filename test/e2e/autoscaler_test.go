@@ -261,11 +261,11 @@ func (s *scaled) unrecorded(t *testing.T) {
 	s.rpc.Operator.AwaitLog(t, "recording the removal")
 	s.unchanged(t, p)
 
-	// The write lands after all.
+	// The write lands after all, in the operator's name.
 	steady := s.watchSize(p, 4)
 	late := &v1.NodeRemoval{}
 	rig.Check(t, json.Unmarshal([]byte(*create.Load()), late))
-	rig.Check(t, s.Management.Create(t.Context(), late))
+	s.Kubectl(*create.Load(), "create", "-f", "-", "--as", late.Spec.RequestedBy, "--as-group=system:masters").Want(t, 0)
 	s.Removal(t, late.Name).End(v1.PhaseCancelled, "recorded too late")
 	steady()
 	p.Expect(rig.Outcome{})

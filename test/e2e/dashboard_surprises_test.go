@@ -150,6 +150,7 @@ func (b board) findingThings(t *testing.T) {
 		page.Go(b.path + "?q=" + stem[30:] + filter)
 		page.Until(fmt.Sprintf("%s === %q", shown, want))
 	}
+	page.Go(b.path + "?q=" + stem)
 	look(page, "long-names")
 
 	p.Run("drain", p.M[2].Node, "--yes", "--reason", "a new <b>disk</b>", "--for", "2h").Want(t, 0)

@@ -31,7 +31,8 @@ func (b board) open(t *testing.T) *rig.Page {
 	t.Helper()
 	page := b.browser.Open(t, b.Link)
 	page.Click(fmt.Sprintf(`a.tile[href=%q]`, b.path))
-	page.See("td.node", "Ready")
+	// No scenario touches this pool's node.
+	page.See("#pool-base td.node", "Ready")
 	return page
 }
 
