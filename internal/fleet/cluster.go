@@ -43,6 +43,8 @@ type Cluster struct {
 	NeedsWorker bool
 	Access      Access
 	Caveats     Caveats
+	// NodesVersion is the resourceVersion at which the cluster's Nodes were listed for this snapshot, if they were.
+	NodesVersion string
 	// RolloutOptOut is the annotation, if any, on nodes that the platform and no person has closed to scale-downs.
 	RolloutOptOut string
 	Pools         []*Pool

@@ -60,7 +60,7 @@ func (s *Session) dialAndRead(ctx context.Context, c *fleet.Cluster) (kubernetes
 	if err != nil {
 		return nil, nil, err
 	}
-	snapshot, err := workload.Read(ctx, api, workload.Limited.In(c))
+	snapshot, err := workload.Read(ctx, api, workload.Limited.In(c), c.NodesVersion)
 	return api, snapshot, err
 }
 

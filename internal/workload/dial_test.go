@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -135,7 +137,7 @@ func TestOnlyARequiredListFailsARead(t *testing.T) {
 				w.WriteHeader(http.StatusInternalServerError)
 				return true
 			})
-			snapshot, err := read(t.Context(), api, Full, 3*time.Second)
+			snapshot, err := read(t.Context(), api, Full, "", 3*time.Second)
 			if (err == nil) != (c.fails == "") || err != nil && !strings.Contains(err.Error(), c.fails) {
 				t.Fatalf("got %v, want %q", err, c.fails)
 			}
@@ -143,6 +145,28 @@ func TestOnlyARequiredListFailsARead(t *testing.T) {
 				t.Errorf("it lacks %v, want %s for %q", snapshot.Missing, c.resource, c.lacks)
 			}
 		})
+	}
+}
+
+func TestOnlyNodesThatWereJustListedMayComeFromTheServersCache(t *testing.T) {
+	for version, want := range map[string]map[string]string{
+		"":   {},
+		"42": {"/api/v1/nodes": "resourceVersion=42&resourceVersionMatch=NotOlderThan"},
+	} {
+		var mu sync.Mutex
+		queries := map[string]string{}
+		api := serve(t, &atomic.Value{}, func(w http.ResponseWriter, r *http.Request) bool {
+			mu.Lock()
+			defer mu.Unlock()
+			if r.URL.Query().Has("resourceVersion") {
+				queries[r.URL.Path] = r.URL.RawQuery
+			}
+			_, _ = w.Write([]byte(`{"apiVersion":"v1","kind":"List"}`))
+			return true
+		})
+		if _, err := Read(t.Context(), api, Full, version); err != nil || !maps.Equal(queries, want) {
+			t.Errorf("after a list at %q: got %v, %v, want %v", version, queries, err, want)
+		}
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 func (c *Conn) poll(ctx context.Context, k kind, silence time.Duration, changed func(runtime.Object), filled func()) error {
 	for known := map[types.UID]runtime.Object{}; ; {
 		began := time.Now()
-		objects, err := k.list(ctx, silence)
+		objects, err := k.list(ctx, silence, metav1.ListOptions{})
 		if err != nil {
 			return err
 		}

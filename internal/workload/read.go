@@ -73,7 +73,7 @@ const (
 	Deployments = "deployments"
 	Budgets     = "poddisruptionbudgets"
 
-	volumeResource, claimResource = "persistentvolumes", "persistentvolumeclaims"
+	nodeResource, volumeResource, claimResource = "nodes", "persistentvolumes", "persistentvolumeclaims"
 )
 
 // LacksVolumes reports whether a pod's claims cannot be followed to their volumes.
@@ -85,7 +85,7 @@ func kinds(c kubernetes.Interface) []kind {
 	core, apps, storage := c.CoreV1().RESTClient(), c.AppsV1().RESTClient(), c.StorageV1().RESTClient()
 	admission := c.AdmissionregistrationV1().RESTClient()
 	return []kind{
-		{"nodes", &corev1.Node{}, core, essential},
+		{nodeResource, &corev1.Node{}, core, essential},
 		{"pods", &corev1.Pod{}, core, essential},
 		{"namespaces", &corev1.Namespace{}, core, required},
 		{volumeResource, &corev1.PersistentVolume{}, core, required},
@@ -109,10 +109,10 @@ func (k kind) listWatch() *cache.ListWatch {
 	return cache.NewListWatchFromClient(k.api, k.resource, metav1.NamespaceAll, fields.Everything())
 }
 
-func (k kind) list(ctx context.Context, silence time.Duration) ([]runtime.Object, error) {
+func (k kind) list(ctx context.Context, silence time.Duration, opts metav1.ListOptions) ([]runtime.Object, error) {
 	ctx, _, stop := monitorSilence(ctx, silence, func() bool { return false })
 	defer stop(nil)
-	list, err := k.listWatch().ListWithContext(ctx, metav1.ListOptions{})
+	list, err := k.listWatch().ListWithContext(ctx, opts)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
@@ -120,17 +120,23 @@ func (k kind) list(ctx context.Context, silence time.Duration) ([]runtime.Object
 }
 
 // Read takes one snapshot of a cluster.
-func Read(ctx context.Context, c kubernetes.Interface, rights Rights) (*Snapshot, error) {
-	return read(ctx, c, rights, listSilence)
+// nodesVersion, if known, is that of a list of its Nodes which has just been made.
+func Read(ctx context.Context, c kubernetes.Interface, rights Rights, nodesVersion string) (*Snapshot, error) {
+	return read(ctx, c, rights, nodesVersion, listSilence)
 }
 
-func read(ctx context.Context, c kubernetes.Interface, rights Rights, silence time.Duration) (*Snapshot, error) {
+func read(ctx context.Context, c kubernetes.Interface, rights Rights, nodesVersion string, silence time.Duration) (*Snapshot, error) {
 	all := kinds(c)
 	lists, failures := make([][]runtime.Object, len(all)), make([]error, len(all))
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, k := range all {
+		var opts metav1.ListOptions
+		if k.resource == nodeResource && nodesVersion != "" {
+			// An API server confirms that a resource's cache is current only once in 100 ms, so asking again would wait that long.
+			opts = metav1.ListOptions{ResourceVersion: nodesVersion, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan}
+		}
 		group.Go(func() error {
-			if lists[i], failures[i] = k.list(groupCtx, silence); failures[i] != nil && !rights.excuses(k, failures[i]) {
+			if lists[i], failures[i] = k.list(groupCtx, silence, opts); failures[i] != nil && !rights.excuses(k, failures[i]) {
 				return fmt.Errorf("listing %s: %w", k.resource, failures[i])
 			}
 			return nil

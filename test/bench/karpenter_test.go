@@ -26,9 +26,9 @@ func BenchmarkAgainstKarpenter(b *testing.B) {
 		c.Kubectl("", "delete", "deployment", "web", "-n", a.NS, "--cascade=foreground").Want(b, 0)
 		return took
 	}
-	compare := func(b *testing.B, deploy func(*rig.Apps)) float64 {
+	compare := func(b *testing.B, turns int, deploy func(*rig.Apps)) float64 {
 		var ours, theirs []time.Duration
-		for range runs {
+		for range turns {
 			ours = append(ours, once(b, deploy, "nodeshed", func(m rig.Machine) []string { return []string{"remove", m.Node, "--yes"} }))
 			theirs = append(theirs, once(b, deploy, "kubectl", func(m rig.Machine) []string { return []string{"delete", "nodeclaim", m.Name, "--wait=false"} }))
 		}
@@ -36,12 +36,13 @@ func BenchmarkAgainstKarpenter(b *testing.B) {
 		return ratio(median(theirs), median(ours))
 	}
 	b.Run("ten pods under a budget", func(b *testing.B) {
-		atLeast(b, "x-faster-than-karpenter", compare(b, func(a *rig.Apps) {
+		atLeast(b, "x-faster-than-karpenter", compare(b, runs, func(a *rig.Apps) {
 			a.Deployment("web", 10, readyInOneSecond)
 			a.Budget("web", "web", "max 1")
 		}), 5)
 	})
 	b.Run("a hundred pods without one", func(b *testing.B) {
-		atLeast(b, "x-faster-than-karpenter", compare(b, func(a *rig.Apps) { a.Deployment("web", 100, readyInOneSecond) }), 1)
+		// Single runs of either vary by half, so it takes more of them to tell the two apart.
+		atLeast(b, "x-faster-than-karpenter", compare(b, 3*runs, func(a *rig.Apps) { a.Deployment("web", 100, readyInOneSecond) }), 1)
 	})
 }

@@ -43,8 +43,8 @@ func New(server crd.Server, nodes *plain.Platform) *Platform {
 
 // Clusters implements fleet.Inventory.
 func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluster, error) {
-	key, nodes, err := p.Nodes(ctx, q)
-	if err != nil || key.Name == "" {
+	clusters, err := p.Platform.Clusters(ctx, q)
+	if len(clusters) == 0 {
 		return nil, err
 	}
 	var pools NodePoolList
@@ -53,14 +53,13 @@ func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluste
 	for _, list := range []client.ObjectList{&pools, &claims} {
 		reads.Go(func() error { return p.objects.List(ctx, q, list) })
 	}
-	c := plain.ClusterOf(key, nodes)
 	// An account that may only drain goes by the Nodes.
 	if err := reads.Wait(); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
 	} else if err == nil && len(pools.Items)+len(claims.Items) > 0 {
-		addTo(c, pools.Items, claims.Items)
+		addTo(clusters[0], pools.Items, claims.Items)
 	}
-	return []*fleet.Cluster{c}, nil
+	return clusters, nil
 }
 
 // Watch implements fleet.Inventory.

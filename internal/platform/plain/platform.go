@@ -55,38 +55,32 @@ func New(server crd.Server, scope Scope) (*Platform, error) {
 
 // Clusters implements fleet.Inventory.
 func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluster, error) {
-	key, nodes, err := p.Nodes(ctx, q)
-	if err != nil || key.Name == "" {
-		return nil, err
-	}
-	return []*fleet.Cluster{ClusterOf(key, nodes)}, nil
-}
-
-// Nodes returns the cluster's key and its Nodes, only to be read. The key is empty if the query is for other clusters.
-func (p *Platform) Nodes(ctx context.Context, q fleet.Query) (key fleet.Key, nodes []*corev1.Node, err error) {
 	if q.Management {
 		p.management.Store(true)
 	}
 	if p.scope.Namespace == nil || (p.management.Load() && !p.scope.Always) {
-		return key, nil, fleet.ErrNotInstalled
+		return nil, fleet.ErrNotInstalled
 	}
 	if err := p.findKey(ctx); err != nil || (q.Namespace != "" && q.Namespace != p.key.Namespace) || (q.Cluster != "" && q.Cluster != p.key.Name) {
-		return key, nil, err
+		return nil, err
 	}
+	var nodes []*corev1.Node
 	if store := p.cached.Load(); q.Cached && store != nil {
 		for _, obj := range (*store).List() {
 			nodes = append(nodes, obj.(*corev1.Node))
 		}
-		return p.key, nodes, nil
+		return []*fleet.Cluster{ClusterOf(p.key, nodes)}, nil
 	}
 	list, err := p.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return key, nil, fmt.Errorf("listing the cluster's nodes: %w", err)
+		return nil, fmt.Errorf("listing the cluster's nodes: %w", err)
 	}
 	for i := range list.Items {
 		nodes = append(nodes, &list.Items[i])
 	}
-	return p.key, nodes, nil
+	c := ClusterOf(p.key, nodes)
+	c.NodesVersion = list.ResourceVersion
+	return []*fleet.Cluster{c}, nil
 }
 
 func (p *Platform) findKey(ctx context.Context) error {
