@@ -197,8 +197,12 @@ func conclude[T any](a *app, r record, manifest T, output format) error {
 	case code == 0:
 		a.out.Say("%s %s succeeded: %s.", r.noun, name, r.message)
 	}
-	if code != 0 {
-		return exitWith(code, "%s %s %s: %s.", r.noun, name, strings.ToLower(string(r.phase)), r.message)
+	if code == 0 {
+		return nil
 	}
-	return nil
+	ending := r.message
+	if phase := strings.ToLower(string(r.phase)); r.phase != v1.PhaseCancelled || !strings.HasPrefix(ending, phase) {
+		ending = phase + ": " + ending
+	}
+	return exitWith(code, "%s %s %s.", r.noun, name, ending)
 }
