@@ -69,7 +69,8 @@ func BenchmarkScalePlan(b *testing.B) {
 // timeCheck times the check of every node, in turns with the plan of one.
 func (c *copier) timeCheck(nodes int) (check, plan cost) {
 	var checks, plans []cost
-	for range runs {
+	// Its time is nearly all spent on reading pods, so its growth is close to the limit, and takes more runs to tell.
+	for range 3 * runs {
 		took, result := timeCommand(c.b, c.Cluster, "nodeshed", "check", "--cluster", wide, "-o", "json")
 		rig.Equal(c.b, "drainable nodes", strings.Count(result.Stdout, `"drainable": true`), nodes)
 		single, _ := timeCommand(c.b, c.Cluster, "nodeshed", "plan", "--cluster", wide, "--action", "drain", nodeName(wide, 0), "-o", "json")
