@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/internal/fleet"
@@ -178,17 +179,35 @@ func (s *Session) Removal(ctx context.Context, typed string) (*v1.NodeRemoval, e
 	if err != nil {
 		return nil, err
 	}
-	return findRemoval(removals, typed)
+	return findRemoval(removals, s.awaitedNodes(ctx, removals), typed)
+}
+
+// awaitedNodes returns the nodes, by machine, of the removals that are not accepted yet, whose records name only the machines.
+func (s *Session) awaitedNodes(ctx context.Context, removals []v1.NodeRemoval) map[types.UID]string {
+	nodes, read := map[types.UID]string{}, sets.New[fleet.Key]()
+	for i := range removals {
+		r := &removals[i]
+		if key := fleet.ClusterOf(r); len(r.Status.Machines) == 0 && !r.Status.Phase.Finished() && !read.Has(key) {
+			read.Insert(key)
+			// Without the cluster, the removal is still found by its own name.
+			if c, _ := s.Fleet.Cluster(ctx, key, s.Cached); c != nil {
+				for _, m := range c.Machines {
+					nodes[m.UID] = m.Node
+				}
+			}
+		}
+	}
+	return nodes
 }
 
 // findRemoval takes a prefix to be a kind, or the namespace as status prints it.
-func findRemoval(removals []v1.NodeRemoval, typed string) (*v1.NodeRemoval, error) {
+func findRemoval(removals []v1.NodeRemoval, nodes map[types.UID]string, typed string) (*v1.NodeRemoval, error) {
 	kind, name := fleet.CutKind(typed)
 	var named, about []*v1.NodeRemoval
 	var known []string
 	for i := range removals {
 		r := &removals[i]
-		subjects := subjectsOf(r)
+		subjects := subjectsOf(r, nodes)
 		known = append(append(known, r.Name), subjects...)
 		anyKind := kind == "" || kind == r.Namespace
 		if r.Name == name && (anyKind || slices.Contains([]string{"noderemoval", "noderemovals", "nr", "removal", "removals"}, kind)) {
@@ -216,10 +235,13 @@ func findRemoval(removals []v1.NodeRemoval, typed string) (*v1.NodeRemoval, erro
 	return latest, nil
 }
 
-func subjectsOf(r *v1.NodeRemoval) []string {
+func subjectsOf(r *v1.NodeRemoval, nodes map[types.UID]string) []string {
 	var names []string
 	for _, t := range r.Spec.Targets {
 		names = append(names, strings.ToLower(t.Name))
+		if node := nodes[t.UID]; node != "" {
+			names = append(names, node)
+		}
 	}
 	for _, m := range r.Status.Machines {
 		names = append(names, m.Name, fleet.DisplayName(m.MachineRef))

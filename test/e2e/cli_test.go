@@ -110,6 +110,14 @@ func TestNamesAsPeoplePasteThem(t *testing.T) {
 	}
 }
 
+func TestARemovalIsFoundByItsNodeBeforeAnOperatorAcceptsIt(t *testing.T) {
+	t.Parallel()
+	p := isolated().NewPool(t, 2)
+	m := p.M[0]
+	r := p.ApplyRemoval(t, "targets: [{name: "+m.Name+", uid: "+string(m.UID)+"}]")
+	p.Run("status", m.Node, "-o", "json").Want(t, 0, r.Name)
+}
+
 func TestFollowingStopsAndTheRemovalGoesOn(t *testing.T) {
 	t.Parallel()
 	a := blocked(t, plain)
