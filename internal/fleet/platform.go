@@ -97,6 +97,8 @@ func (c *Commit) Permits(machines ...types.UID) bool {
 type Progress struct {
 	// Ready are the machines that Prepare has cleared for deletion, once their guards have passed again.
 	Ready []types.UID
+	// Unprepared is set if the pool was left alone, since a guard is going to refuse those. None may then be permitted.
+	Unprepared bool
 	// Versions has the resourceVersion of each.
 	Versions map[types.UID]string
 	// Next is a later machine of an atomic batch that Commit will delete once it is in Permitted.

@@ -43,6 +43,9 @@ func (d *decider) permit(c poolCommit, ready []types.UID) Action {
 		d.status.Plan = &refused
 		return d.stop(reasonRefused, fmt.Sprintf("%s: %s", refusal.Guard, refusal.Message))
 	}
+	if d.Results.Prepare[c.Name].Unprepared {
+		return commit
+	}
 	if err := check.unanswered(); err != nil {
 		// The pool must not stay paused for as long as these fail.
 		d.Memory.setbacks[c.Name] = setback{err, d.Now.Add(recheckAfter)}

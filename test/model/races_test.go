@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -112,4 +113,23 @@ func TestARivalDeletesAMachineBetweenItsMarkAndItsDeletion(t *testing.T) {
 			})
 		})
 	}
+}
+
+// clusterctl move pauses a cluster and then copies it, so a pause of ours would stay on the copy for good.
+func TestAPoolOfAPausedClusterIsNotTaken(t *testing.T) {
+	ambush{on: clusterAPI, spring: func(s *scene) {
+		s.remove(s.target)
+		s.first(&s.onServed, func(r *request) bool { return r.landed && r.is(http.MethodPatch, "nodes") }, func(*request) {
+			s.clusters.edit(clusterName, func(c *resource) { c.Spec.Paused = true })
+			s.onSent = func(r *request) {
+				if r.has("nodeshed.io/turn") {
+					s.problem("the pool was taken in a paused cluster")
+				}
+			}
+		})
+	}}.lay(t, *seed, func(t *testing.T, w *world) {
+		if r := w.removals.all()[0]; r.Status.Phase != v1.PhaseRefused || !strings.HasPrefix(r.Status.Message, "paused: ") || len(w.problems)+len(w.destroyed()) > 0 {
+			t.Errorf("it is %s (%s), with %q:\n%s", r.Status.Phase, r.Status.Message, w.problems, w.story())
+		}
+	})
 }

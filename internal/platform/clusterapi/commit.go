@@ -25,6 +25,8 @@ func (c *commit) steps() (prepare, commit []platform.Step) {
 		return c.controlPlaneSteps()
 	case len(c.pending()) == 0 && len(c.held()) == 0 && c.subtracted() == 0:
 		return nil, []platform.Step{c.withdraw}
+	case c.keepsOut():
+		return nil, nil
 	}
 	prepare = []platform.Step{
 		c.awaitSteady,     // no earlier change of size is still on its way; the pool is given back meanwhile
@@ -63,7 +65,8 @@ func (p *Platform) Prepare(ctx context.Context, order *fleet.Commit) (fleet.Prog
 	prepare, _ := c.steps()
 	wait, err := platform.Run(ctx, prepare...)
 	progress := c.progress(wait)
-	if len(prepare) > 0 && err == nil && !wait.Waiting() {
+	progress.Unprepared = len(prepare) == 0 && c.keepsOut()
+	if (len(prepare) > 0 || progress.Unprepared) && err == nil && !wait.Waiting() {
 		progress.Ready, progress.Versions = crd.UIDs(c.pending()), crd.Versions(c.pending())
 	}
 	return progress, err
@@ -109,6 +112,13 @@ func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit
 		}
 	}
 	return c, order.Current(ctx)
+}
+
+// keepsOut reports whether the pool is in a paused cluster, and nothing of this commit's is on it yet.
+// clusterctl move pauses a cluster and then copies it, so a pause of ours would stay on the copy for good.
+func (c *commit) keepsOut() bool {
+	return !c.going() && c.cluster.Spec.Paused && c.object().Annotations[turnAnnotation] != c.Removal.String() &&
+		!c.begun() && !slices.ContainsFunc(c.targets, c.marked)
 }
 
 func (c *commit) marked(m *Machine) bool {
