@@ -78,12 +78,29 @@ func (m *rotationModel) controls() []control {
 	return []control{cancelRotation, pauseRotation}
 }
 
-// shown identifies the rotation, and the failure that a resume would accept.
-func (m *rotationModel) shown() string {
-	if halt := m.Status.Halt; halt != nil {
-		return digest(string(m.UID), halt.Blocker.Message)
+// takenBack names the new machines that a control would have removed.
+func (m *rotationModel) takenBack(c control) (names []string) {
+	if c.key != cancelRotation.key && !m.Spec.Cancel {
+		return nil
 	}
-	return digest(string(m.UID))
+	for _, pool := range m.Status.Pools {
+		for _, machine := range pool.Extra {
+			names = append(names, fleet.DisplayName(machine))
+		}
+		if coming := int(pool.Surplus()) - len(pool.Extra); coming > 0 {
+			names = append(names, fmt.Sprintf("%s still to come in pool %s", text.Count(coming, "machine"), pool.Name))
+		}
+	}
+	return names
+}
+
+// shown identifies the rotation, the machines that a cancel would remove, and the failure that a resume would accept.
+func (m *rotationModel) shown(c control) string {
+	parts := append([]string{string(m.UID)}, m.takenBack(c)...)
+	if halt := m.Status.Halt; halt != nil {
+		parts = append(parts, halt.Blocker.Message)
+	}
+	return digest(parts...)
 }
 
 func (m *rotationModel) action(c control) action {
@@ -116,7 +133,7 @@ func (s *server) runControl(ctx context.Context, r *http.Request) (answer, error
 	if err != nil {
 		return answer{}, err
 	}
-	if err = errChanged; r.PostForm.Get("shown") == m.shown() {
+	if err = errChanged; r.PostForm.Get("shown") == m.shown(c) {
 		err = c.apply(m.session, ctx, m.DeepCopy())
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"testing"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
@@ -33,7 +34,9 @@ func (b board) rotation(t *testing.T) {
 	look(page, "pause")
 	confirm(page, "The batch that is under way runs to its end")
 	page.Click("#title" + named("Resume"))
-	confirm(page, "It goes on")
+	page.See("dialog form", "It goes on")
+	look(page, "resume")
+	confirm(page)
 	a.DropBudget("web")
 	page.See("#rotated", "2 of 2 machines done")
 	page.See("#title", "Succeeded")
@@ -50,4 +53,21 @@ func (b board) rotation(t *testing.T) {
 	page.Until(`!document.getElementById("rotating")`)
 	expectRotated(p, p.M[0])
 	rig.Equal(t, "the fewest usable nodes", usable(), 2)
+}
+
+func (b board) cancelledRotation(t *testing.T) {
+	a := blocked(t, b.Cluster)
+	r := a.BeginRotation("rotate", a.Name)
+	page := b.open(t)
+	page.Go("/rotations/" + b.Namespace + "/" + r.Name)
+	page.See(".blocker", a.NS+"/web")
+	page.Click("#title" + named("Cancel rotation"))
+	extra := r.Await("its new machine", func(s v1.NodeRotationStatus) bool { return len(s.Pools[0].Extra) == 1 }).Pools[0].Extra[0]
+	page.See("#taken-back", extra.Node)
+	page.See("#confirm.destroy", "Cancel rotation")
+	look(page, "cancel-rotation")
+	confirm(page)
+	page.See("#title", "Cancelled")
+	look(page, "cancelled-rotation")
+	rig.Equal(t, "the size, and whether the old node is usable", []any{a.Size(), rig.Usable(a.Node(a.M[0]))}, []any{len(a.M), true})
 }

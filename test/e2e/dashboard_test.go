@@ -57,6 +57,8 @@ func TestDashboard(t *testing.T) {
 		"scaling down":         b.scalingDown,
 		"a pool's whole life":  b.poolLife,
 		"a blocked drain":      b.blockedDrain,
+		"the remedies":         b.remedies,
+		"a cancelled rotation": b.cancelledRotation,
 		"what is not on offer": b.notOnOffer,
 		"a rotation":           b.rotation,
 		"nothing goes unseen":  b.nothingGoesUnseen,
