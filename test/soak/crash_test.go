@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -51,11 +52,12 @@ type tripwire struct {
 	// A stall closes stalled, and lasts until resume is closed.
 	stalled, resume chan struct{}
 
-	kills                atomic.Int32
-	mu                   sync.Mutex
-	seen                 map[string]int
-	stage, rotationStage string
-	sprung               []string
+	kills atomic.Int32
+	mu    sync.Mutex
+	seen  map[string]int
+	// stages has the last one of each removal and rotation, by its path.
+	stages map[string]string
+	sprung []string
 }
 
 func (w *tripwire) fault(r rig.Request) bool {
@@ -116,18 +118,18 @@ func (w *tripwire) name(r rig.Request) write {
 		var removal v1.NodeRemoval
 		_ = json.Unmarshal([]byte(r.Body), &removal) // the API server has taken it
 		stage := stageOf(&removal.Status)
-		if name += " " + stage; stage == w.stage {
+		if name += " " + stage; stage == w.stages[r.Path] {
 			return write{name: name, cosmetic: true, change: stage + removal.Status.Message}
 		}
-		w.stage = stage
+		w.stages[r.Path] = stage
 	case "noderotations/status":
 		var rotation v1.NodeRotation
 		_ = json.Unmarshal([]byte(r.Body), &rotation) // the API server has taken it
 		stage := stageOfRotation(&rotation.Status)
-		if name += " " + stage; stage == w.rotationStage {
+		if name += " " + stage; stage == w.stages[r.Path] {
 			return write{name: name, cosmetic: true, change: stage + rotation.Status.Message}
 		}
-		w.rotationStage = stage
+		w.stages[r.Path] = stage
 	}
 	ofRotation := strings.HasPrefix(resource(r), "noderotations") || (resource(r) == "noderemovals" && r.Method == http.MethodPost)
 	if mark := rotationMarks.FindString(r.Body); r.Method == http.MethodPatch && mark != "" && !strings.Contains(r.Body, "nodeshed.io/changes") {
@@ -157,8 +159,15 @@ func stageOf(s *v1.NodeRemovalStatus) string {
 		with(m.Replacement != "", "replaced")
 	}
 	for _, pool := range s.Pools {
-		with(pool.Commit != nil, "committing")
-		with(pool.Commit != nil && pool.Commit.Settled, "settled")
+		if commit := pool.Commit; commit != nil {
+			with(true, "committing")
+			with(commit.Settled, "settled")
+			with(commit.Gathering, "gathering")
+			with(commit.Host != "", "guest")
+			with(commit.Leaving, "leaving")
+			with(len(commit.Guests) > 0, "host")
+			with(slices.ContainsFunc(commit.Guests, func(g v1.Guest) bool { return g.Deleted }), "guest-deleted")
+		}
 		with(pool.Deleting, "pool-deleting")
 	}
 	return stage

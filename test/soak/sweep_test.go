@@ -35,6 +35,9 @@ const (
 	undrained action = "undrained"
 	stopPods  action = "stop-pods"
 
+	// shared is two removals that share a commit.
+	shared action = "shared"
+
 	rotate         action = "rotate"
 	cancelRotation action = "cancel-rotation"
 )
@@ -97,6 +100,8 @@ func TestCrashSweep(t *testing.T) {
 			if singly > 0 {
 				sweep(&series{platform: platform, action: surge, mishap: stall}, singly)
 			}
+			// To the platform, a shared commit is like any other. So one platform has each write's trial.
+			sweep(&series{platform: platform, action: shared, mishap: kill}, map[string]int{"ClusterAPI": 1}[platform])
 		}
 		for _, action := range []action{surgeHPA, surgeKEDA, inTurns, undrained, stopPods} {
 			sweep(&series{platform: "ClusterAPI", action: action, mishap: kill}, 1)
@@ -105,6 +110,8 @@ func TestCrashSweep(t *testing.T) {
 				sweep(&series{platform: "ClusterAPI", action: action, mishap: stall}, 1)
 			}
 		}
+		sweep(&series{platform: "ClusterAPI", action: shared, mishap: lostReply}, 1)
+		sweep(&series{platform: "ClusterAPI", action: shared, mishap: stall}, 1)
 		sweep(&series{platform: kubeadm, action: remove, mishap: kill}, 0)
 		sweep(&series{platform: kubeadm, action: remove, mishap: lostReply}, 0)
 	} else {
@@ -115,6 +122,7 @@ func TestCrashSweep(t *testing.T) {
 		sweep(&series{platform: "Gardener", action: remove, mishap: kill}, 0)
 		sweep(&series{platform: "Karpenter", action: remove, mishap: kill}, 0)
 		sweep(&series{platform: "ClusterAPI", action: rotate, mishap: kill}, 0)
+		sweep(&series{platform: "ClusterAPI", action: shared, mishap: kill}, 0)
 		for _, name := range []string{"PATCH nodes #1", "PATCH deployments #1", "PATCH machinedeployments #1", "PATCH machines #1"} {
 			sweep(&series{platform: "ClusterAPI", action: surge, mishap: stall, only: name}, 1)
 		}
@@ -141,7 +149,9 @@ func (s *series) newLane(t *testing.T) *lane {
 	if s.platform == kubeadm {
 		l.pool = controlPlane(t)
 		l.cluster = l.pool.Cluster
-	} else if l.cluster = newCluster(t, s.platform); s.action != deletePool {
+	} else if l.cluster = newCluster(t, s.platform); s.action == shared {
+		l.pool = l.cluster.NewPool(t, 3)
+	} else if s.action != deletePool {
 		l.pool = l.cluster.NewPool(t, 2)
 		l.apps = l.pool.Apps()
 		l.deploy()
@@ -212,11 +222,15 @@ func (l *lane) nextWrite(t *testing.T) bool {
 
 // trial runs the action once, and returns the writes that the mishap followed.
 func (l *lane) trial(t *testing.T, picks func(write) bool) []string {
-	wire := &tripwire{operator: l.operator, cluster: l.cluster.Name, mishap: l.mishap, picks: picks, seen: map[string]int{},
+	wire := &tripwire{operator: l.operator, cluster: l.cluster.Name, mishap: l.mishap, picks: picks, seen: map[string]int{}, stages: map[string]string{},
 		stalled: make(chan struct{}), resume: make(chan struct{})}
 	if !t.Run("trial", func(t *testing.T) {
 		if l.action.rotates() {
 			l.rotationTrial(t, wire)
+			return
+		}
+		if l.action == shared {
+			l.sharedTrial(t, wire)
 			return
 		}
 		e, targets := l.prepare(t)

@@ -1,0 +1,70 @@
+package soak
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/test/rig"
+)
+
+// sharedTrial is the body of a sweep's trial. A host waits only so long for a guest, so a busy machine may need another go.
+func (l *lane) sharedTrial(t *testing.T, wire *tripwire) {
+	for range 5 {
+		if l.removeTwo(t, wire) {
+			return
+		}
+		l.report.add("pairs of removals that shared no commit", 1)
+	}
+	t.Fatal("the two removals never shared a commit")
+}
+
+// removeTwo asks for two empty nodes at once, and reports whether one removal joined the other's commit. The mishaps begin with that write.
+func (l *lane) removeTwo(t *testing.T, wire *tripwire) bool {
+	fill(l.pool.In(t), 3)
+	e := begin(t, l.pool, nil)
+	var joined atomic.Bool
+	requested := make(chan struct{})
+	defer l.operator.Inject(func(r rig.Request) bool {
+		if writes(r) {
+			<-requested
+		}
+		if joinsCommit(r) {
+			joined.Store(true)
+		}
+		return joined.Load() && wire.fault(r)
+	})()
+	e.remove(e.M[1])
+	e.remove(e.M[2])
+	close(requested)
+	overtaken := l.mishap == stall && l.overtake(t, e, wire)
+	e.outlast(wire)
+
+	verdict := e.uphold(fmt.Sprint(l.mishap, " after ", wire.result()))
+	gone := 0
+	for i, r := range e.record.Removals {
+		// The other operator cancels the first, which is now the host and now the guest.
+		if overtaken && i == 0 && r.Status.Phase == v1.PhaseCancelled {
+			continue
+		}
+		if gone++; r.Status.Phase != v1.PhaseSucceeded || strings.Contains(r.Status.Message, "WARNING") {
+			t.Fatalf("%s after %v: want %s to succeed\n%s", l.mishap, wire.result(), r.Name, e.timeline())
+		}
+	}
+	if verdict.Removed != gone {
+		t.Fatalf("%s after %v: want %d machines gone, and it has %+v\n%s", l.mishap, wire.result(), gone, verdict, e.timeline())
+	}
+	return joined.Load()
+}
+
+func joinsCommit(r rig.Request) bool {
+	var removal v1.NodeRemoval
+	if !writes(r) || resource(r) != "noderemovals/status" || json.Unmarshal([]byte(r.Body), &removal) != nil {
+		return false
+	}
+	return slices.ContainsFunc(removal.Status.Pools, func(p v1.PoolStatus) bool { return p.Commit != nil && p.Commit.Host != "" })
+}
