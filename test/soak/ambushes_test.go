@@ -120,12 +120,26 @@ func (e *episode) giveUpIfBlocked(name string) {
 	e.cancel(name)
 }
 
-// sameMachineByRecipe has a rival's scale-down for the target on its way.
-func sameMachineByRecipe(e *episode, _ *replica) {
-	e.Annotate(e.T, rig.MachineKind, e.M[0].Name, "cluster.x-k8s.io/delete-machine", nil)
-	e.Patch(e.T, rig.MachineKind, last(e).Name, `{"metadata":{"annotations":{"cluster.x-k8s.io/delete-machine":"yes"}}}`, e.as(referee.Mark))
-	e.scaleDown()
+// justBeforeTheCommit has a rival act once the target is drained. On a busy machine, getting that far can outlast the lag.
+func justBeforeTheCommit(e *episode, operator *replica, act func()) {
+	acted := make(chan struct{})
+	defer close(acted)
+	reached := first(operator, func(r rig.Request) bool { return recordedCommit(r) != nil }, func(r rig.Request) {
+		<-acted
+		pass(r)
+	})
 	e.remove(last(e))
+	e.await(reached)
+	act()
+}
+
+// sameMachineByRecipe has a rival's scale-down for the target on its way.
+func sameMachineByRecipe(e *episode, operator *replica) {
+	e.Annotate(e.T, rig.MachineKind, e.M[0].Name, "cluster.x-k8s.io/delete-machine", nil)
+	justBeforeTheCommit(e, operator, func() {
+		e.Patch(e.T, rig.MachineKind, last(e).Name, `{"metadata":{"annotations":{"cluster.x-k8s.io/delete-machine":"yes"}}}`, e.as(referee.Mark))
+		e.scaleDown()
+	})
 }
 
 // overtakenAtTheDeletion keeps one removal's deletion back while a second removal runs.
@@ -181,7 +195,7 @@ func scaledUpAndReplyLost(e *episode, operator *replica) {
 func rolloutOnceDeleted(e *episode, operator *replica) { onceDeleted(e, operator, e.rollOut) }
 
 // rolloutOnItsWay keeps MCM's new set back at admission. Lag would not do, since MCM reads a deployment past its cache.
-func rolloutOnItsWay(e *episode, _ *replica) {
+func rolloutOnItsWay(e *episode, operator *replica) {
 	set, reached := e.Object(e.T, rig.SetKind, last(e).Set), make(chan struct{})
 	slowly := sync.OnceFunc(func() {
 		close(reached)
@@ -196,9 +210,10 @@ func rolloutOnItsWay(e *episode, _ *replica) {
 		slowly()
 		return &admissionv1.AdmissionResponse{Allowed: true}
 	})
-	e.rollOut()
-	e.await(reached)
-	e.remove(last(e))
+	justBeforeTheCommit(e, operator, func() {
+		e.rollOut()
+		e.await(reached)
+	})
 }
 
 // replaceWhileTheSetChanges has others write to the set, each of which makes MCM count its machines again.

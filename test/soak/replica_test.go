@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
@@ -107,4 +109,13 @@ func deletesMachine(r rig.Request) bool {
 // lowers reports whether a request writes the size of one of these.
 func lowers(r rig.Request, kind string) bool {
 	return r.Method == http.MethodPatch && resource(r) == kind && strings.Contains(r.Body, `/replicas"`)
+}
+
+// recordedCommit returns the commit in the status that a request writes, if there is one. The removal must have one pool.
+func recordedCommit(r rig.Request) *v1.Commit {
+	var removal v1.NodeRemoval
+	if !writes(r) || resource(r) != "noderemovals/status" || json.Unmarshal([]byte(r.Body), &removal) != nil || len(removal.Status.Pools) == 0 {
+		return nil
+	}
+	return removal.Status.Pools[0].Commit
 }

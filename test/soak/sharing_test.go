@@ -1,9 +1,7 @@
 package soak
 
 import (
-	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -33,7 +31,7 @@ func (l *lane) removeTwo(t *testing.T, wire *tripwire) bool {
 		if writes(r) {
 			<-requested
 		}
-		if joinsCommit(r) {
+		if commit := recordedCommit(r); commit != nil && commit.Host != "" {
 			joined.Store(true)
 		}
 		return joined.Load() && wire.fault(r)
@@ -59,12 +57,4 @@ func (l *lane) removeTwo(t *testing.T, wire *tripwire) bool {
 		t.Fatalf("%s after %v: want %d machines gone, and it has %+v\n%s", l.mishap, wire.result(), gone, verdict, e.timeline())
 	}
 	return joined.Load()
-}
-
-func joinsCommit(r rig.Request) bool {
-	var removal v1.NodeRemoval
-	if !writes(r) || resource(r) != "noderemovals/status" || json.Unmarshal([]byte(r.Body), &removal) != nil {
-		return false
-	}
-	return slices.ContainsFunc(removal.Status.Pools, func(p v1.PoolStatus) bool { return p.Commit != nil && p.Commit.Host != "" })
 }
