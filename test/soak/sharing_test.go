@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
@@ -12,11 +13,12 @@ import (
 
 // sharedTrial is the body of a sweep's trial. A host waits only so long for a guest, so a busy machine may need another go.
 func (l *lane) sharedTrial(t *testing.T, wire *tripwire) {
-	for range 5 {
+	for range 10 {
 		if l.removeTwo(t, wire) {
 			return
 		}
 		l.report.add("pairs of removals that shared no commit", 1)
+		wire.resume = make(chan struct{}) // overtake has closed it, though nothing stalled
 	}
 	t.Fatal("the two removals never shared a commit")
 }
@@ -25,14 +27,25 @@ func (l *lane) sharedTrial(t *testing.T, wire *tripwire) {
 func (l *lane) removeTwo(t *testing.T, wire *tripwire) bool {
 	fill(l.pool.In(t), 3)
 	e := begin(t, l.pool, nil)
-	var joined atomic.Bool
+	var committing, joined atomic.Bool
+	var cordons atomic.Int32
 	requested := make(chan struct{})
 	defer l.operator.Inject(func(r rig.Request) bool {
 		if writes(r) {
 			<-requested
 		}
-		if commit := recordedCommit(r); commit != nil && commit.Host != "" {
-			joined.Store(true)
+		// A host waits for a removal that is cordoning an empty node, so the second is kept at that point.
+		if writes(r) && resource(r) == "nodes" {
+			switch cordons.Add(1) {
+			case 1:
+				within(5*time.Second, func() bool { return cordons.Load() > 1 })
+			case 2:
+				within(5*time.Second, committing.Load)
+			}
+		}
+		if commit := recordedCommit(r); commit != nil {
+			committing.Store(true)
+			joined.CompareAndSwap(false, commit.Host != "")
 		}
 		return joined.Load() && wire.fault(r)
 	})()

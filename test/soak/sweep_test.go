@@ -149,7 +149,9 @@ func (s *series) newLane(t *testing.T) *lane {
 	if s.platform == kubeadm {
 		l.pool = controlPlane(t)
 		l.cluster = l.pool.Cluster
-	} else if l.cluster = newCluster(t, s.platform); s.action == shared {
+	} else if l.cluster = newCluster(t, s.platform); s.action == shared && s.platform == "Karpenter" {
+		l.pool = withoutANodeBudget(t, l.cluster)
+	} else if s.action == shared {
 		l.pool = l.cluster.NewPool(t, 3)
 	} else if s.action != deletePool {
 		l.pool = l.cluster.NewPool(t, 2)
