@@ -70,6 +70,8 @@ type Commit struct {
 	Machines []v1.MachineRef
 	// Undrained are those of the machines whose pods are to go down with them.
 	Undrained []types.UID
+	// Nodeless are those that had no Node to drain. One may yet register, so the platform's own drain must stay on for them.
+	Nodeless []types.UID
 	// Shrink lowers the pool's size by the number deleted.
 	Shrink bool
 	// Floor is the lowest size that the guards accept. Where someone else's scale-down has

@@ -100,6 +100,11 @@ func (d *decider) order(c poolCommit) fleet.Commit {
 			order.Undrained = append(order.Undrained, t.UID)
 		}
 	}
+	for _, m := range order.Machines {
+		if d.Workload != nil && d.Workload.NodeOf(m) == nil && !slices.Contains(order.Undrained, m.UID) {
+			order.Nodeless = append(order.Nodeless, m.UID)
+		}
+	}
 	return order
 }
 

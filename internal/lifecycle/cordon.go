@@ -16,8 +16,9 @@ func (d *decider) toCordon(states ...v1.State) []*target {
 	started := d.some(func(t *target) bool { return t.Admitted })
 	return filter(d.drainable(states...), func(t *target) bool {
 		queued := t.State == v1.StateRemoving && !t.Admitted && (takesTurns(d.spec) || (!started && d.scheduled(t)))
-		neverCordoned := t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero()
-		return !queued && !neverCordoned
+		// Any other node of a deleting machine is cordoned, also one that registers only now.
+		leftToPlatform := d.spec.Action == v1.ActionAdopt && t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero()
+		return !queued && !leftToPlatform
 	})
 }
 

@@ -18,6 +18,8 @@ const brokenImage = "broken"
 type vm struct {
 	machine, node            string
 	joined, going, destroyed bool
+	// hooked is set once Cluster API has waited for a pre-terminate hook.
+	hooked bool
 	// stoppedAt is zero while it runs.
 	stoppedAt time.Time
 	// member is set while it counts toward etcd's majority.

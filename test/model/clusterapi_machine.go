@@ -44,6 +44,9 @@ func (c *capiManager) deleteMachine(m *resource) {
 		return
 	}
 	c.w.machines.edit(m.Name, func(m *resource) {
+		if vm := c.w.vms[m.Name]; vm != nil && c.w.nodes.get(vm.node) != nil {
+			m.Spec.ProviderID, m.Status.NodeRef.Name = vm.providerID(), vm.node
+		}
 		m.Status.Phase = "Deleting"
 		m.setCondition("Deleting", true, step)
 		m.setCondition("Ready", false, "")
@@ -54,14 +57,19 @@ func (c *capiManager) deleteMachine(m *resource) {
 // deletionStep does what it can, and names what is left to wait for.
 func (c *capiManager) deletionStep(m *resource) string {
 	w, vm := c.w, c.w.vms[m.Name]
+	// Upstream never goes back to the drain once it has waited for a pre-terminate hook, or asked for the VM's deletion.
+	pastDrain := vm != nil && (vm.hooked || vm.going)
 	switch {
 	case hooks(m, preDrainHooks) > 0:
 		return "WaitingForPreDrainHook"
-	case !m.annotated(excludeDrain) && !w.drain(vm, false):
+	case !pastDrain && !m.annotated(excludeDrain) && !w.drain(vm, false):
 		return "DrainingNode"
-	case !m.annotated(excludeVolumeWait) && !w.detached(vm):
+	case !pastDrain && !m.annotated(excludeVolumeWait) && !w.detached(vm):
 		return "WaitingForVolumeDetach"
 	case hooks(m, preTerminateHooks) > 0:
+		if vm != nil {
+			vm.hooked = true
+		}
 		return atPreTerminateHook
 	case !w.destroy(vm):
 		return "WaitingForInfrastructureDeletion"

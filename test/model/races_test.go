@@ -105,12 +105,7 @@ func TestARivalDeletesAMachineBetweenItsMarkAndItsDeletion(t *testing.T) {
 			ambush{on: on, spring: func(s *scene) {
 				s.remove(s.target)
 				s.first(&s.onSent, deletesMachine, func(*request) { s.deleteMachine(s.target) })
-			}}.lay(t, *seed, func(t *testing.T, w *world) {
-				w.uphold(t)
-				if r := w.removals.all()[0]; r.Status.Phase != v1.PhaseSucceeded || w.size() != 2 {
-					t.Errorf("it is %s, with a size of %d:\n%s", r.Status.Phase, w.size(), w.story())
-				}
-			})
+			}}.lay(t, *seed, succeedsAtSizeTwo)
 		})
 	}
 }

@@ -16,6 +16,8 @@ type action struct {
 	spec v1.NodeRemovalSpec
 	// solo gives the target a pod whose budget allows no eviction.
 	solo bool
+	// booting removes a machine that has no node.
+	booting bool
 	// cancels does so at the last moment, when there is the most to undo.
 	cancels bool
 	phase   v1.Phase
@@ -26,6 +28,7 @@ var actions = []action{
 	{name: "replace", spec: v1.NodeRemovalSpec{Action: v1.ActionReplace}, phase: v1.PhaseSucceeded},
 	{name: "drain", spec: v1.NodeRemovalSpec{Action: v1.ActionDrain}, phase: v1.PhaseSucceeded},
 	{name: "surge", spec: v1.NodeRemovalSpec{Action: v1.ActionRemove, Drain: v1.DrainSettings{Surge: new(true)}}, solo: true, phase: v1.PhaseSucceeded},
+	{name: "no node", spec: v1.NodeRemovalSpec{Action: v1.ActionRemove}, booting: true, phase: v1.PhaseSucceeded},
 	{name: "cancel", spec: v1.NodeRemovalSpec{Action: v1.ActionRemove}, cancels: true, phase: v1.PhaseCancelled},
 }
 
@@ -36,7 +39,7 @@ var mishaps = map[string]func(*world, *request){
 
 // sampled leaves out the actions that are the same on another platform.
 var sampled = map[platform][]string{
-	clusterAPI: {"remove", "replace", "drain", "surge", "cancel"}, gardener: {"remove", "replace", "cancel"},
+	clusterAPI: {"remove", "replace", "drain", "surge", "no node", "cancel"}, gardener: {"remove", "replace", "cancel"},
 	rancher: {"remove"}, topology: {"remove"}, kubeadm: {"remove", "cancel"},
 }
 
@@ -44,7 +47,7 @@ var sampled = map[platform][]string{
 func TestAMishapAfterAnyWrite(t *testing.T) {
 	for _, on := range []platform{clusterAPI, topology, rancher, gardener, kubeadm} {
 		for _, a := range actions {
-			if !*full && !slices.Contains(sampled[on], a.name) {
+			if !*full && !slices.Contains(sampled[on], a.name) || a.booting && on == kubeadm {
 				continue
 			}
 			t.Run(fmt.Sprint(on, "/", a.name), func(t *testing.T) {
@@ -121,6 +124,12 @@ func (a action) try(t *testing.T, on platform, after func(w *world, r *request, 
 
 // setUp puts the pods on a target, and marks a bystander for any surplus to take.
 func (a action) setUp(w *world) (targets []*resource) {
+	if a.booting {
+		machines := withABootingMachine(w)
+		w.mark(machines[0])
+		w.begin()
+		return machines[2:]
+	}
 	machines := w.addWorkers(3)
 	targets = machines[2:]
 	if w.platform == kubeadm && a.spec.Action.Shrinks() {

@@ -134,10 +134,13 @@ func (c *commit) pending() []*Machine {
 	return crd.Filter(c.targets, func(m *Machine) bool { return m.DeletionTimestamp == nil && !c.Abandon })
 }
 
-// held are the targets that it is safe to subtract. Without the hook, one could
-// vanish first, and the lower size would then cost another machine.
+// held are the targets that it is safe to subtract. Without the hook or the finalizer, one could vanish first, and the
+// lower size would then cost another machine. In a control plane, the finalizer only keeps two deletions apart.
 func (c *commit) held() []*Machine {
-	return crd.Filter(c.targets, func(m *Machine) bool { return c.ours(m) && m.Annotations[holdHook] != "" })
+	return crd.Filter(c.targets, func(m *Machine) bool {
+		byFinalizer := c.Pool.Kind != kindControlPlane && slices.Contains(m.Finalizers, holdFinalizer)
+		return c.ours(m) && (m.Annotations[holdHook] != "" || byFinalizer)
+	})
 }
 
 func (c *commit) committed() []types.UID {

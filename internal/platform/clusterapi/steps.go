@@ -97,18 +97,23 @@ func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 		return c.withdraw(ctx)
 	}
 	return proceed, crd.Each(ctx, pending, func(ctx context.Context, m *Machine) error {
-		if err := c.mark(ctx, m, c.Shrink, false); err != nil {
+		// Cluster API looks for a node only before it waits for a hook, so one that registered during that wait
+		// would take pods and never be drained. A finalizer holds the Machine as well, and lets the VM go at once.
+		nodeless := slices.Contains(c.Nodeless, m.UID)
+		if err := c.mark(ctx, m, c.Shrink && !nodeless, c.Shrink && nodeless); err != nil {
 			return err
 		}
 		return c.delete(ctx, m)
 	})
 }
 
-// mark claims a machine, and keeps Cluster API from draining it again at its own pace.
+// mark claims a machine, and keeps Cluster API from draining a node again that nodeshed has drained.
 func (c *commit) mark(ctx context.Context, m *Machine, hook, finalizer bool) error {
 	ops := crd.Annotate(m, func(a map[string]string) {
 		a[commitAnnotation] = c.Removal.String()
-		exclude(a, byCommit)
+		if include(a, byCommit); !slices.Contains(c.Nodeless, m.UID) {
+			exclude(a, byCommit)
+		}
 		blockMove(a)
 		delete(a, adoptHook)
 		if hook {
@@ -148,8 +153,8 @@ func (c *commit) fenceLateWrites(ctx context.Context) (fleet.Wait, error) {
 }
 
 func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {
-	// The Machine controller writes the phase, from the cache that it shares with the set's controller.
-	if slices.ContainsFunc(c.held(), func(m *Machine) bool { return m.Status.Phase != "Deleting" }) {
+	// The Machine controller writes the phase and drops its finalizer, from the cache that it shares with the set's controller.
+	if slices.ContainsFunc(c.held(), func(m *Machine) bool { return m.Status.Phase != "Deleting" && slices.Contains(m.Finalizers, machineFinalizer) }) {
 		return c.waitFor("Cluster API to see the deletion"), nil
 	}
 	return proceed, nil
