@@ -57,9 +57,14 @@ soak-model:
 # Each part gets a sandbox of its own. Naming some parts leaves the model out.
 PARTS := CrashSweep Upgrade Barriers Campaign
 REMOVALS := 2000
+# So does each platform's sweep. Together they run over a hundred clusters, which starves the controllers on two cores.
+SWEPT := $(if $(findstring -platform,$(ARGS)),'',ClusterAPI Rancher Gardener Karpenter Topology KubeadmControlPlane)
 soak: $(if $(filter file,$(origin PARTS)),soak-model) sandbox build
 	cd test/soak && for part in $(PARTS); do \
-		go test -count=1 -timeout=6h -v -run "^Test$$part$$" -full -seed=$(SEED) -removals=$(REMOVALS) $(ARGS) || exit; done
+		if [ $$part = CrashSweep ]; then set -- $(SWEPT); else set -- ''; fi; \
+		for platform; do \
+			go test -count=1 -timeout=6h -v -run "^Test$$part$$" -platform=$$platform -full -seed=$(SEED) -removals=$(REMOVALS) $(ARGS) || exit; \
+		done; done
 
 DRAINS := 500
 forecast: sandbox build
