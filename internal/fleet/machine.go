@@ -36,6 +36,8 @@ type Machine struct {
 	// DeletingSince and Waiting are when its deletion began, and what the platform is doing about it.
 	DeletingSince time.Time
 	Waiting       Wait
+	// Destroyed is set where it is known that its VM is gone, and only finalizers keep its object.
+	Destroyed bool
 	// Provisioning is set until its node has joined, and Failure if that has gone wrong.
 	Provisioning bool
 	Failure      *Failure

@@ -16,10 +16,21 @@ func (d *decider) toCordon(states ...v1.State) []*target {
 	started := d.some(func(t *target) bool { return t.Admitted })
 	return filter(d.drainable(states...), func(t *target) bool {
 		queued := t.State == v1.StateRemoving && !t.Admitted && (takesTurns(d.spec) || (!started && d.scheduled(t)))
-		// Any other node of a deleting machine is cordoned, also one that registers only now.
-		leftToPlatform := d.spec.Action == v1.ActionAdopt && t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero()
-		return !queued && !leftToPlatform
+		return !queued && !t.deletedUncordoned()
 	})
+}
+
+func (t *target) deletedUncordoned() bool {
+	return t.State == v1.StateDeleting && t.Since(v1.StateCordoned).IsZero()
+}
+
+// registeredLate reports whether a Node has turned up for a machine that this removal deleted without one. No cancel
+// brings that machine back. Once its VM is gone, a Node with its provider ID is a host that is in use again.
+func (d *decider) registeredLate(t *target) bool {
+	if !t.deletedUncordoned() || d.spec.Action == v1.ActionAdopt || d.stoppedByMove() || t.Machine == nil || t.NodeObject == nil {
+		return false
+	}
+	return t.settings.Drain && !t.Machine.Destroyed && t.ProviderID != "" && t.NodeObject.Spec.ProviderID == t.ProviderID
 }
 
 // takesTurns reports whether a removal leaves each machine in service until it is admitted, as the others need its room.
@@ -30,7 +41,8 @@ func takesTurns(spec *v1.NodeRemovalSpec) bool {
 // cordon keeps the targets cordoned, and those that are admitted out of load balancers.
 func (d *decider) cordon() Action {
 	var open []NodeClosure
-	for _, t := range d.toCordon(v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDrained) {
+	targets := d.toCordon(v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDrained)
+	for _, t := range append(targets, d.where(d.registeredLate)...) {
 		if !d.closed(t) {
 			open = append(open, NodeClosure{Machine: t.UID, Node: t.NodeObject, Closure: d.closure(t)})
 		}

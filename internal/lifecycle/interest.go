@@ -12,9 +12,12 @@ import (
 // Interest returns the changes in the workload cluster that a running removal must be woken for. That cluster must be in reach.
 func Interest(o Observation) workload.Interest {
 	d := newDecider(o)
-	interest := workload.Interest{Nodes: sets.New[string](), Namespaces: sets.New[string]()}
+	interest := workload.Interest{Nodes: sets.New[string](), ProviderIDs: sets.New[string](), Namespaces: sets.New[string]()}
 	for _, t := range d.targets {
 		interest.Nodes.Insert(t.Node)
+		if t.NodeObject == nil && t.ProviderID != "" {
+			interest.ProviderIDs.Insert(t.ProviderID)
+		}
 		for _, pod := range d.Workload.Pods[t.Node] {
 			interest.Namespaces.Insert(pod.Namespace)
 		}

@@ -60,6 +60,8 @@ type session struct {
 type Interest struct {
 	// Nodes are watched with their pods and volumes.
 	Nodes sets.Set[string]
+	// ProviderIDs are those of Nodes that have yet to register.
+	ProviderIDs sets.Set[string]
 	// Namespaces are watched for budgets, Deployments, their autoscalers and unscheduled pods.
 	Namespaces sets.Set[string]
 }
@@ -192,7 +194,7 @@ func (c *Connections) changed(s *session, obj runtime.Object) {
 func (i *Interest) covers(obj runtime.Object) bool {
 	switch o := obj.(type) {
 	case *corev1.Node:
-		return i.Nodes.Has(o.Name)
+		return i.Nodes.Has(o.Name) || i.ProviderIDs.Has(o.Spec.ProviderID)
 	case *corev1.Pod:
 		return i.Nodes.Has(o.Spec.NodeName) || (o.Spec.NodeName == "" && i.Namespaces.Has(o.Namespace))
 	case *autoscalingv2.HorizontalPodAutoscaler:

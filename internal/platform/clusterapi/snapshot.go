@@ -151,6 +151,7 @@ func (b *builder) addMachine(m *Machine) {
 	machine.Healthy, machine.Ailment = health(m)
 	if machine.Deleting {
 		machine.DeletingSince, machine.Waiting = m.DeletionTimestamp.Time, deletionWait(m)
+		machine.Destroyed = !slices.Contains(m.Finalizers, machineFinalizer)
 		machine.Unhook = unhookCommand(m, adoptHook)
 	} else if machine.Provisioning = machine.Node == ""; machine.Provisioning {
 		machine.Failure = failureOf(m)

@@ -99,8 +99,8 @@ func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 	return proceed, crd.Each(ctx, pending, func(ctx context.Context, m *Machine) error {
 		// Cluster API looks for a node only before it waits for a hook, so one that registered during that wait
 		// would take pods and never be drained. A finalizer holds the Machine as well, and lets the VM go at once.
-		nodeless := slices.Contains(c.Nodeless, m.UID)
-		if err := c.mark(ctx, m, c.Shrink && !nodeless, c.Shrink && nodeless); err != nil {
+		joined := m.Status.NodeRef.Name != ""
+		if err := c.mark(ctx, m, c.Shrink && joined, c.Shrink && !joined); err != nil {
 			return err
 		}
 		return c.delete(ctx, m)
@@ -111,7 +111,8 @@ func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 func (c *commit) mark(ctx context.Context, m *Machine, hook, finalizer bool) error {
 	ops := crd.Annotate(m, func(a map[string]string) {
 		a[commitAnnotation] = c.Removal.String()
-		if include(a, byCommit); !slices.Contains(c.Nodeless, m.UID) {
+		// Where someone else has turned that drain off, its wait for volumes would never end.
+		if include(a, byCommit); !slices.Contains(c.Nodeless, m.UID) || foreign(a, excludeDrain) {
 			exclude(a, byCommit)
 		}
 		blockMove(a)
