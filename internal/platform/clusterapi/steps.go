@@ -155,7 +155,9 @@ func (c *commit) fenceLateWrites(ctx context.Context) (fleet.Wait, error) {
 
 func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {
 	// The Machine controller writes the phase and drops its finalizer, from the cache that it shares with the set's controller.
-	if slices.ContainsFunc(c.held(), func(m *Machine) bool { return m.Status.Phase != "Deleting" && slices.Contains(m.Finalizers, machineFinalizer) }) {
+	if slices.ContainsFunc(c.held(), func(m *Machine) bool {
+		return m.Status.Phase != "Deleting" && slices.Contains(m.Finalizers, machineFinalizer)
+	}) {
 		return c.waitFor("Cluster API to see the deletion"), nil
 	}
 	return proceed, nil
