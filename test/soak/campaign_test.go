@@ -40,6 +40,10 @@ type field struct {
 	play func(*play)
 }
 
+// episodesAtOnce keeps two cores busy. With every pool at work, a request takes seconds, so
+// that some episode is nearly always overdue, and the faults stay off for most of the run.
+const episodesAtOnce = 20
+
 func TestCampaign(t *testing.T) {
 	c := &campaign{seed: cmp.Or(*seed, uint64(time.Now().Unix())), over: make(chan struct{})}
 	t.Logf("seed %d", c.seed)
@@ -55,11 +59,13 @@ func TestCampaign(t *testing.T) {
 			p.plagueCluster()
 		}
 	}
-	lanes := crew{T: t}
+	lanes, turns := crew{T: t}, make(chan struct{}, episodesAtOnce)
 	for i, f := range fields {
 		lanes.start(fmt.Sprint(f.Kind, "-", i), func(t *testing.T) {
-			for n := 0; c.begun.Load() < int64(*removals) && !t.Failed(); n++ {
-				t.Run(fmt.Sprint(n), func(t *testing.T) { c.episode(t, &f, c.dice(i, n)) })
+			for n, more := 0, true; more; n++ {
+				turns <- struct{}{}
+				more = c.begun.Load() < int64(*removals) && t.Run(fmt.Sprint(n), func(t *testing.T) { c.episode(t, &f, c.dice(i, n)) })
+				<-turns
 			}
 		})
 	}
@@ -140,8 +146,10 @@ func (c *campaign) episode(t *testing.T, f *field, dice *rand.Rand) {
 		// The rule is that a removal ends once the faults stop.
 		c.report.add("episodes that outlasted the faults", 1)
 		c.truces.Add(1)
+		began := time.Now()
 		p.settles(rig.Patience)
 		c.truces.Add(-1)
+		c.report.add("seconds for which those had the faults stopped", int(time.Since(began).Seconds()))
 	}
 	c.begun.Add(int64(p.followed))
 	verdict := p.uphold(fmt.Sprint("seed ", c.seed))
