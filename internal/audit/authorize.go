@@ -39,7 +39,8 @@ func Authorize(ctx context.Context, c Creator, namespace string, signers Signers
 		return nil, err
 	}
 	for _, p := range permissions {
-		if answers[p] = ""; doubt != "" {
+		answers[p] = ""
+		if doubt != "" {
 			answers[p] = fmt.Sprintf("PoolPolicy %s restricts who may %s, and %s", p.Policy, policy.Restricted(p.Restriction), doubt)
 			continue
 		}

@@ -31,7 +31,8 @@ func PolicyEdit(p *v1.PoolPolicy) *v1.ClusterChange {
 		verb = "created"
 	}
 	c := policyChange(p, fmt.Sprint(p.Generation), strings.TrimSuffix(verb+" PoolPolicy "+p.Name+": "+strings.Join(Changes(p.Status.Recorded, Encode(p.Spec)), ", "), ": "))
-	if c.Spec.RequestedBy = text.Clip(ChangedBy(p), 253); p.Generation > seen+1 {
+	c.Spec.RequestedBy = text.Clip(ChangedBy(p), 253)
+	if p.Generation > seen+1 {
 		c.Spec.Reason = fmt.Sprintf("the operator saw %d writes as one, and knows the author of the last only", p.Generation-seen)
 	}
 	return c

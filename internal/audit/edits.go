@@ -132,7 +132,8 @@ func (e *Edit) Refused(trail *v1.Trail) bool {
 
 func (e *Edit) note(trail *v1.Trail, refused string, now time.Time) string {
 	entry := v1.Edit{By: e.Signers.users(), Time: metav1.NewTime(now).Rfc3339Copy(), Generation: e.generation, Changes: e.changes, Refused: refused}
-	if trail.Edits = append(trail.Edits, entry); len(trail.Edits) > mostEdits {
+	trail.Edits = append(trail.Edits, entry)
+	if len(trail.Edits) > mostEdits {
 		trail.Edits = slices.Delete(trail.Edits, mostEdits/2, mostEdits/2+1)
 	}
 	return EditWords(entry)

@@ -98,7 +98,8 @@ func OfRotation(r *v1.NodeRotation) Entry {
 func OfChange(c *v1.ClusterChange) Entry {
 	e := entryOf(KindChange, &c.ObjectMeta, c.Status.Phase, c.Status.FinishedAt)
 	e.Cluster, e.Action, e.RequestedBy, e.Reason, e.Pools = c.Spec.Cluster, string(c.Spec.Action), c.Spec.RequestedBy, c.Spec.Reason, c.Spec.Pools
-	if e.Message = c.Status.Message; c.Spec.Done != "" {
+	e.Message = c.Status.Message
+	if c.Spec.Done != "" {
 		e.Outcome, e.Message, e.Finished = v1.PhaseSucceeded, c.Spec.Done, e.Created
 	}
 	e.addMachines(nil, c.Spec.Targets)

@@ -51,7 +51,7 @@ func (p *Provider) NodeGroupDeleteNodes(ctx context.Context, d *wire.Deletion) (
 
 // staying returns the nodes' machines, less those that are going or gone, so that a repeat changes nothing.
 func (p *Provider) staying(ctx context.Context, s *sized, nodes []*wire.Node) (machines []*fleet.Machine, err error) {
-	known, claims := newSnapshot(s.Cluster), plan.Claims(s.Removals, s.Cluster.Key)
+	known, reservations := newSnapshot(s.Cluster), plan.Reservations(s.Removals, s.Cluster.Key)
 	// Only a repeat that comes after the machine has gone needs the finished records.
 	var finished []v1.NodeRemoval
 	if slices.ContainsFunc(nodes, func(node *wire.Node) bool { return known.machineOf(node) == nil }) {
@@ -66,7 +66,7 @@ func (p *Provider) staying(ctx context.Context, s *sized, nodes []*wire.Node) (m
 			return nil, status.Errorf(codes.NotFound, "no machine of cluster %s has node %q with provider ID %q", s.Cluster.Key, node.GetName(), node.GetProviderId())
 		case m.Pool != s.pool.Name:
 			return nil, status.Errorf(codes.InvalidArgument, "node %q is not in pool %s", node.GetName(), s.pool.Name)
-		case m.Deleting, claims[m.UID].Action.Shrinks(), slices.Contains(machines, m):
+		case m.Deleting, reservations[m.UID].Action.Shrinks(), slices.Contains(machines, m):
 		case !m.Provisioning && standsForNoNode(s, node, m):
 			// The autoscaler keeps its list of instances for minutes. It has not judged this node, which may be busy.
 			return nil, status.Errorf(codes.FailedPrecondition, "machine %s has joined as node %s since it was listed", m.Name, m.Node)

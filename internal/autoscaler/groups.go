@@ -54,16 +54,16 @@ func (p *Provider) NodeGroupNodes(ctx context.Context, q *wire.GroupQuery) (*wir
 	if err != nil {
 		return nil, err
 	}
-	all, claims := &wire.Instances{}, plan.Claims(removals, v.Key)
+	all, reservations := &wire.Instances{}, plan.Reservations(removals, v.Key)
 	for _, m := range v.MachinesOf(pool.Name) {
-		all.Instances = append(all.Instances, &wire.Instance{Id: instanceID(m.MachineRef), Status: statusOf(m, claims[m.UID])})
+		all.Instances = append(all.Instances, &wire.Instance{Id: instanceID(m.MachineRef), Status: statusOf(m, reservations[m.UID])})
 	}
 	return all, nil
 }
 
-func statusOf(m *fleet.Machine, claim plan.Claim) *wire.Status {
+func statusOf(m *fleet.Machine, reservation plan.Reservation) *wire.Status {
 	switch {
-	case m.Deleting, claim.Action.Deletes():
+	case m.Deleting, reservation.Action.Deletes():
 		return &wire.Status{State: wire.State_STATE_DELETING}
 	case !m.Provisioning:
 		return &wire.Status{State: wire.State_STATE_RUNNING}

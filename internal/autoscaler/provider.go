@@ -37,8 +37,8 @@ type Provider struct {
 	removals    *store.Store
 	connections *workload.Connections
 
-	// turn lets one change through at a time, so that two cannot both take the last place.
-	turn chan struct{}
+	// changing lets one change through at a time, so that two cannot both take the last place.
+	changing chan struct{}
 	// refreshed wakes sweep.
 	refreshed chan struct{}
 
@@ -63,7 +63,7 @@ type view struct {
 // New returns a provider. The caller runs it, and passes the platforms' changes to WakeCluster.
 func New(opts Options, log logr.Logger, platforms fleet.Fleet, cached client.Reader, removals *store.Store, connections *workload.Connections) *Provider {
 	return &Provider{Options: opts, log: log.WithValues("cluster", opts.Cluster.String()), fleet: platforms, cached: cached, removals: removals,
-		connections: connections, turn: make(chan struct{}, 1), refreshed: make(chan struct{}, 1)}
+		connections: connections, changing: make(chan struct{}, 1), refreshed: make(chan struct{}, 1)}
 }
 
 // WakeCluster tells of a change in a cluster.
@@ -161,11 +161,11 @@ func (p *Provider) lookAt(ctx context.Context, id string) (view, *fleet.Pool, er
 	return v, nil, status.Errorf(codes.NotFound, "cluster %s has no autoscaled pool named %q", v.Key, id)
 }
 
-// takeTurn waits for other changes, but not past the call's deadline.
-func (p *Provider) takeTurn(ctx context.Context) (done func(), err error) {
+// lockChanges waits for other changes, but not past the call's deadline.
+func (p *Provider) lockChanges(ctx context.Context) (done func(), err error) {
 	select {
-	case p.turn <- struct{}{}:
-		return func() { <-p.turn }, nil
+	case p.changing <- struct{}{}:
+		return func() { <-p.changing }, nil
 	case <-ctx.Done():
 		return nil, fmt.Errorf("waiting for an earlier change: %w", ctx.Err())
 	}

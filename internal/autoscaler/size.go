@@ -62,7 +62,8 @@ func (p *Provider) measure(ctx context.Context, id string) (*sized, error) {
 		if err == nil {
 			s.Removals, err = p.inFlight(ctx, v)
 		}
-		if s.target = plan.Settled(s.Removals, v.Key, &pool); err != nil || s.target == plan.Settled(before, v.Key, &pool) {
+		s.target = plan.Settled(s.Removals, v.Key, &pool)
+		if err != nil || s.target == plan.Settled(before, v.Key, &pool) {
 			return s, err
 		}
 	}
@@ -77,9 +78,9 @@ func (p *Provider) NodeGroupTargetSize(ctx context.Context, q *wire.GroupQuery) 
 	return &wire.TargetSize{Size: s.target}, nil
 }
 
-// change runs a change of a pool in its turn, and again if the size moved under it.
+// change runs one change of a pool at a time, and runs it again if the size moved under it.
 func (p *Provider) change(ctx context.Context, id string, do func(*sized) error) (*wire.Nothing, error) {
-	done, err := p.takeTurn(ctx)
+	done, err := p.lockChanges(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -100,7 +100,8 @@ func (c compiled) list(ctx context.Context, api rest.Interface) (objects []unstr
 		if err := decode(request.Do(ctx), &page); err != nil {
 			return nil, err
 		}
-		if objects, next = append(objects, page.Items...), page.GetContinue(); len(objects) > mostObjects {
+		objects, next = append(objects, page.Items...), page.GetContinue()
+		if len(objects) > mostObjects {
 			return nil, fmt.Errorf("there are more than %d; narrow it with a namespace or a selector", mostObjects)
 		}
 	}

@@ -96,7 +96,8 @@ func checkResult(report drainability.Report, narrowed bool, failOn []drainabilit
 	var unreadable []string
 	var stuck int
 	for _, c := range report.Clusters {
-		if stuck += len(c.Stuck()); c.Error != "" || c.Incomplete {
+		stuck += len(c.Stuck())
+		if c.Error != "" || c.Incomplete {
 			unreadable = append(unreadable, c.Name)
 		}
 	}

@@ -41,7 +41,8 @@ func kubectlFlags(flags *pflag.FlagSet, spec *v1.NodeRemovalSpec) {
 		// kubectl waits for no volume, so that wait must end too.
 		spec.Drain.VolumeTimeout = cmp.Or(spec.Drain.VolumeTimeout, &timeout)
 		// kubectl gives up then, so a pool's policy must not turn this into deleting pods.
-		if spec.Drain.Timeout = &timeout; spec.Drain.OnTimeout == "" {
+		spec.Drain.Timeout = &timeout
+		if spec.Drain.OnTimeout == "" {
 			spec.Drain.OnTimeout = v1.OnTimeoutCancel
 		}
 		return err
@@ -60,7 +61,8 @@ func kubectlFlags(flags *pflag.FlagSet, spec *v1.NodeRemovalSpec) {
 		if err != nil {
 			return duration.Set(s)
 		}
-		if spec.Drain.GracePeriod = nil; seconds >= 0 {
+		spec.Drain.GracePeriod = nil
+		if seconds >= 0 {
 			spec.Drain.GracePeriod = &metav1.Duration{Duration: time.Duration(seconds) * time.Second}
 		}
 		return nil

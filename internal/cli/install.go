@@ -82,7 +82,8 @@ func (i *installOptions) complete(cmd *cobra.Command) error {
 	i.Image, i.AutoscalerCluster = strings.TrimSpace(i.Image), normalize(i.AutoscalerCluster)
 	i.WatchNamespaces, i.Selector = strings.Join(input.SplitNames(strings.ToLower(i.WatchNamespaces)), ","), strings.TrimSpace(i.Selector)
 	i.given = cmd.Flags().Changed
-	if i.NotifySecret, i.Retention = strings.TrimSpace(i.NotifySecret), normalize(i.Retention); i.Retention != "" {
+	i.NotifySecret, i.Retention = strings.TrimSpace(i.NotifySecret), normalize(i.Retention)
+	if i.Retention != "" {
 		keep, err := parseRetention(i.Retention)
 		if err != nil {
 			return usage("--retention: %v", err)
@@ -241,7 +242,8 @@ func (i *installOptions) inherit(found install.Installation) error {
 
 // defaultOwnNodes keeps what was asked for. Unasked, it is on from a first installation for as long as there is nothing else to serve.
 func (i *installOptions) defaultOwnNodes(ctx context.Context, conn *management.Conn, found install.Installation) error {
-	if i.OwnNodes = found.OwnNodes && !found.OwnNodesUnasked; (found.Image != "" && !found.OwnNodesUnasked) || i.Selector != "" {
+	i.OwnNodes = found.OwnNodes && !found.OwnNodesUnasked
+	if (found.Image != "" && !found.OwnNodesUnasked) || i.Selector != "" {
 		return i.Check()
 	}
 	managed, err := management.Connect(conn.Config)

@@ -78,7 +78,8 @@ func (a *app) uninstaller(ctx context.Context) (*uninstall.Uninstaller, error) {
 	case found.HelmRelease != "":
 		a.err.Say("Afterwards, drop Helm's record with `helm uninstall -n %s %s`.", found.Namespace, found.HelmRelease)
 	}
-	if a.ownNodes = found.OwnNodes; a.ownNodes {
+	a.ownNodes = found.OwnNodes
+	if a.ownNodes {
 		if s, err = a.session(); err != nil {
 			return nil, err
 		}

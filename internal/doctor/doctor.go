@@ -190,7 +190,8 @@ func (d Doctor) examineCluster(ctx context.Context, c *fleet.Cluster) ([]Finding
 	if !e.allNamespaces {
 		e.Removals, err = s.UnfinishedRemovals(ctx, c.Namespace)
 	}
-	if e.installed = err == nil; request.UnlessMissing(err) == nil {
+	e.installed = err == nil
+	if request.UnlessMissing(err) == nil {
 		e.Policies, err = s.Policies(ctx, c.Namespace)
 	}
 	if apierrors.IsForbidden(err) {

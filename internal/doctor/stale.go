@@ -78,7 +78,7 @@ func (e *exam) leftOnPool(pool *fleet.Pool, by fleet.Owner) {
 	}
 	f := Finding{Check: CheckLeftover, Object: "pool " + pool.Name, Message: "has markers of " + ownerless(by),
 		Repair: "take the hooks and markers of removal " + cmp.Or(by.Name, string(by.UID)) + " off"}
-	midway := pool.Turn.UID == by.UID
+	midway := pool.LockedBy.UID == by.UID
 	if midway {
 		f.Message = "is paused or fenced by " + ownerless(by) + ", and can neither grow nor heal"
 		f.Repair = "lower its size for any machine that was deleted and not yet subtracted, then lift the pause and " + f.Repair
@@ -108,7 +108,7 @@ func (e *exam) finish(ctx context.Context, order fleet.Commit) error {
 	// A commit releases the pool before it removes its markers. Once the pool is released, a missing marker does not mean a missing decrement.
 	order.Current = func(ctx context.Context) error {
 		c, err := e.platforms.Cluster(ctx, order.Cluster, false)
-		if err == nil && (c == nil || !slices.ContainsFunc(c.Pools, func(p *fleet.Pool) bool { return p.Object == order.Pool && p.Turn.UID == order.Removal.UID })) {
+		if err == nil && (c == nil || !slices.ContainsFunc(c.Pools, func(p *fleet.Pool) bool { return p.Object == order.Pool && p.LockedBy.UID == order.Removal.UID })) {
 			return ErrNoLongerStale
 		}
 		return err
@@ -148,18 +148,18 @@ func (e *exam) strays() {
 
 func (e *exam) leftByPolicies() {
 	for _, m := range e.Cluster.Machines {
-		want := policy.StandingIn(e.Cluster, policy.Governing(e.Policies, e.Cluster.Key, e.Cluster.Pool(m.Pool)))
-		keep := fleet.Standing{Hook: m.Standing.Hook && want.Hook, NoDrain: m.Standing.NoDrain && want.NoDrain}
-		if keep == m.Standing || m.CommittedBy.UID != "" {
+		want := policy.AnnotationsIn(e.Cluster, policy.Governing(e.Policies, e.Cluster.Key, e.Cluster.Pool(m.Pool)))
+		keep := fleet.PolicyAnnotations{Hook: m.PolicyAnnotations.Hook && want.Hook, NoDrain: m.PolicyAnnotations.NoDrain && want.NoDrain}
+		if keep == m.PolicyAnnotations || m.CommittedBy.UID != "" {
 			continue
 		}
 		what := "hook, which would hold its deletion for good"
-		if keep.Hook == m.Standing.Hook {
+		if keep.Hook == m.PolicyAnnotations.Hook {
 			what = "annotations, which turn its drain off"
 		}
 		e.report(Finding{Check: CheckLeftover, Object: "machine " + m.Name, Message: "no PoolPolicy asks for nodeshed's " + what, Repair: "take that off",
 			repair: retryWrite(func(ctx context.Context) error {
-				return e.Cluster.Driver.SetStanding(ctx, e.Cluster.Key, m.MachineRef, keep)
+				return e.Cluster.Driver.SetPolicyAnnotations(ctx, e.Cluster.Key, m.MachineRef, keep)
 			})})
 	}
 }

@@ -21,7 +21,7 @@ func (e *exam) stuckMachines() {
 	for _, m := range e.Cluster.Machines {
 		if age := e.now.Sub(m.DeletingSince); m.Deleting && age >= e.staleAfter {
 			why := m.Waiting.For
-			if m.Held || m.Standing.Hook {
+			if m.Held || m.PolicyAnnotations.Hook {
 				why = "nodeshed holds it"
 			}
 			e.report(Finding{Check: CheckStuck, Object: "machine " + m.Name, Remedies: m.Waiting.Remedies,

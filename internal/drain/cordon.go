@@ -120,9 +120,9 @@ func Cordon(ctx context.Context, api kubernetes.Interface, node *corev1.Node, c 
 	return patchNode(ctx, api, node, want)
 }
 
-// Claim names the removal on a node that no removal has changed, for Restore to take back.
+// Reserve names the removal on a node that no removal has changed, for Restore to take back.
 // The cordon of an operator that stalled can then no longer land.
-func Claim(ctx context.Context, api kubernetes.Interface, name string, removal fleet.Owner) error {
+func Reserve(ctx context.Context, api kubernetes.Interface, name string, removal fleet.Owner) error {
 	node, err := api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil || changesOf(node).UID != "" {
 		return client.IgnoreNotFound(err)
@@ -139,7 +139,7 @@ func Claim(ctx context.Context, api kubernetes.Interface, name string, removal f
 	return nil // and so is the cordon
 }
 
-// Acquire is Claim for a drain that no operator keeps apart from others. It fails if a removal that is
+// Acquire is Reserve for a drain that no operator keeps apart from others. It fails if a removal that is
 // not among the dead has the node. What a dead one has changed becomes this one's to undo.
 func Acquire(ctx context.Context, api kubernetes.Interface, name string, removal fleet.Owner, dead sets.Set[types.UID]) error {
 	return changeNode(ctx, api, name, func(node *corev1.Node) error {

@@ -68,7 +68,7 @@ type attempt struct {
 // lane sends one budget's evictions one after another: side by side they
 // collide on the budget, and the server sleeps for each conflict.
 type lane struct {
-	turn sync.Mutex
+	sending sync.Mutex
 	// These are under the Evictor's lock.
 	busy int
 	// spentAt is the version of the budget whose allowance has been used.
@@ -147,9 +147,9 @@ type request struct {
 func (e *Evictor) send(api kubernetes.Interface, r request) {
 	a, l, check := e.begin(r, time.Now())
 	go func() {
-		l.turn.Lock()
+		l.sending.Lock()
 		answer := e.ask(api, r, check)
-		l.turn.Unlock()
+		l.sending.Unlock()
 		e.record(r, a, l, answer, time.Now())
 		e.wake()
 	}()

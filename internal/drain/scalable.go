@@ -182,7 +182,7 @@ func (c *count) raise(ctx context.Context, api kubernetes.Interface, by types.UI
 		map[string]*int32{c.kind.field: &to})
 }
 
-func (c *count) claim(ctx context.Context, api kubernetes.Interface, by types.UID) error {
+func (c *count) reserve(ctx context.Context, api kubernetes.Interface, by types.UID) error {
 	return c.patch(ctx, api, map[string]*string{surgedByLabel: new(string(by))}, nil)
 }
 

@@ -112,7 +112,7 @@ func (p *Pass) surgeUnderWay(d *appsv1.Deployment, pod verdict.Pod, needed bool)
 		return "" // it has been withdrawn
 	}
 	surged := fmt.Sprintf("is surged from %s to %s replicas", d.Labels[surgedFromLabel], d.Labels[surgedToLabel])
-	to, _ := strconv.ParseInt(d.Labels[surgedToLabel], 10, 32) // a mere claim has none
+	to, _ := strconv.ParseInt(d.Labels[surgedToLabel], 10, 32) // a mere reservation has none
 	for _, hpa := range p.Workload.AutoscalersOf(d) {
 		if ptr.Deref(hpa.Spec.MinReplicas, 1) < int32(to) {
 			m := minimum{scalerOf(hpa), int32(to)}
@@ -189,8 +189,8 @@ func restoreScalers(ctx context.Context, api kubernetes.Interface, snapshot *wor
 	return nil
 }
 
-// ClaimSurges names the removal on all that it might surge for a node, for EndSurges to take back.
-func ClaimSurges(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, node verdict.Node, leaving sets.Set[string], removal fleet.Owner) error {
+// ReserveSurges names the removal on all that it might surge for a node, for EndSurges to take back.
+func ReserveSurges(ctx context.Context, api kubernetes.Interface, snapshot *workload.Snapshot, node verdict.Node, leaving sets.Set[string], removal fleet.Owner) error {
 	availability := verdict.NewAvailability(snapshot, leaving)
 	for _, pod := range node.Judge(snapshot, snapshot.PodsOn(node.Name)) {
 		d := snapshot.DeploymentOf(pod.Pod)
@@ -204,7 +204,7 @@ func ClaimSurges(ctx context.Context, api kubernetes.Interface, snapshot *worklo
 		for _, s := range append([]Scalable{deployment(d)}, scalers...) {
 			c, err := s.read(ctx, api)
 			if err == nil && c.Labels[surgedByLabel] == "" {
-				err = c.claim(ctx, api, removal.UID)
+				err = c.reserve(ctx, api, removal.UID)
 			}
 			// Where this is denied, so is a surge.
 			if client.IgnoreNotFound(err) != nil && !retry.Denied(err) {

@@ -46,8 +46,8 @@ type PoolDeleter interface {
 
 // Adopter is a platform with hooks, by which nodeshed can drain the machines that others delete.
 type Adopter interface {
-	// SetStanding brings a machine in line with its PoolPolicy.
-	SetStanding(ctx context.Context, cluster Key, m v1.MachineRef, want Standing) error
+	// SetPolicyAnnotations brings a machine in line with its PoolPolicy.
+	SetPolicyAnnotations(ctx context.Context, cluster Key, m v1.MachineRef, want PolicyAnnotations) error
 	// HandBack lets an adopted deletion go on, without the platform draining again.
 	HandBack(ctx context.Context, cluster Key, m v1.MachineRef) error
 }
@@ -113,7 +113,7 @@ func (unsupported) SetMaintenance(context.Context, Key, v1.MachineRef, *v1.Maint
 
 func (unsupported) DeletePool(context.Context, Key, *Pool) error { return cannot("delete a pool") }
 
-func (unsupported) SetStanding(context.Context, Key, v1.MachineRef, Standing) error {
+func (unsupported) SetPolicyAnnotations(context.Context, Key, v1.MachineRef, PolicyAnnotations) error {
 	return cannot("hook a machine's deletion")
 }
 

@@ -25,8 +25,8 @@ type Machine struct {
 	Healthy   bool
 	Outdated  bool
 	Deleting  bool
-	// Doomed is set, to a sentence, if the platform has chosen to delete it and nothing can stop that.
-	Doomed string
+	// DisruptionReason is set, to a sentence, if the platform has chosen to delete it and nothing can stop that.
+	DisruptionReason string
 	// Initializing is set from its creation until the platform first counts it as usable, where that is later than its joining.
 	Initializing bool
 	// Ailment is the platform's own word on why it is not healthy, if it has one.
@@ -52,10 +52,10 @@ type Machine struct {
 	Preferred bool
 
 	// Drain is the platform's own setting for this machine.
-	Drain      v1.DrainSettings
-	DrainRules []DrainRule
-	Standing   Standing
-	// Unhook is the command that lets it go past Standing's hook, while it is deleting.
+	Drain             v1.DrainSettings
+	DrainRules        []DrainRule
+	PolicyAnnotations PolicyAnnotations
+	// Unhook is the command that lets it go past the policy's hook, while it is deleting.
 	Unhook string
 	// CommittedBy is the removal that has begun to delete it.
 	CommittedBy Owner
@@ -104,8 +104,8 @@ type Objection struct {
 	NotBefore time.Time
 }
 
-// Standing is what a PoolPolicy has put on a machine.
-type Standing struct {
+// PolicyAnnotations are what a PoolPolicy has put on a machine.
+type PolicyAnnotations struct {
 	// Hook holds the machine's deletion until nodeshed has drained it.
 	Hook bool
 	// NoDrain keeps the platform from draining it.

@@ -48,7 +48,8 @@ func (m *memo) Clusters(ctx context.Context, q Query) ([]*Cluster, error) {
 	for _, c := range clusters {
 		c.Driver = m.driver
 	}
-	if a.clusters, a.built = clusters, err == nil; len(clusters) == 0 {
+	a.clusters, a.built = clusters, err == nil
+	if len(clusters) == 0 {
 		m.drop(func(other Query) bool { return other == q }) // names that match nothing must not pile up
 	}
 	return clusters, err

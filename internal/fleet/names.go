@@ -18,7 +18,7 @@ type Found struct {
 // Index finds machines by their names, their nodes' names and their provider IDs, in any letter case.
 type Index struct {
 	byName map[string][]Found
-	// ProviderIDOf tells which VM a Node belongs to, where two machines claim it.
+	// ProviderIDOf tells which VM a Node belongs to, where two machines name it.
 	ProviderIDOf func(c *Cluster, node string) string
 }
 
@@ -79,7 +79,8 @@ func (ix *Index) Find(typed string) (Found, error) {
 		// In ASCII, so that a dash from a word processor shows as what it is.
 		return Found{}, BadInput("no node or machine is named %+q%s", typed, Near(name, ix.names()))
 	}
-	if found = ix.withoutStaleClaims(name, found); len(found) == 1 {
+	found = ix.withoutStaleNodeRefs(name, found)
+	if len(found) == 1 {
 		return found[0], nil
 	}
 	var matches []string
@@ -89,8 +90,8 @@ func (ix *Index) Find(typed string) (Found, error) {
 	return Found{}, BadInput("%q is ambiguous: it names %s; give the machine's name, --cluster or -n", typed, strings.Join(matches, " and "))
 }
 
-// withoutStaleClaims lets the provider ID decide between machines of one cluster that claim the same node.
-func (ix *Index) withoutStaleClaims(node string, found []Found) []Found {
+// withoutStaleNodeRefs lets the provider ID decide between machines of one cluster that name the same node.
+func (ix *Index) withoutStaleNodeRefs(node string, found []Found) []Found {
 	elsewhere := func(f Found) bool { return f.Cluster != found[0].Cluster || !strings.EqualFold(f.Machine.Node, node) }
 	if len(found) == 1 || ix.ProviderIDOf == nil || slices.ContainsFunc(found, elsewhere) {
 		return found

@@ -33,9 +33,9 @@ type Pool struct {
 	Revision uint64
 	// Lowered is how much of each removal's open commit Desired already shows.
 	Lowered Decrements
-	// Turn is the removal that is committing in the pool. Holders are all that have written to its objects and not cleaned up.
-	Turn    Owner
-	Holders []Owner
+	// LockedBy is the removal that holds the pool lock, for its commit. Holders are all that have written to its objects and not cleaned up.
+	LockedBy Owner
+	Holders  []Owner
 	// Resizing is set while a change of size has yet to reach the machines.
 	Resizing bool
 	// Resized is no earlier than the last change of size. It is zero if that is unknown, as in a cached snapshot.
@@ -45,8 +45,8 @@ type Pool struct {
 	RolloutWaits bool
 	// GrownBy are the rotations that have a marker beside its size.
 	GrownBy []types.UID
-	// Delay says what a removal has to wait out before it can lower the size, if anything.
-	Delay string
+	// DelayReason says what a removal has to wait out before it can lower the size, if anything.
+	DelayReason string
 	// Shape is what the pool's own objects tell of a new node.
 	Shape Shape
 	// Change is resizing it, or deleting its machines. Delete is deleting the pool itself.

@@ -127,11 +127,11 @@ func saferMemberFirst(v View, batch []types.UID) fleet.Wait {
 
 // membersHealthy waits for the members that were healthy on acceptance. It leaves out one that another removal takes, as that is waiting for us.
 func membersHealthy(v View) fleet.Wait {
-	claims := plan.Claims(v.Peers, v.Cluster.Key)
+	reservations := plan.Reservations(v.Peers, v.Cluster.Key)
 	var unhealthy []string
 	var reason string
 	for _, uid := range v.Removal.Status.HealthyPeers {
-		if m := v.Cluster.Machine(uid); m != nil && !plan.Healthy(m, v.Workload) && !claims[uid].Action.Deletes() {
+		if m := v.Cluster.Machine(uid); m != nil && !plan.Healthy(m, v.Workload) && !reservations[uid].Action.Deletes() {
 			unhealthy, reason = append(unhealthy, fleet.DisplayName(m.MachineRef)), cmp.Or(reason, m.Ailment)
 		}
 	}

@@ -112,11 +112,15 @@ func (c Cluster) apply(ctx context.Context, m Manifest, opts ...client.PatchOpti
 	if m.Kind() == kindNamespace {
 		err = c.Get(ctx, client.ObjectKeyFromObject(obj), obj)
 	}
-	if wrote = m.Kind() != kindNamespace || apierrors.IsNotFound(err); wrote {
+	access := m.head.Labels[gardenerAccessLabel]
+	whole := m.Kind() != kindNamespace || apierrors.IsNotFound(err)
+	relabel := err == nil && access != "" && obj.Labels[gardenerAccessLabel] != access
+	wrote = whole || relabel
+	if whole {
 		err = c.Patch(ctx, obj, client.RawPatch(types.ApplyPatchType, m.YAML), append(opts, client.FieldOwner("nodeshed"), client.ForceOwnership)...)
-	} else if wrote = err == nil && m.head.Labels[gardenerAccessLabel] != "" && obj.Labels[gardenerAccessLabel] != m.head.Labels[gardenerAccessLabel]; wrote {
+	} else if relabel {
 		before := obj.DeepCopy()
-		metav1.SetMetaDataLabel(&obj.ObjectMeta, gardenerAccessLabel, m.head.Labels[gardenerAccessLabel])
+		metav1.SetMetaDataLabel(&obj.ObjectMeta, gardenerAccessLabel, access)
 		err = c.Patch(ctx, obj, client.MergeFrom(before), opts...)
 	}
 	if err == nil && obj.DeletionTimestamp != nil {

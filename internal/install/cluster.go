@@ -40,7 +40,7 @@ type Installation struct {
 	HelmRelease string
 }
 
-// ownLease comes with a share that the manifests set, so that old and new pods wait for one lease while it changes.
+// ownLease comes with a shard that the manifests set, so that old and new pods wait for one lease while it changes.
 const ownLease = "--lease-name=" + Name
 
 // ownArg matches the arguments that the manifests set.
@@ -76,7 +76,7 @@ func (c Cluster) Installed(ctx context.Context) (found Installation, err error) 
 
 func (o *Options) readArgs(args []string) {
 	settings := map[string]*string{"--autoscaler-cluster": &o.AutoscalerCluster, "--retention": &o.Retention, "--notify-secret": &o.NotifySecret}
-	// A share that the user added by hand has a lease of its own. It stays an added argument, so that an upgrade keeps that lease.
+	// A shard that the user added by hand has a lease of its own. It stays an added argument, so that an upgrade keeps that lease.
 	if slices.Contains(args, ownLease) {
 		settings["--namespace"], settings["--selector"] = &o.WatchNamespaces, &o.Selector
 	}

@@ -26,7 +26,7 @@ func (c Cluster) Foreign(ctx context.Context, m Manifest) (bool, error) {
 
 var leaseName = regexp.MustCompile(`^` + Name + `(-[0-9a-f]+)?$`)
 
-// Leases returns those that operators have held in a namespace. One that serves a share has a name of its own.
+// Leases returns those that operators have held in a namespace. One that serves a shard has a name of its own.
 func (c Cluster) Leases(ctx context.Context, namespace string) ([]coordinationv1.Lease, error) {
 	var leases coordinationv1.LeaseList
 	err := c.List(ctx, &leases, client.InNamespace(namespace))

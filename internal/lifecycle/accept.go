@@ -54,10 +54,10 @@ func (d *decider) accept() Action {
 }
 
 func (d *decider) runGuards(machines []*fleet.Machine) Action {
-	adopt, claims := d.spec.Action == v1.ActionAdopt, plan.Claims(d.Peers, d.Cluster.Key)
+	adopt, reservations := d.spec.Action == v1.ActionAdopt, plan.Reservations(d.Peers, d.Cluster.Key)
 	for _, m := range machines {
-		if claim, claimed := claims[m.UID]; adopt && claimed && m.Deleting {
-			return d.setPending("waiting for removal " + claim.Removal + " to let go of the machine")
+		if reservation, reserved := reservations[m.UID]; adopt && reserved && m.Deleting {
+			return d.setPending("waiting for removal " + reservation.Removal + " to let go of the machine")
 		}
 	}
 	made := plan.Make(plan.Input{Cluster: d.Cluster, Spec: d.spec, Targets: machines, Workload: d.Workload, Policies: d.Policies, Removals: d.Peers,
@@ -77,21 +77,21 @@ func (d *decider) runGuards(machines []*fleet.Machine) Action {
 	case d.spec.DryRun:
 		return d.end(v1.PhaseSucceeded, reasonDryRun, "dry run: see status.plan; nothing was changed")
 	}
-	return d.start(made, claims)
+	return d.start(made, reservations)
 }
 
-func (d *decider) start(made *v1.Plan, claims plan.ClaimsByMachine) Action {
+func (d *decider) start(made *v1.Plan, reservations plan.ReservationsByMachine) Action {
 	takesMember := false
 	for _, m := range made.Machines {
 		d.status.Machines = append(d.status.Machines, v1.MachineStatus{MachineRef: m.MachineRef, State: v1.StateActive, PodsLeft: m.Pods, PodsTotal: m.Pods})
 		takesMember = takesMember || fleet.IsControlPlaneOrEtcd(m.Roles)
-		claims[m.UID] = plan.Claim{}
+		reservations[m.UID] = plan.Reservation{}
 	}
 	for _, pool := range made.Pools {
 		d.status.Pools = append(d.status.Pools, v1.PoolStatus{Name: pool.Name, Object: d.Cluster.Pool(pool.Name).Object})
 	}
 	for _, m := range d.Cluster.Machines {
-		if _, going := claims[m.UID]; takesMember && !going && fleet.IsControlPlaneOrEtcd(m.Roles) && plan.Healthy(m, d.Workload) {
+		if _, going := reservations[m.UID]; takesMember && !going && fleet.IsControlPlaneOrEtcd(m.Roles) && plan.Healthy(m, d.Workload) {
 			d.status.HealthyPeers = append(d.status.HealthyPeers, m.UID)
 		}
 	}

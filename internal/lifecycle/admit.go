@@ -20,7 +20,8 @@ func (d *decider) admit() (action Action) {
 		if !wait.Waiting() {
 			checking.Insert(t.Pool)
 			var run Action
-			if run, wait = d.awaitChecks(t); run != nil {
+			run, wait = d.awaitChecks(t)
+			if run != nil {
 				return run
 			}
 		}

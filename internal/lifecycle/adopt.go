@@ -12,7 +12,7 @@ import (
 
 // observeAdopted stops draining a machine that our hook no longer holds.
 func (d *decider) observeAdopted() Action {
-	unhooked := d.where(func(t *target) bool { return t.reversible() && (t.Machine == nil || !t.Machine.Standing.Hook) })
+	unhooked := d.where(func(t *target) bool { return t.reversible() && (t.Machine == nil || !t.Machine.PolicyAnnotations.Hook) })
 	if len(unhooked) == 0 {
 		return nil
 	}

@@ -68,7 +68,7 @@ func TestAPoolIsDeletedAfterItsMachinesAndOnlyIfItIsEmpty(t *testing.T) {
 
 func TestAnAdoptedMachineIsHandedBackUnderTheLock(t *testing.T) {
 	s := request(t, v1.ActionAdopt, "w-1")
-	s.machine("w-1").Deleting, s.machine("w-1").Standing.Hook = true, true
+	s.machine("w-1").Deleting, s.machine("w-1").PolicyAnnotations.Hook = true, true
 	s.reconcile(drains + " ListPods Lock HandBack [Deleting]")
 }
 

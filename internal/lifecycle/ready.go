@@ -30,8 +30,8 @@ func (d *decider) markDrained() Action {
 		return nil
 	}
 	// The platform may have chosen it between the plan and the cordon.
-	if i := slices.IndexFunc(ready, func(t *target) bool { return t.Machine.Doomed != "" }); i >= 0 {
-		return d.stop(reasonTaken, ready[i].Machine.Doomed+", and will delete it")
+	if i := slices.IndexFunc(ready, func(t *target) bool { return t.Machine.DisruptionReason != "" }); i >= 0 {
+		return d.stop(reasonTaken, ready[i].Machine.DisruptionReason+", and will delete it")
 	}
 	if d.Results.ListPods == nil {
 		return ListPods{Machines: refs(ready)}

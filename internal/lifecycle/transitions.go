@@ -36,7 +36,8 @@ func (d *decider) move(to v1.State, targets ...*target) Action {
 		}
 	}
 	for _, t := range targets {
-		if t.State, t.Message, t.Blockers, t.Deadline = to, "", nil, nil; to == v1.StateActive {
+		t.State, t.Message, t.Blockers, t.Deadline = to, "", nil, nil
+		if to == v1.StateActive {
 			d.forgetLosses(t)
 		}
 		t.History = append(t.History, v1.Transition{State: to, Time: metav1.NewMicroTime(d.Now)})

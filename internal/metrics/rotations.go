@@ -20,8 +20,8 @@ var (
 )
 
 // addRotations also counts the maintenances. Both go by their cluster, whichever operator has run the removals.
-func (g gauges) addRotations(share labels.Selector, clusters []*fleet.Cluster, records []v1.NodeRotation, now time.Time) {
-	for _, c := range slices.DeleteFunc(slices.Clone(clusters), func(c *fleet.Cluster) bool { return !c.In(share) }) {
+func (g gauges) addRotations(shard labels.Selector, clusters []*fleet.Cluster, records []v1.NodeRotation, now time.Time) {
+	for _, c := range slices.DeleteFunc(slices.Clone(clusters), func(c *fleet.Cluster) bool { return !c.In(shard) }) {
 		for i := range records {
 			if r := &records[i]; r.Namespace == c.Namespace && r.Spec.Cluster == c.Name && !r.Spec.DryRun {
 				g.addRotation(r, now)

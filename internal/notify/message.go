@@ -59,7 +59,8 @@ var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 func (m message) slack() slackMessage {
 	// A block takes 3,000 characters, and escaping can make five of one.
 	escape := func(s string) string {
-		if s = text.Plain(s); len(slackEscaper.Replace(s)) > 3000 {
+		s = text.Plain(s)
+		if len(slackEscaper.Replace(s)) > 3000 {
 			s = text.Clip(s, 590)
 		}
 		return slackEscaper.Replace(s)

@@ -84,7 +84,8 @@ func (n *Notifier) next(ctx context.Context) (l letter, ok bool) {
 	for ctx.Err() == nil {
 		n.mu.Lock()
 		more := n.wakeUp()
-		if ok = len(n.pending) > 0; ok {
+		ok = len(n.pending) > 0
+		if ok {
 			slices.SortStableFunc(n.pending, func(a, b letter) int { return a.Time.Compare(b.Time) })
 			l, n.pending = n.pending[0], n.pending[1:]
 		}

@@ -35,7 +35,7 @@ func NextAdopted(c *fleet.Cluster, snapshot *workload.Snapshot) *fleet.Machine {
 		switch pool := c.Pool(m.Pool); {
 		case pool != nil && pool.AtomicBatch:
 			// A KubeadmControlPlane finishes only its oldest deletion, so any other order waits for ever.
-		case !m.Standing.Hook:
+		case !m.PolicyAnnotations.Hook:
 			return 0
 		case !serving(m, snapshot):
 			return 1
@@ -58,7 +58,7 @@ func UnsafeAdopted(c *fleet.Cluster, snapshot *workload.Snapshot, going *fleet.M
 	if !serving(going, snapshot) {
 		return ""
 	}
-	present := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return m.Deleting && !m.Standing.Hook })
+	present := slices.DeleteFunc(slices.Clone(c.Machines), func(m *fleet.Machine) bool { return m.Deleting && !m.PolicyAnnotations.Hook })
 	var e v1.PlannedEtcd
 	e.Members = count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) })
 	e.Healthy = count(present, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && serving(m, snapshot) })

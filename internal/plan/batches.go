@@ -37,17 +37,17 @@ func (p *planner) batches() [][]*fleet.Machine {
 	var batches [][]*fleet.Machine
 	ahead, controlPlaneAhead := map[string]int{}, 0
 	for _, m := range queue {
-		turn := 0
+		index := 0
 		if limit := policy.MaxParallel(p.policyOf(p.Cluster.Pool(m.Pool)), p.Spec.Allow); fleet.IsControlPlaneOrEtcd(m.Roles) {
-			turn, controlPlaneAhead = controlPlaneAhead, controlPlaneAhead+1
+			index, controlPlaneAhead = controlPlaneAhead, controlPlaneAhead+1
 		} else if limit != nil {
-			turn = ahead[m.Pool] / int(*limit)
+			index = ahead[m.Pool] / int(*limit)
 		}
 		ahead[m.Pool]++
-		for len(batches) <= turn {
+		for len(batches) <= index {
 			batches = append(batches, nil)
 		}
-		batches[turn] = append(batches[turn], m)
+		batches[index] = append(batches[index], m)
 	}
 	return batches
 }
@@ -68,7 +68,7 @@ func (p *planner) firstBatchWith(role v1.Role) []*fleet.Machine {
 func (p *planner) queuedReplacements() sets.Set[*fleet.Machine] {
 	var queued, started []*fleet.Machine
 	for _, m := range p.Cluster.Machines {
-		if c := p.claims[m.UID]; c.Action == v1.ActionReplace && c.Queued {
+		if c := p.reservations[m.UID]; c.Action == v1.ActionReplace && c.Queued {
 			queued = append(queued, m)
 		} else if c.Action == v1.ActionReplace {
 			started = append(started, m)

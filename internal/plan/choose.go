@@ -53,7 +53,7 @@ func Choose(in Input, pool string, n int) []Choice {
 	var candidates []Choice
 	inZone := map[string]int{}
 	for _, m := range in.Cluster.MachinesOf(pool) {
-		if _, claimed := base.claims[m.UID]; !claimed && !m.Deleting {
+		if _, reserved := base.reservations[m.UID]; !reserved && !m.Deleting {
 			c := base.classify(m)
 			candidates = append(candidates, c)
 			inZone[c.zone]++

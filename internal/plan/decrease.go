@@ -14,16 +14,16 @@ import (
 // DecreaseTargetSize works out how to lower a pool's size by n and lose no node: by the
 // machines that were never created, and then by removing those that have not joined.
 func DecreaseTargetSize(in Input, pool *fleet.Pool, n int32) (missing int32, nodeless []*fleet.Machine, err error) {
-	machines, claims := in.Cluster.MachinesOf(pool.Name), Claims(in.Removals, in.Cluster.Key)
+	machines, reservations := in.Cluster.MachinesOf(pool.Name), Reservations(in.Removals, in.Cluster.Key)
 	joined := func(m *fleet.Machine) bool { return !m.Provisioning || in.Workload.NodeOf(m.MachineRef) != nil }
-	nodeless = slices.DeleteFunc(slices.Clone(machines), func(m *fleet.Machine) bool { return joined(m) || claims[m.UID].Removal != "" })
+	nodeless = slices.DeleteFunc(slices.Clone(machines), func(m *fleet.Machine) bool { return joined(m) || reservations[m.UID].Removal != "" })
 	slices.SortStableFunc(nodeless, func(a, b *fleet.Machine) int { return a.Created.Compare(b.Created) })
 	missing = min(max(pool.Desired-int32(len(machines)), 0), n)
 	size := Settled(in.Removals, in.Cluster.Key, pool)
 	lowest, _ := policy.Bounds(policy.Governing(in.Policies, in.Cluster.Key, pool), pool)
 
 	switch {
-	case pool.RollingOut || pool.Turn.UID != "":
+	case pool.RollingOut || pool.LockedBy.UID != "":
 		return 0, nil, fmt.Errorf("pool %s is rolling out or being lowered, so its machines cannot be counted", pool.Name)
 	case int(n-missing) > len(nodeless):
 		return 0, nil, fmt.Errorf("pool %s waits for only %s, so lowering it by %d would delete a node", pool.Name, text.Count(int(missing)+len(nodeless), "machine"), n)

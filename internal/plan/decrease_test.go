@@ -38,7 +38,7 @@ func TestTakeBack(t *testing.T) {
 		"down to the minimum":              {by: 2, change: func(s *fixture) { s.Cluster.Pool("w").Min = new(int32(2)) }, want: "1 [w-3]"},
 		"the minimum counts removals":      {by: 2, change: both(inFlight(v1.ActionRemove, "w-1"), func(s *fixture) { s.Cluster.Pool("w").Min = new(int32(2)) }), refusal: "from 3 to 1"},
 		"a rollout":                        {by: 1, change: func(s *fixture) { s.Cluster.Pool("w").RollingOut = true }, refusal: "cannot be counted"},
-		"a commit":                         {by: 1, change: func(s *fixture) { s.Cluster.Pool("w").Turn.UID = "r" }, refusal: "cannot be counted"},
+		"a commit":                         {by: 1, change: func(s *fixture) { s.Cluster.Pool("w").LockedBy.UID = "r" }, refusal: "cannot be counted"},
 		"a size that Git restores":         {by: 1, change: func(s *fixture) { s.Cluster.Pool("w").Count = fleet.Count{Manager: "Flux", Restores: true} }, refusal: "Flux"},
 		"a marked node could go instead":   {by: 1, change: marked, refusal: "w-1 is marked"},
 		"and so could an unhealthy one":    {by: 1, change: func(s *fixture) { s.machine("w-1").Healthy = false }, refusal: "w-1 is marked for deletion, of low priority or unhealthy"},

@@ -22,7 +22,7 @@ func (p *planner) findDowntime(entries []*entry) {
 	for m := range p.waiting {
 		unsafe.Insert(m.Node)
 	}
-	availability, inTurns := verdict.NewAvailability(p.Workload, unsafe), p.protectedAcrossBatches(entries)
+	availability, acrossBatches := verdict.NewAvailability(p.Workload, unsafe), p.protectedAcrossBatches(entries)
 	// A budget counts a skipped pod as healthy until it dies with its machine, so it guarantees nothing then.
 	skipped := sets.New[workload.Owner]()
 	for _, e := range entries {
@@ -36,7 +36,7 @@ func (p *planner) findDowntime(entries []*entry) {
 			continue
 		}
 		atRisk.Insert(e.owner)
-		if inTurns.Has(e.owner) || p.keepsOne(e, !skipped.Has(e.owner) && availability.BudgetKeepsOne(e.Pod)) {
+		if acrossBatches.Has(e.owner) || p.keepsOne(e, !skipped.Has(e.owner) && availability.BudgetKeepsOne(e.Pod)) {
 			kept.Insert(e.owner)
 		}
 	}
@@ -55,10 +55,10 @@ func (p *planner) protectedAcrossBatches(entries []*entry) sets.Set[workload.Own
 	if p.Spec.Action != v1.ActionReplace || slices.Contains(p.Spec.Allow, v1.GuardDowntime) {
 		return nil
 	}
-	turnOf := map[*fleet.Machine]int{}
-	for turn, batch := range p.batches() {
+	batchOf := map[*fleet.Machine]int{}
+	for index, batch := range p.batches() {
 		for _, m := range batch {
-			turnOf[m] = turn
+			batchOf[m] = index
 		}
 	}
 	spanning, unheld, firstSeen := sets.New[workload.Owner](), sets.New[workload.Owner](), map[workload.Owner]int{}
@@ -70,9 +70,9 @@ func (p *planner) protectedAcrossBatches(entries []*entry) sets.Set[workload.Own
 		if !e.needsRoom() || e.forced() || (s.Timeout > 0 && s.OnTimeout != v1.OnTimeoutCancel) || !p.protects(e.target, v1.ProtectDowntime) {
 			unheld.Insert(e.owner)
 		}
-		if turn, seen := firstSeen[e.owner]; !seen {
-			firstSeen[e.owner] = turnOf[e.target.Machine]
-		} else if turn != turnOf[e.target.Machine] {
+		if index, seen := firstSeen[e.owner]; !seen {
+			firstSeen[e.owner] = batchOf[e.target.Machine]
+		} else if index != batchOf[e.target.Machine] {
 			spanning.Insert(e.owner)
 		}
 	}

@@ -57,7 +57,7 @@ func EachNode(in Input) Survey {
 		if node == nil {
 			continue
 		}
-		if _, claimed := all.claims[m.UID]; claimed || m.Deleting {
+		if _, reserved := all.reservations[m.UID]; reserved || m.Deleting {
 			survey.Skipped = append(survey.Skipped, node.Name)
 			continue
 		}

@@ -47,7 +47,7 @@ func (p *planner) guard() {
 // guardAdoption keeps Adopt, which has no other guard, to deletions that are already under way.
 func (p *planner) guardAdoption() {
 	for _, t := range p.targets {
-		if !t.Deleting || !t.Standing.Hook {
+		if !t.Deleting || !t.PolicyAnnotations.Hook {
 			p.refuse(v1.GuardUnsupported, "%s is not a deleting machine that a PoolPolicy holds, so there is nothing to adopt", fleet.DisplayName(t.MachineRef))
 		}
 	}
@@ -58,15 +58,15 @@ func (p *planner) guardInProgress() {
 		p.refuse(v1.GuardInProgress, "cluster %s is being deleted", p.Cluster.Name)
 	}
 	for _, t := range p.targets {
-		switch claim, claimed := p.claims[t.UID]; {
-		case claim.InProcess:
+		switch reservation, reserved := p.reservations[t.UID]; {
+		case reservation.InProcess:
 			p.refuse(v1.GuardInProgress, "another `nodeshed drain` is draining %s; wait for it, or press Ctrl-C there", fleet.DisplayName(t.MachineRef))
-		case claimed:
-			p.refuse(v1.GuardInProgress, "%s is already in removal %s; see `nodeshed status %[2]s`", fleet.DisplayName(t.MachineRef), claim.Removal)
+		case reserved:
+			p.refuse(v1.GuardInProgress, "%s is already in removal %s; see `nodeshed status %[2]s`", fleet.DisplayName(t.MachineRef), reservation.Removal)
 		case t.Deleting:
 			p.refuse(v1.GuardInProgress, "%s is already being deleted by someone else; wait until it is gone", fleet.DisplayName(t.MachineRef))
-		case t.Doomed != "":
-			p.refuse(v1.GuardInProgress, "%s; wait until it is gone", t.Doomed)
+		case t.DisruptionReason != "":
+			p.refuse(v1.GuardInProgress, "%s; wait until it is gone", t.DisruptionReason)
 		}
 	}
 }

@@ -127,7 +127,7 @@ func TestGuards(t *testing.T) {
 		{name: "two machines on one VM", machines: workers, targets: "w-1", change: func(s *fixture) { s.machine("w-2").ProviderID = "vm://w-1" }, guard: "node-conflict"},
 		{name: "adopting a live machine", machines: workers, targets: "w-1", change: acting(v1.ActionAdopt), guard: "unsupported"},
 		{name: "adopting passes every other guard", machines: "etcd-1", targets: "etcd-1", change: func(s *fixture) {
-			s.Spec.Action, s.machine("etcd-1").Deleting, s.machine("etcd-1").Standing.Hook = v1.ActionAdopt, true, true
+			s.Spec.Action, s.machine("etcd-1").Deleting, s.machine("etcd-1").PolicyAnnotations.Hook = v1.ActionAdopt, true, true
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

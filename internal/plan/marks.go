@@ -28,7 +28,7 @@ func WhyMarkStays(in Input, m *fleet.Machine, now time.Time, staleAfter time.Dur
 		return "it was written within the last " + within
 	case now.Sub(pool.Resized) < staleAfter:
 		return "the pool's size was written within the last " + within
-	case pool.Resizing, pool.RollingOut, pool.Turn.UID != "", lowering(in.Removals, in.Cluster.Key, pool):
+	case pool.Resizing, pool.RollingOut, pool.LockedBy.UID != "", lowering(in.Removals, in.Cluster.Key, pool):
 		return "the pool's size is changing"
 	case in.Workload == nil:
 		return "its node could not be read"

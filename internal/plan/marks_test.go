@@ -37,7 +37,7 @@ func TestWhyMarkStays(t *testing.T) {
 		"the size has just been written": {change: func(s *fixture) { s.Cluster.Pool("w").Resized = ago(time.Minute) }, says: "size was written"},
 		"the size is on its way":         {change: func(s *fixture) { s.Cluster.Pool("w").Resizing = true }, says: "changing"},
 		"a rollout":                      {change: func(s *fixture) { s.Cluster.Pool("w").RollingOut = true }, says: "changing"},
-		"a commit":                       {change: func(s *fixture) { s.Cluster.Pool("w").Turn.UID = "r" }, says: "changing"},
+		"a commit":                       {change: func(s *fixture) { s.Cluster.Pool("w").LockedBy.UID = "r" }, says: "changing"},
 		"a decrement in flight":          {change: inFlight(v1.ActionRemove, "w-2"), says: "changing"},
 		"an unreachable cluster":         {change: func(s *fixture) { s.Workload = nil }, says: "could not be read"},
 		"its node is picked":             {more: tainted("w-1", autoscalerTaint), says: "an autoscaler"},

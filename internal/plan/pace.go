@@ -38,7 +38,8 @@ func PaceOf(spec *v1.NodeRotationSpec, governing *v1.PoolPolicy, pool *fleet.Poo
 	if pace.WantedSurge, err = scaled("maxSurge", cmp.Or(spec.MaxSurge, governing.Spec.MaxSurge, new(intstr.FromInt32(1))), max(size, 1), true); err != nil {
 		return pace, err
 	}
-	if pace.Surge = pace.WantedSurge; !GrowsByOne(pool) {
+	pace.Surge = pace.WantedSurge
+	if !GrowsByOne(pool) {
 		pace.Surge = 0
 	}
 	deletesFirst := pace.Surge == 0

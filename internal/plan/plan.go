@@ -44,8 +44,8 @@ type planner struct {
 	Input
 	plan    *v1.Plan
 	targets []target
-	// claims are the machines that other removals are working on.
-	claims ClaimsByMachine
+	// reservations are the machines that other removals are working on.
+	reservations ReservationsByMachine
 	// named has the targets, which may be a thousand.
 	named sets.Set[*fleet.Machine]
 	// waiting are the machines that wait for their turn in other replacements.
@@ -104,7 +104,7 @@ func newPlanner(in Input, quick bool) *planner {
 	p := &planner{
 		Input:          in,
 		plan:           &v1.Plan{Cluster: in.Cluster.Name, Namespace: in.Cluster.Namespace, Action: in.Spec.Action, PodsChecked: in.Workload != nil},
-		claims:         Claims(in.Removals, in.Cluster.Key),
+		reservations:   Reservations(in.Removals, in.Cluster.Key),
 		named:          sets.New(in.Targets...),
 		quick:          quick,
 		leaving:        sets.New[string](),
@@ -116,8 +116,8 @@ func newPlanner(in Input, quick bool) *planner {
 		p.addTarget(m)
 	}
 	for _, m := range in.Cluster.Machines {
-		_, claimed := p.claims[m.UID]
-		if in.Workload == nil || p.isTarget(m) || (!m.Deleting && (!claimed || p.waiting.Has(m))) {
+		_, reserved := p.reservations[m.UID]
+		if in.Workload == nil || p.isTarget(m) || (!m.Deleting && (!reserved || p.waiting.Has(m))) {
 			continue
 		}
 		if node := in.Workload.NodeOf(m.MachineRef); node != nil {
@@ -202,7 +202,7 @@ func (p *planner) addCaveats() {
 		if abandons && !p.Cluster.SkipDrain.Supported() {
 			p.warn(v1.WarningPlatform, "%s", p.Cluster.SkipDrain.Reason())
 		}
-		if governing := p.policyOf(p.Cluster.Pool(t.Pool)); policy.Standing(governing) != policy.StandingIn(p.Cluster, governing) {
+		if governing := p.policyOf(p.Cluster.Pool(t.Pool)); policy.Annotations(governing) != policy.AnnotationsIn(p.Cluster, governing) {
 			p.warn(v1.WarningPlatform, "policy %s: %s", governing.Name, p.Cluster.AdoptDeletions.Reason())
 		}
 	}
@@ -210,7 +210,7 @@ func (p *planner) addCaveats() {
 		return
 	}
 	for _, planned := range p.plan.Pools {
-		if delay := p.Cluster.Pool(planned.Name).Delay; delay != "" {
+		if delay := p.Cluster.Pool(planned.Name).DelayReason; delay != "" {
 			p.warn(v1.WarningPlatform, "pool %s %s; the removal drains, and then waits for that to end", planned.Name, delay)
 		}
 	}
@@ -232,7 +232,7 @@ func (p *planner) going(m *fleet.Machine) bool {
 
 // leavesRegardless reports whether a machine will be gone even without this removal.
 func (p *planner) leavesRegardless(m *fleet.Machine) bool {
-	return m.Deleting || (p.claims[m.UID].Action.Deletes() && !p.waiting.Has(m))
+	return m.Deleting || (p.reservations[m.UID].Action.Deletes() && !p.waiting.Has(m))
 }
 
 // Healthy reports whether both the platform and, if it is known, the Node say that a machine is well.

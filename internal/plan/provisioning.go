@@ -30,7 +30,8 @@ func (p *planner) expectNewNode(e *entry) {
 	if e.room.Fate < placement.NeedsReplacement || e.room.HeldBack || e.volume != "" {
 		return
 	}
-	if e.provisioner = p.provisionerOf(e.Pod.Pod); e.provisioner != "" {
+	e.provisioner = p.provisionerOf(e.Pod.Pod)
+	if e.provisioner != "" {
 		e.room = placement.Outlook{Why: e.room.Why, SurgeFails: e.room.SurgeFails}
 	}
 }

@@ -90,13 +90,13 @@ func TestAdoptedMembersGoOneAtATimeAndKeepQuorum(t *testing.T) {
 		s := newFixture(c.machines, "", nil, nil)
 		for i, node := range strings.Fields(c.held + " " + c.released) {
 			m := s.machine(node)
-			m.Deleting, m.Healthy, m.DeletingSince, m.Standing.Hook = true, false, time.Unix(int64(i), 0), node != c.released
+			m.Deleting, m.Healthy, m.DeletingSince, m.PolicyAnnotations.Hook = true, false, time.Unix(int64(i), 0), node != c.released
 		}
 		delete(s.Workload.Nodes, c.dead)
 		next, unsafe := NextAdopted(s.Cluster, s.Workload), ""
 		if NoHealthyMemberStays(s.Cluster, s.Workload, next) {
 			unsafe = "doomed"
-		} else if next.Standing.Hook {
+		} else if next.PolicyAnnotations.Hook {
 			unsafe = UnsafeAdopted(s.Cluster, s.Workload, next)
 		}
 		if next.Node != c.next || !strings.Contains(unsafe, c.unsafe) || (unsafe == "") != (c.unsafe == "") {

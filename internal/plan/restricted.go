@@ -43,13 +43,13 @@ func (p *planner) guardRestricted() {
 }
 
 // RefuseUncordon returns a refusal if a running removal or a deletion holds one of the machines.
-func RefuseUncordon(claims ClaimsByMachine, machines []*fleet.Machine) *v1.Refusal {
+func RefuseUncordon(reservations ReservationsByMachine, machines []*fleet.Machine) *v1.Refusal {
 	for _, m := range machines {
 		why, name := "", fleet.DisplayName(m.MachineRef)
-		if claim, claimed := claims[m.UID]; claim.InProcess {
+		if reservation, reserved := reservations[m.UID]; reservation.InProcess {
 			why = "another `nodeshed drain` is draining " + name + "; Ctrl-C there uncordons it"
-		} else if claimed {
-			why = fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", name, claim.Removal)
+		} else if reserved {
+			why = fmt.Sprintf("%s is in removal %s; `nodeshed cancel %[2]s` uncordons it", name, reservation.Removal)
 		} else if m.Deleting {
 			why = name + " is being deleted"
 		}

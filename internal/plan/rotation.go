@@ -36,8 +36,8 @@ func RotationTargets(in Input, spec *v1.NodeRotationSpec) ([]*fleet.Machine, err
 		return nil, err
 	}
 	if len(spec.Targets) == 0 {
-		claims := Claims(in.Removals, in.Cluster.Key)
-		machines = slices.DeleteFunc(slices.Clone(in.Cluster.Machines), func(m *fleet.Machine) bool { return m.Deleting || claims[m.UID].Action.Deletes() })
+		reservations := Reservations(in.Removals, in.Cluster.Key)
+		machines = slices.DeleteFunc(slices.Clone(in.Cluster.Machines), func(m *fleet.Machine) bool { return m.Deleting || reservations[m.UID].Action.Deletes() })
 	}
 	selected := func(m *fleet.Machine) bool {
 		if in.Workload == nil || in.Workload.NodeOf(m.MachineRef) == nil {

@@ -125,17 +125,17 @@ func TestBoundsAreTheTighter(t *testing.T) {
 	}
 }
 
-func TestStanding(t *testing.T) {
+func TestAnnotations(t *testing.T) {
 	for name, c := range map[string]struct {
 		drain, adopt *bool
-		want         fleet.Standing
+		want         fleet.PolicyAnnotations
 	}{
-		"adopt alone does nothing": {nil, new(true), fleet.Standing{}},
-		"drain on adopts":          {new(true), nil, fleet.Standing{Hook: true}},
-		"unless told not to":       {new(true), new(false), fleet.Standing{}},
-		"drain off":                {new(false), new(true), fleet.Standing{NoDrain: true}},
+		"adopt alone does nothing": {nil, new(true), fleet.PolicyAnnotations{}},
+		"drain on adopts":          {new(true), nil, fleet.PolicyAnnotations{Hook: true}},
+		"unless told not to":       {new(true), new(false), fleet.PolicyAnnotations{}},
+		"drain off":                {new(false), new(true), fleet.PolicyAnnotations{NoDrain: true}},
 	} {
-		if got := Standing(&v1.PoolPolicy{Spec: v1.PoolPolicySpec{Drain: drain{Enabled: c.drain}, Adopt: c.adopt}}); got != c.want {
+		if got := Annotations(&v1.PoolPolicy{Spec: v1.PoolPolicySpec{Drain: drain{Enabled: c.drain}, Adopt: c.adopt}}); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}

@@ -70,19 +70,19 @@ func specificity(p *v1.PoolPolicy) int {
 	return rank
 }
 
-// Standing returns what a policy puts on its pools' machines.
-func Standing(p *v1.PoolPolicy) fleet.Standing {
+// Annotations returns what a policy puts on its pools' machines.
+func Annotations(p *v1.PoolPolicy) fleet.PolicyAnnotations {
 	enabled := p.Spec.Drain.Enabled
 	if enabled == nil {
-		return fleet.Standing{}
+		return fleet.PolicyAnnotations{}
 	}
-	return fleet.Standing{Hook: *enabled && ptr.Deref(p.Spec.Adopt, true), NoDrain: !*enabled}
+	return fleet.PolicyAnnotations{Hook: *enabled && ptr.Deref(p.Spec.Adopt, true), NoDrain: !*enabled}
 }
 
-// StandingIn is Standing, as far as the cluster's platform can do it.
-func StandingIn(c *fleet.Cluster, p *v1.PoolPolicy) fleet.Standing {
-	want := Standing(p)
-	return fleet.Standing{Hook: want.Hook && c.AdoptDeletions.Supported(), NoDrain: want.NoDrain && c.SkipDrain.Supported()}
+// AnnotationsIn is Annotations, as far as the cluster's platform can do it.
+func AnnotationsIn(c *fleet.Cluster, p *v1.PoolPolicy) fleet.PolicyAnnotations {
+	want := Annotations(p)
+	return fleet.PolicyAnnotations{Hook: want.Hook && c.AdoptDeletions.Supported(), NoDrain: want.NoDrain && c.SkipDrain.Supported()}
 }
 
 // Unscalable says why the autoscaler cannot have a pool, whatever its policy asks. It is empty if it can.

@@ -73,7 +73,8 @@ func (s *Session) gather(ctx context.Context, c *fleet.Cluster, withPods bool) (
 	group.Go(func() error {
 		records, err := s.readRecords(ctx, c.Namespace, s.UnfinishedRemovals)
 		f.Removals, f.Policies, f.installed = records.Removals, records.Policies, records.Installed
-		if f.hidden = c.Access.Local && apierrors.IsForbidden(err); f.hidden {
+		f.hidden = c.Access.Local && apierrors.IsForbidden(err)
+		if f.hidden {
 			return nil
 		}
 		return err

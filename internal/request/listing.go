@@ -97,7 +97,7 @@ type MachineItem struct {
 func (inv Inventory) Listing() *Listing {
 	l := &Listing{}
 	for _, c := range inv.Clusters {
-		l.add(c, plan.Claims(inv.Removals, c.Key), inv.Policies)
+		l.add(c, plan.Reservations(inv.Removals, c.Key), inv.Policies)
 	}
 	for i := range inv.Rotations {
 		r := &inv.Rotations[i]
@@ -111,7 +111,7 @@ func (inv Inventory) Listing() *Listing {
 	return l
 }
 
-func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []v1.PoolPolicy) {
+func (l *Listing) add(c *fleet.Cluster, reservations plan.ReservationsByMachine, policies []v1.PoolPolicy) {
 	cluster := ClusterItem{Identity: Identity{c.Namespace, c.Name, c.Created}, Platform: c.Platform, Phase: c.Phase,
 		Pools: len(c.Pools), Machines: len(c.Machines), Note: cmp.Or(text.List(c.Unreadable), c.Change.Reason())}
 	ready, outdated := map[string]int{}, map[string]int{}
@@ -120,11 +120,14 @@ func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []
 	})
 	for _, m := range machines {
 		item := MachineItem{Identity: Identity{c.Namespace, m.Name, m.Created}, UID: m.UID, Cluster: c.Name, Pool: m.Pool, Node: m.Node,
-			State: cmp.Or(claims[m.UID].State, v1.StateActive), Removal: claims[m.UID].Removal, Ready: plan.Healthy(m, nil), Outdated: m.Outdated,
+			State: cmp.Or(reservations[m.UID].State, v1.StateActive), Removal: reservations[m.UID].Removal, Ready: plan.Healthy(m, nil), Outdated: m.Outdated,
 			Phase: m.Phase, Roles: m.Roles, Addresses: m.Addresses, Version: m.Version, ProviderID: m.ProviderID}
 		if m.Deleting && item.Removal == "" {
 			item.State = v1.StateDeleting
-		} else if item.Maintenance = m.Maintenance; m.Maintenance != nil && item.Removal == "" {
+		} else {
+			item.Maintenance = m.Maintenance
+		}
+		if item.Maintenance != nil && item.Removal == "" {
 			item.State = v1.StateDrained
 		}
 		if item.Ready {
@@ -141,7 +144,7 @@ func (l *Listing) add(c *fleet.Cluster, claims plan.ClaimsByMachine, policies []
 		settings := policy.Resolve(v1.ActionRemove, v1.DrainSettings{}, governing, p.Drain)
 		item := PoolItem{Identity: Identity{c.Namespace, p.Name, p.Created}, Cluster: c.Name, Object: p.Object, Roles: p.Roles,
 			Desired: p.Desired, Ready: ready[p.Name], Outdated: outdated[p.Name], Drain: settings.Drain, Settings: settings.Given,
-			Policy: governing.Name, Protect: governing.Spec.Protect, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.StandingIn(c, governing).Hook,
+			Policy: governing.Name, Protect: governing.Spec.Protect, MaxParallel: governing.Spec.MaxParallel, Adopt: policy.AnnotationsIn(c, governing).Hook,
 			Autoscale: policy.Autoscaled(governing, p), Note: p.Change.Reason(), Pace: governing.Spec.Pace, MaxAge: governing.Spec.MaxAge, Checks: governing.Spec.Checks}
 		item.Min, item.Max = policy.Bounds(governing, p)
 		item.Overruled = policy.Overruled(governing, p)

@@ -166,7 +166,8 @@ func (s *Session) Pools(ctx context.Context, typed []string) (cluster *fleet.Clu
 		if cluster != nil && c != cluster {
 			return nil, nil, fleet.BadInput("a rotation stays within one cluster, but pool %s is in %s and pool %s in %s", names[0], cluster.Key, pool.Name, c.Key)
 		}
-		if cluster = c; !slices.Contains(names, pool.Name) {
+		cluster = c
+		if !slices.Contains(names, pool.Name) {
 			names = append(names, pool.Name)
 		}
 	}

@@ -33,7 +33,7 @@ func (s *Session) Scale(ctx context.Context, c *fleet.Cluster, pool *fleet.Pool,
 	sc, by := &Scaling{Size: size}, amount.Of(size)
 	if !relative {
 		by -= size
-		if pool.Turn.UID != "" || committing(f.Removals, pool) {
+		if pool.LockedBy.UID != "" || committing(f.Removals, pool) {
 			return nil, refused(v1.GuardInProgress, "a removal is lowering the size of pool "+pool.Name+" at this moment; try again when it has, or use --by")
 		}
 	}

@@ -19,7 +19,7 @@ import (
 
 // NodesToUncordon returns the machines' nodes, unless a running removal or a deletion holds one of them. It returns none if they are out of reach.
 func NodesToUncordon(in plan.Input, machines []*fleet.Machine) (nodes []*corev1.Node, err error) {
-	if refusal := plan.RefuseUncordon(plan.Claims(in.Removals, in.Cluster.Key), machines); refusal != nil {
+	if refusal := plan.RefuseUncordon(plan.Reservations(in.Removals, in.Cluster.Key), machines); refusal != nil {
 		return nil, &Refused{*refusal}
 	}
 	for i := 0; i < len(machines) && in.Workload != nil; i++ {

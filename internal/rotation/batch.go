@@ -68,11 +68,11 @@ func (d *decider) nextBatch(record *v1.RotatedPool, pool *fleet.Pool, size int32
 	if wait := gate.Window(pace.Windows, d.Now); wait.Waiting() {
 		return batch, wait
 	}
-	claims, other := plan.Claims(d.Removals, d.Cluster.Key), ""
+	reservations, other := plan.Reservations(d.Removals, d.Cluster.Key), ""
 	var queue []*fleet.Machine
 	for _, m := range d.in(v1.RotationQueued) {
-		if claim, claimed := claims[m.UID]; claimed {
-			other = "removal " + claim.Removal + ", which has one of its machines"
+		if reservation, reserved := reservations[m.UID]; reserved {
+			other = "removal " + reservation.Removal + ", which has one of its machines"
 		} else if d.inMaintenance(m) {
 			other = "the maintenance of " + fleet.DisplayName(m.MachineRef) + " to end"
 		} else if m.Pool == pool.Name && d.living(m.UID) != nil {
@@ -90,7 +90,8 @@ func (d *decider) nextBatch(record *v1.RotatedPool, pool *fleet.Pool, size int32
 
 	queue = plan.Queue(queue, d.Workload)
 	down := d.down(record)
-	if batch = pace.NextBatch(queue, int32(len(down)), d.Workload); len(batch.Machines()) > 0 {
+	batch = pace.NextBatch(queue, int32(len(down)), d.Workload)
+	if len(batch.Machines()) > 0 {
 		return batch, d.guardsWait(pool, batch)
 	}
 	if pace.Surge+pace.Unavailable > 0 {
@@ -151,8 +152,8 @@ func (d *decider) removeBatch() Action {
 	record := d.record(waiting[0].Pool)
 	pool := d.poolOf(record)
 	newFirst := filter(waiting, func(m *v1.RotatedMachine) bool { return !m.DeletedFirst })
-	claims := plan.Claims(d.Removals, d.Cluster.Key)
-	if pool == nil || len(newFirst) > int(record.Surplus()) || slices.ContainsFunc(waiting, func(m *v1.RotatedMachine) bool { return claims[m.UID].Removal != "" || d.inMaintenance(m) }) {
+	reservations := plan.Reservations(d.Removals, d.Cluster.Key)
+	if pool == nil || len(newFirst) > int(record.Surplus()) || slices.ContainsFunc(waiting, func(m *v1.RotatedMachine) bool { return reservations[m.UID].Removal != "" || d.inMaintenance(m) }) {
 		d.requeue()
 		return Continue{}
 	}

@@ -10,7 +10,8 @@ import (
 
 // holdEdit keeps the decision to the terms in force while an edit awaits its review.
 func (d *decider) holdEdit() {
-	if d.edit = audit.Unreviewed(&d.status.Trail, d.status.Plan, d.Rotation.Generation, d.status.ObservedGeneration, audit.RotationTerms(d.spec), d.spec.Authors); d.edit != nil {
+	d.edit = audit.Unreviewed(&d.status.Trail, d.status.Plan, d.Rotation.Generation, d.status.ObservedGeneration, audit.RotationTerms(d.spec), d.spec.Authors)
+	if d.edit != nil {
 		audit.HoldRotation(d.spec, d.edit.Before)
 	}
 }

@@ -145,7 +145,7 @@ func (d *decider) unsteady(pool *fleet.Pool) string {
 	switch {
 	case rollingOut(pool):
 		return "the rollout of pool " + pool.Name + " to end"
-	case pool.Turn.UID != "" || plan.Settled(d.Removals, d.Cluster.Key, pool) != pool.Desired:
+	case pool.LockedBy.UID != "" || plan.Settled(d.Removals, d.Cluster.Key, pool) != pool.Desired:
 		return "another removal to finish with pool " + pool.Name
 	case pool.Resizing || len(living) != int(pool.Desired):
 		return fmt.Sprintf("pool %s to have the %s of its size", pool.Name, text.Count(pool.Desired, "machine"))
@@ -171,14 +171,14 @@ func (d *decider) takeBack() Action {
 }
 
 func (d *decider) takeBackFrom(record *v1.RotatedPool, pool *fleet.Pool) Action {
-	claims := plan.Claims(d.Removals, d.Cluster.Key)
-	claimed := slices.IndexFunc(record.Extra, func(m v1.MachineRef) bool { return claims[m.UID].Removal != "" })
+	reservations := plan.Reservations(d.Removals, d.Cluster.Key)
+	reserved := slices.IndexFunc(record.Extra, func(m v1.MachineRef) bool { return reservations[m.UID].Removal != "" })
 	unmade := min(record.Surplus()-int32(len(record.Extra)), pool.Desired-int32(len(d.Cluster.MachinesOf(pool.Name))))
 	switch {
 	case rollingOut(pool):
 		return d.wait(d.rolloutWait(pool))
-	case claimed >= 0:
-		return d.wait(fleet.Wait{For: "waiting for removal " + claims[record.Extra[claimed].UID].Removal + ", which has a machine that is to be taken back"})
+	case reserved >= 0:
+		return d.wait(fleet.Wait{For: "waiting for removal " + reservations[record.Extra[reserved].UID].Removal + ", which has a machine that is to be taken back"})
 	// Lowering the size for a machine that is about to be made would cost another one.
 	case len(record.Extra) < int(record.Surplus()) && (unmade <= 0 || !d.due(d.status.BatchStartedAt.Add(fleet.ControllerPatience))):
 		return d.wait(fleet.Wait{For: "waiting for pool " + pool.Name + " to create the machines that it grew by, so that exactly those are taken back"})

@@ -48,7 +48,8 @@ func (d *decider) newMachineWait(m *fleet.Machine, pool string) fleet.Wait {
 	if m != nil {
 		lacks := cmp.Or(m.Ailment, "it is "+cmp.Or(m.Phase, "being created"))
 		if node := d.Workload.NodeOf(m.MachineRef); node != nil {
-			if lacks = d.Workload.NotSetUp(node); lacks == "" && m.Healthy {
+			lacks = d.Workload.NotSetUp(node)
+			if lacks == "" && m.Healthy {
 				return fleet.Wait{}
 			}
 			lacks = cmp.Or(lacks, m.Ailment, "the platform does not call it ready yet")

@@ -200,7 +200,8 @@ func (d *decider) recordMachines(listed *v1.BatchRemoval, removal *v1.NodeRemova
 	var replaced []*v1.RotatedMachine
 	for _, target := range listed.Targets {
 		m, ended := d.pinned(target.UID), stateIn(removal, target.UID)
-		if m.Message = ""; ended.State != v1.StateDeleted {
+		m.Message = ""
+		if ended.State != v1.StateDeleted {
 			m.State, m.Batch, m.DeletedFirst = v1.RotationQueued, 0, false
 			continue
 		}

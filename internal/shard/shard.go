@@ -33,7 +33,7 @@ func (s Shard) name() string {
 	return path.Join(s.Lease.Namespace, s.Lease.Name)
 }
 
-// OwnerOf returns the shard that has claimed a removal, if one has.
+// OwnerOf returns the shard that has acquired a removal, if one has.
 func OwnerOf(removal *v1.NodeRemoval) string { return removal.Annotations[ownerAnnotation] }
 
 // Owns reports whether a removal is this operator's to run.
@@ -46,17 +46,17 @@ func (s Shard) Counts(removal *v1.NodeRemoval, cluster *fleet.Cluster) bool {
 	return s.Owns(removal) || (OwnerOf(removal) == "" && cluster != nil && cluster.In(s.Selector))
 }
 
-// Rival returns a removal that another operator runs in the same cluster, or nil. Each operator claims
-// before it reads its peers, so of two that claim at once, at least one sees the other.
+// Rival returns a removal that another operator runs in the same cluster, or nil. Each operator acquires its own
+// before it reads its peers, so of two that do so at once, at least one sees the other.
 func (s Shard) Rival(removal *v1.NodeRemoval, peers []v1.NodeRemoval) *v1.NodeRemoval {
 	for i := range peers {
-		if claimedBeside(removal, &peers[i]) && !s.Owns(&peers[i]) {
+		if ownedBeside(removal, &peers[i]) && !s.Owns(&peers[i]) {
 			return &peers[i]
 		}
 	}
 	return nil
 }
 
-func claimedBeside(removal, peer *v1.NodeRemoval) bool {
+func ownedBeside(removal, peer *v1.NodeRemoval) bool {
 	return peer.UID != removal.UID && peer.Spec.Cluster == removal.Spec.Cluster && !peer.Status.Phase.Finished() && OwnerOf(peer) != ""
 }

@@ -57,7 +57,8 @@ func compile(w v1.Window) (s span, err error) {
 	if err != nil {
 		return s, fmt.Errorf("end: %q is not a time of day, such as 04:00", w.End)
 	}
-	if s.length = end - s.start; s.length <= 0 {
+	s.length = end - s.start
+	if s.length <= 0 {
 		s.length += minutesPerDay
 	}
 	if s.zone, err = loadZone(w.TimeZone); err != nil {
@@ -91,7 +92,8 @@ func minuteOfDay(s string) (int, error) {
 func (s span) sinceStart(t time.Time) (minutes int, opened bool) {
 	t = t.In(s.zone)
 	day := t.Weekday()
-	if minutes = t.Hour()*60 + t.Minute() - s.start; minutes < 0 {
+	minutes = t.Hour()*60 + t.Minute() - s.start
+	if minutes < 0 {
 		minutes, day = minutes+minutesPerDay, (day+6)%7
 	}
 	return minutes, s.days[day]

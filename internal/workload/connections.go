@@ -130,7 +130,8 @@ func (c *Connections) Leave(name types.NamespacedName) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for key, s := range c.byKey {
-		if delete(s.users, user{c, name}); len(s.users) == 0 && !s.pinned {
+		delete(s.users, user{c, name})
+		if len(s.users) == 0 && !s.pinned {
 			s.stop()
 			delete(c.byKey, key)
 		}

@@ -96,11 +96,13 @@ func (r *renewing) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil || resp.StatusCode != http.StatusUnauthorized || (req.Body != nil && req.GetBody == nil) {
 		return resp, err
 	}
-	if next = r.renew(req.Context(), used); next == nil {
+	next = r.renew(req.Context(), used)
+	if next == nil {
 		return resp, nil
 	}
 	_ = resp.Body.Close()
-	if req = req.Clone(req.Context()); req.GetBody != nil {
+	req = req.Clone(req.Context())
+	if req.GetBody != nil {
 		if req.Body, err = req.GetBody(); err != nil {
 			return nil, err
 		}

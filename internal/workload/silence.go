@@ -75,7 +75,8 @@ func (m *monitor) asked() {
 func (m *monitor) heard(owesMore bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.heardAt, m.owedSince, m.failure = time.Now(), (time.Time{}), nil; owesMore {
+	m.heardAt, m.owedSince, m.failure = time.Now(), (time.Time{}), nil
+	if owesMore {
 		m.owedSince = m.heardAt
 	}
 }

@@ -30,7 +30,7 @@ type ambush struct {
 
 var ambushes = []ambush{
 	{on: rancher, barrier: "the wait for earlier scale-downs", setUp: lateRendering, spring: sameMachineByRecipe, ends: v1.PhaseFailed},
-	{on: clusterAPI, barrier: "the turn", lagging: "machinedeployments", spring: overtakenAtTheDecrement},
+	{on: clusterAPI, barrier: "the pool lock", lagging: "machinedeployments", spring: overtakenAtTheDecrement},
 	{on: clusterAPI, barrier: "the pause", lagging: "machinedeployments", spring: justRemove},
 	{on: clusterAPI, barrier: "the wait for the pause", lagging: "machinedeployments", spring: justRemove},
 	{on: clusterAPI, barrier: "the hook", spring: slowAfterDeleting},
@@ -49,7 +49,7 @@ var ambushes = []ambush{
 	{on: kubeadm, barrier: "the wait for its controller to see the size", lagging: "kubeadmcontrolplanes", spring: threeToOne},
 	{on: kubeadm, barrier: "the finalizer between its two deletions", spring: downBetweenDeletions},
 
-	{on: gardener, barrier: "the turn", spring: overtakenAtTheDeletion},
+	{on: gardener, barrier: "the pool lock", spring: overtakenAtTheDeletion},
 	{on: gardener, barrier: "the wait for a steady pool", setUp: stalledRollout, spring: removeOrGiveUp, ends: v1.PhaseCancelled},
 	{on: gardener, barrier: "the pause", spring: rolloutOnceDeleted},
 	{on: gardener, barrier: "the wait for the pause", spring: rolloutOnItsWay, ends: v1.PhaseFailed},

@@ -3,7 +3,7 @@ package mutant
 // All has a mutant for each barrier. test/soak and test/model each lay an ambush for every one.
 var All = []Mutant{
 	{"Rancher", "the wait for earlier scale-downs", []Edit{{"clusterapi/commit.go", "c.awaitSteady, ", ""}}},
-	{"ClusterAPI", "the turn", []Edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}, neverWaitsForAPeer}},
+	{"ClusterAPI", "the pool lock", []Edit{{"clusterapi/steps.go", "taken && holder", "false && taken && holder"}, neverWaitsForAPeer}},
 	{"ClusterAPI", "the pause", []Edit{{"clusterapi/steps.go", "a[pausedAnnotation] = byCommit", ""}, {"clusterapi/commit.go", "c.awaitPause, ", ""}}},
 	{"ClusterAPI", "the wait for the pause", []Edit{{"clusterapi/commit.go", "c.awaitPause, ", ""}}},
 	{"ClusterAPI", "the hook", []Edit{{"clusterapi/keys.go", `preTerminateHooks + "nodeshed"`, `"example.com/no-hook"`}}},
@@ -25,7 +25,7 @@ var All = []Mutant{
 	{"KubeadmControlPlane", "the wait for its controller to see the size", []Edit{{"clusterapi/controlplane.go", "c.awaitObserved,", ""}}},
 	{"KubeadmControlPlane", "the finalizer between its two deletions", []Edit{{"clusterapi/controlplane.go", "i < len(c.targets)-1", "false"}}},
 
-	{"Gardener", "the turn", []Edit{{"gardener/commit.go", "c.awaitTurn, ", ""}, neverWaitsForAPeer}},
+	{"Gardener", "the pool lock", []Edit{{"gardener/commit.go", "c.awaitLock, ", ""}, neverWaitsForAPeer}},
 	{"Gardener", "the wait for a steady pool", []Edit{{"gardener/commit.go", "c.awaitSteady, ", ""}}},
 	{"Gardener", "the pause", []Edit{{"gardener/steps.go", `ops = append(ops, crd.Set("/spec/paused", true))`, ""}}},
 	{"Gardener", "the wait for the pause", []Edit{{"gardener/commit.go", "c.awaitPause, ", ""}}},
@@ -40,7 +40,7 @@ var All = []Mutant{
 
 // Karpenter has those of the one platform that the model lacks.
 var Karpenter = []Mutant{
-	{"Karpenter", "the turn", []Edit{{"karpenter/commit.go", "c.awaitTurn,   ", ""}, neverWaitsForAPeer}},
+	{"Karpenter", "the pool lock", []Edit{{"karpenter/commit.go", "c.awaitLock,   ", ""}, neverWaitsForAPeer}},
 	{"Karpenter", "the wait for a steady pool", []Edit{{"karpenter/commit.go", "c.awaitSteady, ", ""}}},
 	{"Karpenter", "the fence", []Edit{{"karpenter/steps.go", "c.writeNote(ctx, setLimit(c.pool, quantity(*c.note.Fence))...)", "c.writeNote(ctx)"}}},
 	{"Karpenter", "the wait for the fence", []Edit{{"karpenter/commit.go", "c.awaitFence,  ", ""}}},
@@ -51,5 +51,5 @@ var Karpenter = []Mutant{
 		"err := crd.Patch(ctx, c.api, c.pool, crd.Set(\"/spec/replicas\", *c.pool.Spec.Replicas-due))\nif err == nil {\nerr = c.writeNote(ctx)\n}"}}},
 }
 
-// neverWaitsForAPeer takes out the wait by the removals' statuses, which comes before a platform's turn and would hide its absence.
+// neverWaitsForAPeer takes out the wait by the removals' statuses, which comes before a platform's pool lock and would hide its absence.
 var neverWaitsForAPeer = Edit{"../lifecycle/host.go", "c.Commit.Gathering = d.poolHolder(c) != nil || d.expectsGuests(c)", ""}

@@ -13,7 +13,7 @@ import (
 // barriers go by the names in test/mutant, which has the edits that take each out.
 var barriers = []barrier{
 	{platform: "Rancher", name: "the wait for earlier scale-downs", pool: lateRendering, ambush: sameMachineByRecipe},
-	{platform: "ClusterAPI", name: "the turn", lagging: "machinedeployments kubeadmcontrolplanes", ambush: overtakenAtTheDecrement},
+	{platform: "ClusterAPI", name: "the pool lock", lagging: "machinedeployments kubeadmcontrolplanes", ambush: overtakenAtTheDecrement},
 	{platform: "ClusterAPI", name: "the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove},
 	{platform: "ClusterAPI", name: "the wait for the pause", lagging: "machinedeployments kubeadmcontrolplanes", ambush: justRemove},
 	{platform: "ClusterAPI", name: "the hook", ambush: slowAfterDeleting},
@@ -33,7 +33,7 @@ var barriers = []barrier{
 	{platform: kubeadm, name: "the wait for its controller to see the size", lagging: "machinedeployments kubeadmcontrolplanes", ambush: threeToOne},
 	{platform: kubeadm, name: "the finalizer between its two deletions", ambush: downBetweenDeletions},
 
-	{platform: "Gardener", name: "the turn", ambush: overtakenAtTheDeletion},
+	{platform: "Gardener", name: "the pool lock", ambush: overtakenAtTheDeletion},
 	{platform: "Gardener", name: "the wait for a steady pool", pool: stalledRollout, ambush: removeAnOldMachineOrGiveUp},
 	{platform: "Gardener", name: "the pause", ambush: rolloutOnceDeleted},
 	{platform: "Gardener", name: "the wait for the pause", ambush: rolloutOnItsWay},
@@ -44,7 +44,7 @@ var barriers = []barrier{
 	{platform: "Gardener", name: "the bystander guard", lagging: "machines", ambush: replaceWhileTheSetChanges},
 	{platform: "Gardener", name: "the marker in the decrement's write", ambush: scaledUpAndReplyLost},
 
-	{platform: "Karpenter", name: "the turn", pool: withoutANodeBudget, ambush: overtakenAtTheDeletion},
+	{platform: "Karpenter", name: "the pool lock", pool: withoutANodeBudget, ambush: overtakenAtTheDeletion},
 	{platform: "Karpenter", name: "the wait for a steady pool", pool: stalledRollout, ambush: removeAnUntouchedMachineOrGiveUp},
 	{platform: "Karpenter", name: "the fence", ambush: slowAfterDeleting},
 	{platform: "Karpenter", name: "the wait for the fence", lagging: "nodepools", ambush: justRemove},

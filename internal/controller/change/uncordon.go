@@ -39,7 +39,8 @@ func (r *Reconciler) uncordon(ctx context.Context, c *v1.ClusterChange, cluster 
 		if nodes[i], err = api.CoreV1().Nodes().Get(ctx, m.Node, metav1.GetOptions{}); err != nil {
 			return "", nil, fmt.Errorf("reading node %s: %w", m.Node, err)
 		}
-		if names[i] = m.Node; !workload.Belongs(nodes[i], m.MachineRef) {
+		names[i] = m.Node
+		if !workload.Belongs(nodes[i], m.MachineRef) {
 			return "", &v1.Refusal{Guard: v1.GuardNodeConflict, Message: fmt.Sprintf("node %s is not the VM of machine %s", m.Node, m.Name)}, nil
 		}
 	}
@@ -79,5 +80,5 @@ func (r *Reconciler) review(ctx context.Context, c *v1.ClusterChange, cluster *f
 		return nil, &v1.Refusal{Guard: v1.GuardRestricted, Message: why}, nil
 	}
 	removals, err := r.Store.List(ctx, c.Namespace, true)
-	return machines, plan.RefuseUncordon(plan.Claims(removals, cluster.Key), machines), err
+	return machines, plan.RefuseUncordon(plan.Reservations(removals, cluster.Key), machines), err
 }

@@ -46,16 +46,16 @@ type Reconciler struct {
 	live   client.Client
 	cached client.Reader
 	fleet  fleet.Fleet
-	share  labels.Selector
+	shard  labels.Selector
 	queue  queue
 	// rotations lists a namespace's from a cache.
 	rotations func(context.Context, string) ([]v1.NodeRotation, error)
 }
 
 // Add runs the reconciler in a manager. The caller passes the platforms' changes to WakeCluster.
-func Add(mgr ctrl.Manager, conn *management.Conn, share labels.Selector) (*Reconciler, error) {
+func Add(mgr ctrl.Manager, conn *management.Conn, shard labels.Selector) (*Reconciler, error) {
 	q := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 10*time.Second))
-	r := &Reconciler{live: conn, cached: mgr.GetCache(), fleet: conn.Fleet, share: share, queue: q,
+	r := &Reconciler{live: conn, cached: mgr.GetCache(), fleet: conn.Fleet, shard: shard, queue: q,
 		rotations: func(ctx context.Context, namespace string) ([]v1.NodeRotation, error) {
 			return conn.ListRotations(ctx, fleet.Query{Namespace: namespace, Cached: true})
 		}}
@@ -104,7 +104,7 @@ func (r *Reconciler) reconcileCluster(ctx context.Context, key fleet.Key, polici
 	switch {
 	case errors.Is(err, fleet.ErrNotInstalled):
 		return nil
-	case c == nil || !c.In(r.share):
+	case c == nil || !c.In(r.shard):
 		return err
 	}
 	return r.enforce(ctx, c, policies)
@@ -130,10 +130,10 @@ func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, p
 	// A policy's status and finalizer are for all the clusters of its namespace, whichever operators serve them.
 	awaited := false
 	for _, c := range clusters {
-		if c.In(r.share) {
+		if c.In(r.shard) {
 			err = errors.Join(err, r.enforce(ctx, c, policies))
 		} else if leaving {
-			awaited = awaited || keepsStanding(c, policies)
+			awaited = awaited || keepsPolicyAnnotations(c, policies)
 		}
 	}
 	if err != nil {
@@ -152,22 +152,22 @@ func (r *Reconciler) reconcileNamespace(ctx context.Context, namespace string, p
 }
 
 // wantedIn is by pool.
-func wantedIn(c *fleet.Cluster, policies []v1.PoolPolicy) map[string]fleet.Standing {
-	wanted := map[string]fleet.Standing{}
+func wantedIn(c *fleet.Cluster, policies []v1.PoolPolicy) map[string]fleet.PolicyAnnotations {
+	wanted := map[string]fleet.PolicyAnnotations{}
 	for _, pool := range c.Pools {
 		// Deleting a cluster is never held up.
 		if !c.Deleting {
-			wanted[pool.Name] = policy.StandingIn(c, policy.Governing(policies, c.Key, pool))
+			wanted[pool.Name] = policy.AnnotationsIn(c, policy.Governing(policies, c.Key, pool))
 		}
 	}
 	return wanted
 }
 
-// keepsStanding reports whether a cluster's operator has yet to take something off a machine.
-func keepsStanding(c *fleet.Cluster, policies []v1.PoolPolicy) bool {
+// keepsPolicyAnnotations reports whether a cluster's operator has yet to take something off a machine.
+func keepsPolicyAnnotations(c *fleet.Cluster, policies []v1.PoolPolicy) bool {
 	wanted := wantedIn(c, policies)
 	return slices.ContainsFunc(c.Machines, func(m *fleet.Machine) bool {
-		return m.CommittedBy.UID == "" && (m.Standing.Hook && !wanted[m.Pool].Hook || m.Standing.NoDrain && !wanted[m.Pool].NoDrain)
+		return m.CommittedBy.UID == "" && (m.PolicyAnnotations.Hook && !wanted[m.Pool].Hook || m.PolicyAnnotations.NoDrain && !wanted[m.Pool].NoDrain)
 	})
 }
 
@@ -179,11 +179,11 @@ func (r *Reconciler) enforce(ctx context.Context, c *fleet.Cluster, policies []v
 		}
 		want := wanted[m.Pool]
 		// It is too late to hook a deleting machine, and one without a node has nothing to drain.
-		want.Hook = want.Hook && (!m.Deleting || m.Standing.Hook && m.Node != "")
+		want.Hook = want.Hook && (!m.Deleting || m.PolicyAnnotations.Hook && m.Node != "")
 		// The platform may skip the drain already.
-		want.NoDrain = want.NoDrain && (m.Standing.NoDrain || ptr.Deref(m.Drain.Enabled, true) && !m.Deleting)
-		if want != m.Standing {
-			err = errors.Join(err, c.Driver.SetStanding(ctx, c.Key, m.MachineRef, want))
+		want.NoDrain = want.NoDrain && (m.PolicyAnnotations.NoDrain || ptr.Deref(m.Drain.Enabled, true) && !m.Deleting)
+		if want != m.PolicyAnnotations {
+			err = errors.Join(err, c.Driver.SetPolicyAnnotations(ctx, c.Key, m.MachineRef, want))
 		}
 		if want.Hook && m.Deleting {
 			err = errors.Join(err, r.adopt(ctx, c, m))
@@ -206,7 +206,7 @@ func (r *Reconciler) adopt(ctx context.Context, c *fleet.Cluster, m *fleet.Machi
 	}
 	err := r.live.Create(ctx, removal)
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return c.Driver.SetStanding(ctx, c.Key, m.MachineRef, fleet.Standing{})
+		return c.Driver.SetPolicyAnnotations(ctx, c.Key, m.MachineRef, fleet.PolicyAnnotations{})
 	}
 	return client.IgnoreAlreadyExists(err)
 }

@@ -79,7 +79,7 @@ func (r *Reconciler) report(ctx context.Context, p *v1.PoolPolicy, all []v1.Pool
 
 // limitsOn says which of a policy's settings have no effect on a pool.
 func limitsOn(p *v1.PoolPolicy, c *fleet.Cluster, pool *fleet.Pool) (limits []string) {
-	if policy.Standing(p) != policy.StandingIn(c, p) {
+	if policy.Annotations(p) != policy.AnnotationsIn(c, p) {
 		limits = append(limits, c.AdoptDeletions.Reason())
 	}
 	if why := policy.Unscalable(p, pool); why != "" && ptr.Deref(p.Spec.Autoscale, false) {

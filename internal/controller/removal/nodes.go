@@ -67,11 +67,11 @@ func (r *run) undo(ctx context.Context, a lifecycle.Undo) error {
 		if err := drain.FenceEvictions(ctx, r.conn.Client, r.observed.Workload, node.Name, r.owner()); err != nil {
 			return err
 		}
-		if err := drain.ClaimSurges(ctx, r.conn.Client, r.observed.Workload, node, a.Leaving, r.owner()); err != nil {
+		if err := drain.ReserveSurges(ctx, r.conn.Client, r.observed.Workload, node, a.Leaving, r.owner()); err != nil {
 			return err
 		}
 	}
-	if err := inParallel(a.Uncordoned, func(_ int, node string) error { return drain.Claim(ctx, r.conn.Client, node, r.owner()) }); err != nil {
+	if err := inParallel(a.Uncordoned, func(_ int, node string) error { return drain.Reserve(ctx, r.conn.Client, node, r.owner()) }); err != nil {
 		return err
 	}
 	return r.restoreNodes(ctx, a.Restore)

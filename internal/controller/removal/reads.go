@@ -32,7 +32,7 @@ func (r *run) review(ctx context.Context, a lifecycle.Review) *lifecycle.ReviewR
 		return result
 	}
 	if rival := r.Shard.Rival(r.saved, o.Peers); rival != nil {
-		result.Rival, result.RivalOperator, result.Err = rival.Name, shard.OwnerOf(rival), r.giveUpClaim(ctx)
+		result.Rival, result.RivalOperator, result.Err = rival.Name, shard.OwnerOf(rival), r.giveUpOwnership(ctx)
 		return result
 	}
 	result.Permissions, result.Err = r.permissions(ctx)
@@ -104,8 +104,8 @@ func (r *run) refresh(ctx context.Context) error {
 	return r.use(read, true)
 }
 
-func (r *run) giveUpClaim(ctx context.Context) error {
-	saved, err := r.claimer.Release(ctx, r.saved)
+func (r *run) giveUpOwnership(ctx context.Context) error {
+	saved, err := r.acquirer.Release(ctx, r.saved)
 	if err == nil {
 		r.saved = saved
 	}

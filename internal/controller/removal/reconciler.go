@@ -39,7 +39,7 @@ var errQueued = errors.New("other removals of the cluster come first")
 type Reconciler struct {
 	Options
 	life        context.Context
-	claimer     shard.Claimer
+	acquirer    shard.Acquirer
 	connections *workload.Connections
 	*tracker
 }
@@ -49,7 +49,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	key := req.NamespacedName
 	ctx, cancel := context.WithTimeout(log.IntoContext(ctx, log.FromContext(ctx).WithValues("removal", key.String())), reconcileTimeout)
 	defer cancel()
-	ours, wakeAt, err := r.claim(ctx, key)
+	ours, wakeAt, err := r.acquire(ctx, key)
 	if ours {
 		wakeAt, err = r.reconcile(ctx, key)
 	}
@@ -69,8 +69,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{RequeueAfter: max(wakeAt.Sub(r.Clock.Now()), time.Millisecond)}, nil
 }
 
-// claim reports whether this operator is to work on a removal. If not, it may say when to ask again.
-func (r *Reconciler) claim(ctx context.Context, key types.NamespacedName) (ours bool, retryAt time.Time, err error) {
+// acquire reports whether this operator is to work on a removal. If not, it may say when to ask again.
+func (r *Reconciler) acquire(ctx context.Context, key types.NamespacedName) (ours bool, retryAt time.Time, err error) {
 	r.stopWatching(key)
 	removal, err := r.Store.Peek(ctx, key)
 	if err != nil || r.Shard.Owns(removal) {
@@ -81,7 +81,7 @@ func (r *Reconciler) claim(ctx context.Context, key types.NamespacedName) (ours 
 	if !removal.Status.Phase.Finished() {
 		r.watchForeign(key, fleet.ClusterOf(removal))
 	}
-	return r.claimer.Claim(ctx, removal)
+	return r.acquirer.Acquire(ctx, removal)
 }
 
 func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) (wakeAt time.Time, err error) {
@@ -92,7 +92,7 @@ func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) (w
 	} else if err != nil {
 		return wakeAt, err
 	}
-	// The owner may be newer than the cache that claim read.
+	// The owner may be newer than the cache that acquire read.
 	if !removal.Status.Phase.Finished() && r.Shard.Owns(removal) {
 		state := r.track(r.life, removal)
 		// New requests have a queue of their own, for their review.

@@ -48,7 +48,7 @@ type Options struct {
 // reconciled again by adding it to the queue. The caller passes the platforms' changes to WakeCluster.
 func New(life context.Context, opts Options, q queue) *Reconciler {
 	r := &Reconciler{Options: opts, life: life, tracker: newTracker(),
-		claimer: shard.Claimer{Shard: opts.Shard, Store: opts.Store, Fleet: opts.Fleet, Leases: opts.Live, Clock: opts.Clock}}
+		acquirer: shard.Acquirer{Shard: opts.Shard, Store: opts.Store, Fleet: opts.Fleet, Leases: opts.Live, Clock: opts.Clock}}
 	r.connections = workload.NewConnections(life, opts.Configure, opts.OwnRights, r.wake)
 	if q != nil {
 		r.queue.Store(&q)

@@ -57,7 +57,8 @@ func (r *run) untilDone(ctx context.Context) (wakeAt time.Time, err error) {
 		r.releaseLock()
 		if decision.Action == nil {
 			r.narrow()
-			if wakeAt = r.observed.Now.Add(resyncEvery); !decision.WakeAt.IsZero() && decision.WakeAt.Before(wakeAt) {
+			wakeAt = r.observed.Now.Add(resyncEvery)
+			if !decision.WakeAt.IsZero() && decision.WakeAt.Before(wakeAt) {
 				wakeAt = decision.WakeAt
 			}
 			return wakeAt, decision.Err

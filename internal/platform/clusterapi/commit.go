@@ -30,7 +30,7 @@ func (c *commit) steps() (prepare, commit []platform.Step) {
 	}
 	prepare = []platform.Step{
 		c.awaitSteady,     // no earlier change of size is still on its way; the pool is given back meanwhile
-		c.takeTurn,        // one commit at a time; a deployment is paused in the same write
+		c.takeLock,        // one commit at a time; a deployment is paused in the same write
 		c.awaitPause,      // its controller has stopped, so no rollout moves the sets
 		c.awaitFinalizers, // without Cluster API's finalizer a machine vanishes at once, whatever its hooks
 	}
@@ -117,7 +117,7 @@ func (p *Platform) readCommit(ctx context.Context, order *fleet.Commit) (*commit
 // keepsOut reports whether the pool is in a paused cluster, and nothing of this commit's is on it yet.
 // clusterctl move pauses a cluster and then copies it, so a pause of ours would stay on the copy for good.
 func (c *commit) keepsOut() bool {
-	return !c.going() && c.cluster.Spec.Paused && c.object().Annotations[turnAnnotation] != c.Removal.String() &&
+	return !c.going() && c.cluster.Spec.Paused && c.object().Annotations[lockAnnotation] != c.Removal.String() &&
 		!c.begun() && !slices.ContainsFunc(c.targets, c.marked)
 }
 
@@ -149,7 +149,7 @@ func (c *commit) committed() []types.UID {
 	mayBeGone := !c.Shrink
 	if c.Pool.Kind == kindControlPlane && c.Shrink && c.own != nil && c.started() {
 		committed = crd.UIDs(crd.Filter(c.targets, c.marked))
-		// deleteInTurn lets the first machine go, whether or not its deletion has reached the removal's status.
+		// deleteInOrder lets the first machine go, whether or not its deletion has reached the removal's status.
 		mayBeGone = int(c.subtracted()) == len(c.Machines)
 	}
 	if mayBeGone {

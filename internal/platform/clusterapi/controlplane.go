@@ -19,14 +19,14 @@ func (c *commit) controlPlaneSteps() (prepare, commit []platform.Step) {
 		if len(c.pending()) < len(c.Machines) {
 			return nil, []platform.Step{c.withdraw}
 		}
-		return []platform.Step{c.awaitSteadyControlPlane, c.takeTurn, c.awaitFinalizers}, []platform.Step{c.deleteFirst}
+		return []platform.Step{c.awaitSteadyControlPlane, c.takeLock, c.awaitFinalizers}, []platform.Step{c.deleteFirst}
 	}
 	return nil, []platform.Step{
 		c.awaitNoticed,      // its controller, another process, sees the first deletion
 		c.lowerControlPlane, // to the final size, with a marker
 		c.awaitFollowed,
 		c.awaitObserved,
-		c.deleteInTurn, // our hook goes, as its own runs last; then one machine after another
+		c.deleteInOrder, // our hook goes, as its own runs last; then one machine after another
 	}
 }
 
@@ -73,7 +73,7 @@ func (c *commit) awaitObserved(context.Context) (fleet.Wait, error) {
 	return proceed, nil
 }
 
-func (c *commit) deleteInTurn(ctx context.Context) (fleet.Wait, error) {
+func (c *commit) deleteInOrder(ctx context.Context) (fleet.Wait, error) {
 	chain := crd.Filter(c.targets, c.marked)
 	for i, m := range chain {
 		if m.DeletionTimestamp != nil {

@@ -29,8 +29,8 @@ const (
 
 // What nodeshed writes. docs/reference/stored-keys.md lists these as a stored format.
 const (
-	// turnAnnotation, on a pool, names the one removal that may commit in it.
-	turnAnnotation = "nodeshed.io/turn"
+	// lockAnnotation, on a pool, names the one removal that may commit in it.
+	lockAnnotation = "nodeshed.io/turn"
 	// commitAnnotation, on a Machine, names the removal that deletes it.
 	commitAnnotation = "nodeshed.io/commit"
 	holdHook         = preTerminateHooks + "nodeshed"

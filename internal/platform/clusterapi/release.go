@@ -44,14 +44,14 @@ func (c *commit) unpause(ctx context.Context) error {
 	}
 	err := client.IgnoreNotFound(crd.Patch(ctx, c.own.Client, c.own.Object, crd.Annotate(c.own.Object, func(a map[string]string) {
 		delete(a, markerKey(c.Commit, c.own.Kind))
-		if a[turnAnnotation] == c.Removal.String() {
-			dropTurn(a)
+		if a[lockAnnotation] == c.Removal.String() {
+			dropLock(a)
 		}
 	})...))
 	if err != nil || c.owner == c.own {
 		return err
 	}
-	// After the turn: while that is held, a missing marker means a decrement that is still to be made.
+	// After the lock: while that is held, a missing marker means a decrement that is still to be made.
 	return client.IgnoreNotFound(c.owner.unmark(ctx, c.Commit))
 }
 

@@ -70,7 +70,8 @@ func topologySize(cluster *Cluster, kind string, o *PoolObject) *Size {
 		size = &Size{Object: cluster, Kind: "Cluster", Parent: "spec.topology.controlPlane", Field: "replicas"}
 		replicas = cluster.Spec.Topology.ControlPlane.Replicas
 	case kindDeployment:
-		if size = topologyEntry(cluster, o); size.Unlisted {
+		size = topologyEntry(cluster, o)
+		if size.Unlisted {
 			return size
 		}
 		replicas = cluster.Spec.Topology.Workers.MachineDeployments[size.Index].Replicas
@@ -172,7 +173,8 @@ func (s *Size) decrements(pool string) fleet.Decrements {
 
 // Describe puts the size in a pool, with all that is recorded beside it.
 func (s *Size) Describe(pool *fleet.Pool) {
-	if pool.Count = s.count(); !s.Unlisted {
+	pool.Count = s.count()
+	if !s.Unlisted {
 		pool.Resizing = pool.Resizing || pool.Desired != s.Value
 		pool.Desired = s.Value
 	}

@@ -94,8 +94,8 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 	}
 	maps.Copy(pool.Labels, o.Spec.Template.Metadata.Labels)
 	maps.Copy(pool.Labels, o.Labels)
-	pool.Turn, pool.Resized = fleet.ParseOwner(o.Annotations[turnAnnotation]), crd.WrittenAt(o, "spec", "replicas")
-	pool.Hold(pool.Turn)
+	pool.LockedBy, pool.Resized = fleet.ParseOwner(o.Annotations[lockAnnotation]), crd.WrittenAt(o, "spec", "replicas")
+	pool.Hold(pool.LockedBy)
 	pool.Resizing, pool.RollingOut = o.Status.ObservedGeneration < o.Generation || o.Status.is("ScalingDown"), o.Status.is("RollingOut")
 	cmp.Or(topologySize(b.object, kind, o), ownSize(kind, o)).Describe(pool)
 	pool.Revision = crd.RevisionOf(o) + uint64(b.object.Generation+topologyGeneration(b.object))
@@ -109,8 +109,8 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 		pool.Change = fleet.Unsupported("pool " + o.Name + " is a MachinePool, whose provider picks the machine that goes; use the provider's own tools")
 	}
 	b.Strays = append(b.Strays, crd.StrayBump(kind, o)...)
-	if strayTurn(o) {
-		b.Strays = append(b.Strays, fleet.Stray{Object: pool.Object, Key: turnAnnotation, Holds: o.Annotations[pausedAnnotation] == byCommit})
+	if strayLock(o) {
+		b.Strays = append(b.Strays, fleet.Stray{Object: pool.Object, Key: lockAnnotation, Holds: o.Annotations[pausedAnnotation] == byCommit})
 	}
 	b.Pools = append(b.Pools, pool)
 	b.NamePool(pool, cmp.Or(o.Labels[topologyPoolNameLabel], o.Name))
@@ -121,7 +121,8 @@ func (b *builder) addPool(kind string, o *PoolObject) *fleet.Pool {
 func (b *builder) addDeployment(d *MachineDeployment, sets []*MachineSet) {
 	pool := b.addPool(kindDeployment, &d.PoolObject)
 	r := rolloutOf(d, sets)
-	if pool.RollingOut = r.active; r.active {
+	pool.RollingOut = r.active
+	if r.active {
 		pool.RolloutWaits = !r.rolling
 		pool.OutdatedSlack = new(max(d.Spec.Replicas-r.newest.Spec.Replicas, 0))
 	}
@@ -143,17 +144,18 @@ func (b *builder) addMachine(m *Machine) {
 		Outdated: m.Status.condition("UpToDate").Status == metav1.ConditionFalse,
 		Deleting: m.DeletionTimestamp != nil,
 		Drain:    drainSettings(m.Annotations, &m.Spec), DrainRules: rulesFor(b.rules, m),
-		Standing:    fleet.Standing{Hook: m.Annotations[adoptHook] != "", NoDrain: m.Annotations[excludeDrain] == byPolicy},
-		CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]),
-		Addresses:   fleet.IPs(m.Status.Addresses), Mark: markOn(m), Maintenance: crd.MaintenanceOf(m),
+		PolicyAnnotations: fleet.PolicyAnnotations{Hook: m.Annotations[adoptHook] != "", NoDrain: m.Annotations[excludeDrain] == byPolicy},
+		CommittedBy:       fleet.ParseOwner(m.Annotations[commitAnnotation]),
+		Addresses:         fleet.IPs(m.Status.Addresses), Mark: markOn(m), Maintenance: crd.MaintenanceOf(m),
 		Held: m.Annotations[holdHook] != "" || slices.Contains(m.Finalizers, holdFinalizer),
 	}
 	machine.Healthy, machine.Ailment = health(m)
+	machine.Provisioning = !machine.Deleting && machine.Node == ""
 	if machine.Deleting {
 		machine.DeletingSince, machine.Waiting = m.DeletionTimestamp.Time, deletionWait(m)
 		machine.Destroyed = !slices.Contains(m.Finalizers, machineFinalizer)
 		machine.Unhook = unhookCommand(m, adoptHook)
-	} else if machine.Provisioning = machine.Node == ""; machine.Provisioning {
+	} else if machine.Provisioning {
 		machine.Failure = failureOf(m)
 	}
 	h := b.homes[crd.ControllerOf(m)]

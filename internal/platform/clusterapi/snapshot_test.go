@@ -95,8 +95,8 @@ func TestAnyFailingConditionMakesAMachineUnhealthy(t *testing.T) {
 func TestOnlyAnothersAnnotationIsThePlatformsDrainSetting(t *testing.T) {
 	for value, off := range map[string]bool{"": true, "true": true, "nodeshed": false, "nodeshed-policy": false} {
 		m := snapshotOf(t, annotated("m", "machine.cluster.x-k8s.io/exclude-node-draining", value)).Machines[0]
-		if got := m.Drain.Enabled != nil && !*m.Drain.Enabled; got != off || m.Standing.NoDrain != (value == "nodeshed-policy") {
-			t.Errorf("%q: drain off is %t, standing %+v", value, got, m.Standing)
+		if got := m.Drain.Enabled != nil && !*m.Drain.Enabled; got != off || m.PolicyAnnotations.NoDrain != (value == "nodeshed-policy") {
+			t.Errorf("%q: drain off is %t, by the policy %+v", value, got, m.PolicyAnnotations)
 		}
 	}
 }

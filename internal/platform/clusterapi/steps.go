@@ -60,14 +60,14 @@ func (c *commit) giveBackFor(ctx context.Context, wait fleet.Wait) (fleet.Wait, 
 	return wait, c.unpause(ctx)
 }
 
-func (c *commit) takeTurn(ctx context.Context) (fleet.Wait, error) {
+func (c *commit) takeLock(ctx context.Context) (fleet.Wait, error) {
 	o := c.object()
-	holder := o.Annotations[turnAnnotation]
+	holder := o.Annotations[lockAnnotation]
 	if taken := fleet.ParseOwner(holder).UID != ""; taken && holder != c.Removal.String() {
 		return fleet.Wait{For: "waiting for removal " + fleet.ParseOwner(holder).Name + " to finish with the pool"}, nil
 	}
 	return proceed, crd.Patch(ctx, c.own.Client, c.own.Object, crd.Annotate(o, func(a map[string]string) {
-		a[turnAnnotation] = c.Removal.String()
+		a[lockAnnotation] = c.Removal.String()
 		blockMove(a)
 		// A paused set would never report the size that we wait for. A pause
 		// that is not ours stays as it is, and the guards refuse it.
@@ -107,7 +107,7 @@ func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 	})
 }
 
-// mark claims a machine, and keeps Cluster API from draining a node again that nodeshed has drained.
+// mark names the removal on a machine, and keeps Cluster API from draining a node again that nodeshed has drained.
 func (c *commit) mark(ctx context.Context, m *Machine, hook, finalizer bool) error {
 	ops := crd.Annotate(m, func(a map[string]string) {
 		a[commitAnnotation] = c.Removal.String()
@@ -150,7 +150,7 @@ func (c *commit) fenceLateWrites(ctx context.Context) (fleet.Wait, error) {
 	}); err != nil || c.going() {
 		return proceed, err
 	}
-	return proceed, crd.BumpResourceVersion(ctx, c.own.Client, c.own.Object, c.Shrink && c.object().Annotations[turnAnnotation] == "")
+	return proceed, crd.BumpResourceVersion(ctx, c.own.Client, c.own.Object, c.Shrink && c.object().Annotations[lockAnnotation] == "")
 }
 
 func (c *commit) awaitDeleting(context.Context) (fleet.Wait, error) {

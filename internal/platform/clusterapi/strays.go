@@ -10,15 +10,15 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// strayTurn reports whether a pool has our turn or our pause, and no removal to go with it.
-func strayTurn(o metav1.Object) bool {
-	turn, taken := o.GetAnnotations()[turnAnnotation]
+// strayLock reports whether a pool has our lock or our pause, and no removal to go with it.
+func strayLock(o metav1.Object) bool {
+	turn, taken := o.GetAnnotations()[lockAnnotation]
 	return fleet.ParseOwner(turn).UID == "" && (taken || o.GetAnnotations()[pausedAnnotation] == byCommit)
 }
 
-// dropTurn takes off all that takeTurn writes.
-func dropTurn(annotations map[string]string) {
-	delete(annotations, turnAnnotation)
+// dropLock takes off all that takeLock writes.
+func dropLock(annotations map[string]string) {
+	delete(annotations, lockAnnotation)
 	for _, key := range []string{pausedAnnotation, blockMoveAnnotation} {
 		if annotations[key] == byCommit {
 			delete(annotations, key)
@@ -42,10 +42,10 @@ func (p *Platform) ClearStray(ctx context.Context, cluster fleet.Key, stray flee
 	switch found, err := crd.Get(ctx, api, cluster.Namespace, stray.Object.Name, stray.Object.UID, obj); {
 	case !found:
 		return err
-	case stray.Key != turnAnnotation:
+	case stray.Key != lockAnnotation:
 		return crd.BumpResourceVersion(ctx, api, obj, false)
-	case strayTurn(obj):
-		return client.IgnoreNotFound(crd.Patch(ctx, api, obj, crd.Annotate(obj, dropTurn)...))
+	case strayLock(obj):
+		return client.IgnoreNotFound(crd.Patch(ctx, api, obj, crd.Annotate(obj, dropLock)...))
 	}
 	return nil
 }

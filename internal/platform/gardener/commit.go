@@ -23,9 +23,9 @@ func (c *commit) steps() (prepare, commit []platform.Step) {
 		return nil, []platform.Step{c.withdraw}
 	}
 	prepare = []platform.Step{
-		c.awaitTurn,   // one commit at a time
+		c.awaitLock,   // one commit at a time
 		c.awaitSteady, // one active set, no machine terminating, and all counts agree
-		c.pause,       // with the turn, in one write: no rollout starts
+		c.pause,       // with the lock, in one write: no rollout starts
 		c.awaitPause,  // MCM has seen it, and so is done with any rollout's writes to the set
 		c.raiseFence,  // the set creates no replacement; the next pass checks all of the above again
 	}

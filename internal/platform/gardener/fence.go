@@ -59,9 +59,9 @@ func (f fence) lift(ctx context.Context, api client.Writer, set *MachineSet) err
 		})...)...))
 }
 
-// turn returns the removal that is committing. A label has no room for its name, so that comes from its fence.
-func (p *members) turn() fleet.Owner {
-	owner := fleet.Owner{UID: types.UID(p.deployment.Labels[turnLabel])}
+// lockHolder returns the removal that is committing. A label has no room for its name, so that comes from its fence.
+func (p *members) lockHolder() fleet.Owner {
+	owner := fleet.Owner{UID: types.UID(p.deployment.Labels[lockLabel])}
 	for _, set := range p.sets {
 		if f := fenceOn(set); f.UID == owner.UID {
 			return f.owner()

@@ -19,8 +19,8 @@ const (
 // What nodeshed writes. docs/reference/stored-keys.md lists these as a stored format. On a
 // deployment they are labels, because MCM copies its annotations to its sets for good.
 const (
-	// turnLabel has the UID of the one removal that may commit in the pool.
-	turnLabel = "nodeshed.io/turn"
+	// lockLabel has the UID of the one removal that may commit in the pool.
+	lockLabel = "nodeshed.io/turn"
 	// pausedLabel says that spec.paused is that removal's.
 	pausedLabel = "nodeshed.io/paused"
 	// loweredLabel is that removal's decrement, and is written with it.

@@ -46,7 +46,7 @@ func (p *Platform) ClearMark(ctx context.Context, cluster fleet.Key, seen *fleet
 	})...))
 }
 
-// ClearStray implements fleet.MarkCleaner. A turn is a label here, so even junk in it reads as a removal's UID, and only a void is a stray.
+// ClearStray implements fleet.MarkCleaner. A lock is a label here, so even junk in it reads as a removal's UID, and only a void is a stray.
 func (p *Platform) ClearStray(ctx context.Context, cluster fleet.Key, stray fleet.Stray) error {
 	api, err := p.machines.API(ctx)
 	if err != nil {

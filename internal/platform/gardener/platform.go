@@ -62,7 +62,8 @@ func (p *Platform) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluste
 	if err := p.machines.Installed(ctx, q); err != nil {
 		return nil, err
 	}
-	if q.Namespace = cmp.Or(q.Namespace, q.Cluster); q.Cluster != "" && q.Cluster != q.Namespace {
+	q.Namespace = cmp.Or(q.Namespace, q.Cluster)
+	if q.Cluster != "" && q.Cluster != q.Namespace {
 		return nil, nil
 	}
 	var o objects

@@ -72,7 +72,7 @@ func (l *livePool) readMembers(ctx context.Context) error {
 
 func decrementsOf(d *MachineDeployment) fleet.Decrements {
 	by, _ := strconv.ParseInt(d.Labels[loweredLabel], 10, 32) // no marker, no decrement
-	return fleet.Decrements{types.UID(d.Labels[turnLabel]): int32(by)}
+	return fleet.Decrements{types.UID(d.Labels[lockLabel]): int32(by)}
 }
 
 // ReadSize implements fleet.Scaler.

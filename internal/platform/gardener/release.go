@@ -29,7 +29,7 @@ func (p *Platform) Release(ctx context.Context, order *fleet.Commit) error {
 	return c.release(ctx)
 }
 
-// release lifts the fence, and then the pause with the turn and the marker.
+// release lifts the fence, and then the pause with the lock and the marker.
 func (c *commit) release(ctx context.Context) error {
 	if c.set != nil {
 		if err := c.fence.lift(ctx, c.api, c.set); err != nil {
@@ -37,11 +37,11 @@ func (c *commit) release(ctx context.Context) error {
 		}
 	}
 	d := c.deployment
-	if d == nil || d.Labels[turnLabel] != string(c.Removal.UID) {
+	if d == nil || d.Labels[lockLabel] != string(c.Removal.UID) {
 		return nil
 	}
 	ops := crd.Label(d, func(l map[string]string) {
-		for _, key := range []string{turnLabel, pausedLabel, loweredLabel} {
+		for _, key := range []string{lockLabel, pausedLabel, loweredLabel} {
 			delete(l, key)
 		}
 	})
@@ -55,7 +55,7 @@ func (c *commit) release(ctx context.Context) error {
 func (c *commit) letGo(ctx context.Context, m *Machine) error {
 	ops := crd.Finalize(m, holdFinalizer, false)
 	if m.DeletionTimestamp == nil {
-		ops = append(ops, claim(m, "", false)...)
+		ops = append(ops, markOps(m, "", false)...)
 	}
 	return client.IgnoreNotFound(crd.Patch(ctx, c.api, m, ops...))
 }

@@ -59,7 +59,8 @@ func (o *objects) snapshot() []*fleet.Cluster {
 	owners := map[types.UID]*members{}
 	for i := range o.deployments.Items {
 		d := &o.deployments.Items[i]
-		if owners[d.UID] = (&members{deployment: d}); d.Labels[ignoredLabel] != "" {
+		owners[d.UID] = (&members{deployment: d})
+		if d.Labels[ignoredLabel] != "" {
 			builderOf(d).ignoresFence = d.Name
 		}
 	}
@@ -102,7 +103,7 @@ func (b *builder) addPool(p *members) {
 		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: d.Spec.Replicas, Lowered: decrementsOf(d),
 		Drain: drainSettings(&template.Metadata, &template.Spec),
 		Count: countOf(d), GrownBy: crd.GrownBy(d, d.Name),
-		Revision: crd.RevisionOf(d), Turn: p.turn(), RollingOut: p.rollingOut(), Resized: crd.WrittenAt(d, "spec", "replicas"),
+		Revision: crd.RevisionOf(d), LockedBy: p.lockHolder(), RollingOut: p.rollingOut(), Resized: crd.WrittenAt(d, "spec", "replicas"),
 		Shape: fleet.Shape{Labels: template.Spec.NodeTemplate.Metadata.Labels, Taints: template.Spec.NodeTemplate.Spec.Taints},
 	}
 	pool.Count.Resource = schema.GroupResource{Group: "machine.sapcloud.io", Resource: "machinedeployments"}
@@ -110,12 +111,13 @@ func (b *builder) addPool(p *members) {
 		maps.Copy(pool.Labels, labels)
 	}
 	triggered := p.triggered()
-	if pool.Resizing = p.resizing() || len(triggered) > 0; pool.RollingOut {
-		pool.Delay = "is rolling out"
+	pool.Resizing = p.resizing() || len(triggered) > 0
+	if pool.RollingOut {
+		pool.DelayReason = "is rolling out"
 	} else if len(triggered) > 0 {
-		pool.Delay = "has a deletion pending from Gardener's autoscaler (" + text.List(triggered) + ")"
+		pool.DelayReason = "has a deletion pending from Gardener's autoscaler (" + text.List(triggered) + ")"
 	}
-	pool.Hold(pool.Turn)
+	pool.Hold(pool.LockedBy)
 	b.Strays = append(b.Strays, crd.StrayBump(kindDeployment, d)...)
 	for _, set := range p.sets {
 		b.Strays = append(b.Strays, crd.StrayBump(kindSet, set)...)
@@ -161,9 +163,10 @@ func (b *builder) addMachine(m *Machine) *fleet.Machine {
 		Healthy: phase == "Running", Deleting: m.DeletionTimestamp != nil, Mark: markOn(m), Held: slices.Contains(m.Finalizers, holdFinalizer),
 		Drain: drainSettings(&m.ObjectMeta, &m.Spec), CommittedBy: fleet.ParseOwner(m.Annotations[commitAnnotation]), Maintenance: crd.MaintenanceOf(m),
 	}
+	machine.Provisioning = !machine.Deleting && slices.Contains([]string{"", "Pending", "CrashLoopBackOff"}, phase)
 	if machine.Deleting {
 		machine.DeletingSince, machine.Waiting = m.DeletionTimestamp.Time, deletionWait(m)
-	} else if machine.Provisioning = slices.Contains([]string{"", "Pending", "CrashLoopBackOff"}, phase); machine.Provisioning && last.State == "Failed" {
+	} else if machine.Provisioning && last.State == "Failed" {
 		machine.Failure = &fleet.Failure{Code: cmp.Or(last.ErrorCode, "Failed"), Message: last.Description, OutOfResources: last.ErrorCode == "ResourceExhausted"}
 	}
 	b.AddUnreadable(m.Spec.DrainTimeout.Problem("drainTimeout", "Machine "+m.Name), machine)

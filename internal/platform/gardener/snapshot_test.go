@@ -31,8 +31,8 @@ func TestPools(t *testing.T) {
 		"an old set with no machines":   {[]string{newerSet, sized("web-a", 0), sized("web-b", 2)}, "size 2"},
 		"the autoscaler's deletions":    {[]string{triggered("m2~2026-01-01T00:00:00Z, m1")}, "size 2, resizing, has a deletion pending from Gardener's autoscaler (m2, m1)"},
 		"one that MCM has carried out":  {[]string{triggered("m1,m0"), m1Deleting, m3}, "size 2"},
-		"a turn, named by its fence":    {[]string{"web: {metadata: {labels: {nodeshed.io/turn: u, nodeshed.io/lowered: '2'}}}", fencedBy}, "size 2, turn r/u, lowered 2, held"},
-		"a fence left without its turn": {[]string{fencedBy}, "size 2, held"},
+		"a lock, named by its fence":    {[]string{"web: {metadata: {labels: {nodeshed.io/turn: u, nodeshed.io/lowered: '2'}}}", fencedBy}, "size 2, lock r/u, lowered 2, held"},
+		"a fence left without its lock": {[]string{fencedBy}, "size 2, held"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := objectsOf(t, c.changes...).snapshot()[0].Pool("web")
@@ -42,8 +42,8 @@ func TestPools(t *testing.T) {
 			}
 			got.add(!p.Delete.Supported(), "permanent")
 			got.add(p.Resizing, "resizing")
-			got.add(p.Delay != "", p.Delay)
-			got.add(p.Turn.UID != "", "turn ", p.Turn)
+			got.add(p.DelayReason != "", p.DelayReason)
+			got.add(p.LockedBy.UID != "", "lock ", p.LockedBy)
 			got.add(p.Lowered["u"] > 0, "lowered ", p.Lowered["u"])
 			got.add(len(p.Holders) == 1, "held")
 			if got.String() != c.want {

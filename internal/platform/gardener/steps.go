@@ -25,8 +25,8 @@ func awaitMCM(what string) fleet.Wait {
 	return fleet.Wait{For: what, Patience: fleet.ControllerPatience, Remedies: v1.Remedies{fleet.Manually(lookAtMCM)}}
 }
 
-func (c *commit) awaitTurn(context.Context) (fleet.Wait, error) {
-	switch holder := c.turn(); {
+func (c *commit) awaitLock(context.Context) (fleet.Wait, error) {
+	switch holder := c.lockHolder(); {
 	case holder.UID == "" || holder.UID == c.Removal.UID:
 		return proceed, nil
 	case holder.Name == "":
@@ -84,7 +84,8 @@ func (c *commit) blocked(why string, remedy v1.Remedy) fleet.Wait {
 func (c *commit) pause(ctx context.Context) (fleet.Wait, error) {
 	d := c.deployment
 	ops := crd.Label(d, func(l map[string]string) {
-		if l[turnLabel] = string(c.Removal.UID); !d.Spec.Paused {
+		l[lockLabel] = string(c.Removal.UID)
+		if !d.Spec.Paused {
 			l[pausedLabel] = "true"
 		}
 	})
@@ -136,17 +137,18 @@ func (c *commit) deleteTargets(ctx context.Context) (fleet.Wait, error) {
 	})
 }
 
-// mark claims a machine. The finalizer keeps the claim readable, however long a crash lasts.
+// mark names the removal on a machine. The finalizer keeps that readable, however long a crash lasts.
 func (c *commit) mark(ctx context.Context, m *Machine) error {
-	return crd.Patch(ctx, c.api, m, append(claim(m, c.Removal.String(), slices.Contains(c.Undrained, m.UID)), crd.Finalize(m, holdFinalizer, c.Shrink)...)...)
+	return crd.Patch(ctx, c.api, m, append(markOps(m, c.Removal.String(), slices.Contains(c.Undrained, m.UID)), crd.Finalize(m, holdFinalizer, c.Shrink)...)...)
 }
 
-// claim names the removal on a machine, or with no name takes that back. force has MCM delete its pods past their budgets.
-func claim(m *Machine, removal string, force bool) []crd.Op {
+// markOps names the removal on a machine, or with no name takes that back. force has MCM delete its pods past their budgets.
+func markOps(m *Machine, removal string, force bool) []crd.Op {
 	// A label that says false is in the way only of force, and means the same as none.
 	theirs := m.Annotations[forcedAnnotation] == "" && (forces(m.Labels) || !force)
 	put := func(into map[string]string, key, value string, wanted bool) {
-		if delete(into, key); wanted {
+		delete(into, key)
+		if wanted {
 			into[key] = value
 		}
 	}
@@ -176,11 +178,11 @@ func (c *commit) fenceLateWrites(ctx context.Context) (fleet.Wait, error) {
 		return proceed, err
 	}
 	for _, set := range c.sets {
-		if err := crd.BumpResourceVersion(ctx, c.api, set, c.set == nil && set.Spec.Replicas > 0 && c.turn().UID == c.Removal.UID); err != nil {
+		if err := crd.BumpResourceVersion(ctx, c.api, set, c.set == nil && set.Spec.Replicas > 0 && c.lockHolder().UID == c.Removal.UID); err != nil {
 			return proceed, err
 		}
 	}
-	return proceed, crd.BumpResourceVersion(ctx, c.api, c.deployment, c.Shrink && c.turn().UID == "")
+	return proceed, crd.BumpResourceVersion(ctx, c.api, c.deployment, c.Shrink && c.lockHolder().UID == "")
 }
 
 func (c *commit) recordDeleted(ctx context.Context) (fleet.Wait, error) {

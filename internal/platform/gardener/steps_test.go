@@ -114,7 +114,7 @@ func TestTheFenceStaysUntilMCMHasCaughtUp(t *testing.T) {
 func TestAClaimIsTakenBackWithoutWhatIsNotOurs(t *testing.T) {
 	type keys = map[string]string
 	apply := func(t *testing.T, m *Machine, removal string, force bool) {
-		for _, op := range claim(m, removal, force) {
+		for _, op := range markOps(m, removal, force) {
 			into := map[string]*keys{"/metadata/labels": &m.Labels, "/metadata/annotations": &m.Annotations}[op.Path]
 			*into = nil
 			if err := json.Unmarshal(op.Value, into); err != nil {
@@ -139,7 +139,7 @@ func TestAClaimIsTakenBackWithoutWhatIsNotOurs(t *testing.T) {
 			if !maps.Equal(m.Labels, c.labels) || !maps.Equal(m.Annotations, c.annotations) {
 				t.Errorf("claimed, it has %v and %v", m.Labels, m.Annotations)
 			}
-			if again := claim(m, "r/u", c.force); len(again) > 0 {
+			if again := markOps(m, "r/u", c.force); len(again) > 0 {
 				t.Errorf("a second claim writes %d changes", len(again))
 			}
 			apply(t, m, "", false)

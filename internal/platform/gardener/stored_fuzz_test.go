@@ -15,17 +15,17 @@ func FuzzFence(f *testing.F) {
 	f.Add(`{"removal":"r","uid":"u","labelled":true,"size":3,"deleted":["m1"]}`, "u", "2")
 	f.Add(`{"uid":"other","size":"3"}`, "u", "-1")
 	f.Add(`{"uid":"u"`, "", "two")
-	f.Fuzz(func(t *testing.T, annotation, turn, lowered string) {
+	f.Fuzz(func(t *testing.T, annotation, lock, lowered string) {
 		d, set := &MachineDeployment{}, &MachineSet{}
-		d.Labels, set.Annotations = map[string]string{turnLabel: turn, loweredLabel: lowered}, map[string]string{fenceAnnotation: annotation}
+		d.Labels, set.Annotations = map[string]string{lockLabel: lock, loweredLabel: lowered}, map[string]string{fenceAnnotation: annotation}
 		read := fenceOn(set)
 		if !json.Valid([]byte(annotation)) && !reflect.DeepEqual(read, fence{}) {
 			t.Errorf("%q is broken, and is read as %+v", annotation, read)
 		}
-		if got := (&members{deployment: d, sets: []*MachineSet{set}}).turn(); got.UID != types.UID(turn) || got.Name != "" && read.UID != got.UID {
-			t.Errorf("the turn of %q goes to %v by the fence %q", turn, got, annotation)
+		if got := (&members{deployment: d, sets: []*MachineSet{set}}).lockHolder(); got.UID != types.UID(lock) || got.Name != "" && read.UID != got.UID {
+			t.Errorf("the lock of %q goes to %v by the fence %q", lock, got, annotation)
 		}
-		by := decrementsOf(d)[types.UID(turn)]
+		by := decrementsOf(d)[types.UID(lock)]
 		if n, err := strconv.ParseInt(lowered, 10, 32); err == nil && by != int32(n) || !strings.ContainsAny(lowered, "123456789") && by != 0 {
 			t.Errorf("%q is read as a decrement of %d", lowered, by)
 		}

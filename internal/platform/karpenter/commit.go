@@ -20,12 +20,12 @@ func (c *commit) steps() (prepare, commit []platform.Step) {
 	case len(c.pending()) == 0 && !c.begun():
 		return nil, []platform.Step{c.withdraw}
 	case !c.Shrink || c.pool.Spec.Replicas == nil:
-		return []platform.Step{c.awaitTurn}, []platform.Step{c.deleteTargets}
+		return []platform.Step{c.awaitLock}, []platform.Step{c.deleteTargets}
 	}
 	prepare = []platform.Step{
-		c.awaitTurn,   // one commit at a time
+		c.awaitLock,   // one commit at a time
 		c.awaitSteady, // no NodeClaim coming, none being disrupted, and Karpenter's count agrees
-		c.raiseFence,  // with the turn, in one write: a limit on nodes that leaves no room for a replacement
+		c.raiseFence,  // with the lock, in one write: a limit on nodes that leaves no room for a replacement
 		c.awaitFence,  // Karpenter has seen it
 	}
 	return prepare, []platform.Step{
@@ -42,7 +42,7 @@ type commit struct {
 	*livePool
 	// targets are those NodeClaims of the order, or of its note, that still exist.
 	targets []*NodeClaim
-	// note is empty until the removal has the turn.
+	// note is empty until the removal has the lock.
 	note note
 }
 

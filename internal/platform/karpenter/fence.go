@@ -45,7 +45,8 @@ func (n note) owner() fleet.Owner { return fleet.Owner{Name: n.Removal, UID: n.U
 func (n note) write(pool *NodePool) []crd.Op {
 	text, _ := json.Marshal(n) // Limit was read as JSON
 	return crd.Annotate(pool, func(a map[string]string) {
-		if delete(a, commitAnnotation); n.UID != "" {
+		delete(a, commitAnnotation)
+		if n.UID != "" {
 			a[commitAnnotation] = string(text)
 		}
 	})
@@ -72,7 +73,8 @@ func setLimit(pool *NodePool, limit json.RawMessage) []crd.Op {
 	}
 	limits := map[string]json.RawMessage{}
 	maps.Copy(limits, pool.Spec.Limits)
-	if delete(limits, nodesLimit); limit != nil {
+	delete(limits, nodesLimit)
+	if limit != nil {
 		limits[nodesLimit] = limit
 	}
 	if len(limits) == 0 {

@@ -183,7 +183,7 @@ func TestWhatKeepsAStaticPoolFromShrinking(t *testing.T) {
 		cluster := plain.ClusterOf(fleet.Key{}, c.nodes)
 		addTo(cluster, []NodePool{*read[NodePool](t, "{metadata: {name: web}, spec: {"+c.spec+"}}")}, []NodeClaim{claim("a", c.claim)})
 		m := cluster.MachinesOf("web")[0]
-		got := m.Doomed
+		got := m.DisruptionReason
 		for _, o := range m.Objections {
 			got += o.Message
 		}

@@ -66,7 +66,8 @@ func addTo(c *fleet.Cluster, pools []NodePool, claims []NodeClaim) {
 		pool, n := poolOf(np, members[np.Name]), noteOn(np)
 		for _, claim := range members[np.Name] {
 			m := add(claim)
-			if m.Pool = pool.Name; slices.Contains(n.Deleting, m.UID) {
+			m.Pool = pool.Name
+			if slices.Contains(n.Deleting, m.UID) {
 				m.CommittedBy = n.owner()
 			}
 			m.Objections = append(m.Objections, objections(np, claim, unclaimed[np.Name])...)
@@ -88,12 +89,12 @@ func poolOf(np *NodePool, claims []*NodeClaim) *fleet.Pool {
 		Name: np.Name, Object: v1.ObjectRef{Kind: kindPool, Name: np.Name, UID: np.UID}, Created: np.CreationTimestamp.Time,
 		Labels: map[string]string{}, Roles: []v1.Role{v1.RoleWorker}, Desired: int32(len(alive)), Max: count(ownersLimit(np)), BoundsFrom: "spec.limits.nodes of its NodePool",
 		Drain: v1.DrainSettings{WaitForDoNotDisrupt: new(true)}, Shape: fleet.Shape{Labels: template.Metadata.Labels, Taints: template.Spec.Taints},
-		Revision: crd.RevisionOf(np), Turn: noteOn(np).owner(), Lowered: decrementsOf(np), GrownBy: crd.GrownBy(np, np.Name), NodeBudget: nodeBudget(np.Spec.Disruption.Budgets),
+		Revision: crd.RevisionOf(np), LockedBy: noteOn(np).owner(), Lowered: decrementsOf(np), GrownBy: crd.GrownBy(np, np.Name), NodeBudget: nodeBudget(np.Spec.Disruption.Budgets),
 		Delete: fleet.Unsupported("deleting a NodePool is left to you; remove its nodes, then run `kubectl delete nodepool " + np.Name + "`"),
 	}
 	maps.Copy(pool.Labels, template.Metadata.Labels)
 	maps.Copy(pool.Labels, np.Labels)
-	pool.Hold(pool.Turn)
+	pool.Hold(pool.LockedBy)
 	for _, claim := range claims {
 		pool.Revision += crd.RevisionOf(claim)
 	}
@@ -105,7 +106,7 @@ func poolOf(np *NodePool, claims []*NodeClaim) *fleet.Pool {
 	pool.Desired, pool.Count, pool.Resized = *np.Spec.Replicas, countOf(np), crd.WrittenAt(np, "spec", "replicas")
 	pool.Resizing, pool.RollingOut = len(alive) != int(pool.Desired), slices.ContainsFunc(alive, disrupted)
 	if pool.RollingOut {
-		pool.Delay = "is having a node replaced by Karpenter"
+		pool.DelayReason = "is having a node replaced by Karpenter"
 	}
 	return pool
 }
@@ -123,7 +124,7 @@ func machineOf(claim *NodeClaim, fromNodes map[string]*fleet.Machine) *fleet.Mac
 	m.Initializing = !meta.IsStatusConditionTrue(conditions, "Initialized")
 	m.Healthy = m.Healthy && !m.Initializing
 	if living(claim) && disrupted(claim) {
-		m.Doomed = "Karpenter is already disrupting " + fleet.DisplayName(m.MachineRef)
+		m.DisruptionReason = "Karpenter is already disrupting " + fleet.DisplayName(m.MachineRef)
 	}
 	if after := claim.Spec.ExpireAfter.Duration; after > 0 {
 		m.Expires = m.Created.Add(after)

@@ -24,7 +24,7 @@ func awaitKarpenter(what string) fleet.Wait {
 	return fleet.Wait{For: what, Patience: fleet.ControllerPatience, Remedies: v1.Remedies{fleet.Manually(lookAtKarpenter)}}
 }
 
-func (c *commit) awaitTurn(context.Context) (fleet.Wait, error) {
+func (c *commit) awaitLock(context.Context) (fleet.Wait, error) {
 	if holder := noteOn(c.pool); holder.UID != "" && holder.UID != c.Removal.UID {
 		return fleet.Wait{For: "waiting for removal " + holder.Removal + " to finish with the pool"}, nil
 	}

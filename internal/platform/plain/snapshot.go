@@ -59,7 +59,8 @@ func machineOf(node *corev1.Node) *fleet.Machine {
 	if m.Healthy {
 		m.Phase = "Ready"
 	}
-	if m.Deleting = node.DeletionTimestamp != nil; m.Deleting {
+	m.Deleting = node.DeletionTimestamp != nil
+	if m.Deleting {
 		m.DeletingSince = node.DeletionTimestamp.Time
 	}
 	// It is then the same machine to those who may read NodeClaims and to those who may not.

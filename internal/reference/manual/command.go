@@ -37,7 +37,8 @@ func (p *Page) addCommands(language, block string) error {
 			for len(lines) > 0 && unfinished(line) {
 				line, lines = line+"\n"+lines[0], lines[1:]
 			}
-			if line = trailingComment.ReplaceAllString(line, ""); line != "" {
+			line = trailingComment.ReplaceAllString(line, "")
+			if line != "" {
 				p.Commands = append(p.Commands, Command{Line: line})
 			}
 		case last < 0:

@@ -10,8 +10,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/fleet"
 )
 
-// Claim is a running removal's hold on a machine.
-type Claim struct {
+// Reservation is a running removal's hold on a machine.
+type Reservation struct {
 	Removal string
 	Action  v1.Action
 	State   v1.State
@@ -21,12 +21,12 @@ type Claim struct {
 	InProcess bool
 }
 
-// ClaimsByMachine maps a machine's UID to its claim.
-type ClaimsByMachine map[types.UID]Claim
+// ReservationsByMachine maps a machine's UID to its reservation.
+type ReservationsByMachine map[types.UID]Reservation
 
-// Claims returns the machines of a cluster that removals are working on.
-func Claims(removals []v1.NodeRemoval, cluster fleet.Key) ClaimsByMachine {
-	claims := ClaimsByMachine{}
+// Reservations returns the machines of a cluster that removals are working on.
+func Reservations(removals []v1.NodeRemoval, cluster fleet.Key) ReservationsByMachine {
+	reservations := ReservationsByMachine{}
 	for i := range removals {
 		r := &removals[i]
 		if !runsIn(r, cluster) {
@@ -34,12 +34,12 @@ func Claims(removals []v1.NodeRemoval, cluster fleet.Key) ClaimsByMachine {
 		}
 		for _, m := range r.Status.Machines {
 			if m.State.InFlight() || m.State == v1.StateDrained {
-				claims[m.UID] = Claim{Removal: r.Name, Action: r.Spec.Action, State: m.State, InProcess: fleet.InProcess(r.UID),
+				reservations[m.UID] = Reservation{Removal: r.Name, Action: r.Spec.Action, State: m.State, InProcess: fleet.InProcess(r.UID),
 					Queued: m.State == v1.StateRemoving && !m.Admitted && !inCommit(r, m.UID)}
 			}
 		}
 	}
-	return claims
+	return reservations
 }
 
 // Settled returns a pool's size once the removals in flight are done.

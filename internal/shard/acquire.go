@@ -20,8 +20,8 @@ import (
 	"github.com/nodeshed/nodeshed/internal/store"
 )
 
-// Claimer takes removals on for a shard.
-type Claimer struct {
+// Acquirer takes removals on for a shard.
+type Acquirer struct {
 	Shard
 	Store *store.Store
 	Fleet fleet.Fleet
@@ -30,8 +30,8 @@ type Claimer struct {
 	Clock  clock.PassiveClock
 }
 
-// Claim takes on a removal that the shard does not own, if it should. If not, it may say when to ask again.
-func (c Claimer) Claim(ctx context.Context, removal *v1.NodeRemoval) (ours bool, retryAt time.Time, err error) {
+// Acquire takes on a removal that the shard does not own, if it should. If not, it may say when to ask again.
+func (c Acquirer) Acquire(ctx context.Context, removal *v1.NodeRemoval) (ours bool, retryAt time.Time, err error) {
 	if removal.Status.Phase.Finished() {
 		// Its own operator may be gone for good, and retiring it twice does no harm.
 		ours, err = c.selects(ctx, removal, false)
@@ -52,21 +52,21 @@ func (c Claimer) Claim(ctx context.Context, removal *v1.NodeRemoval) (ours bool,
 	return true, retryAt, nil
 }
 
-// Release gives up the claim on a removal that has not started.
-func (c Claimer) Release(ctx context.Context, removal *v1.NodeRemoval) (*v1.NodeRemoval, error) {
+// Release gives up a removal that has not started.
+func (c Acquirer) Release(ctx context.Context, removal *v1.NodeRemoval) (*v1.NodeRemoval, error) {
 	return c.setOwner(ctx, removal, "")
 }
 
-func (c Claimer) wants(ctx context.Context, removal *v1.NodeRemoval, live bool) (bool, time.Time, error) {
+func (c Acquirer) wants(ctx context.Context, removal *v1.NodeRemoval, live bool) (bool, time.Time, error) {
 	peers, err := c.Store.Peers(ctx, removal, live)
 	if err != nil {
 		return false, time.Time{}, err
 	}
 	// The cluster's lock is within one process, so a cluster changes hands only when it has no removal left.
-	peers = slices.DeleteFunc(peers, func(peer v1.NodeRemoval) bool { return !claimedBeside(removal, &peer) })
+	peers = slices.DeleteFunc(peers, func(peer v1.NodeRemoval) bool { return !ownedBeside(removal, &peer) })
 	owner := OwnerOf(removal)
 	if owner == c.Lease.String() {
-		return true, time.Time{}, nil // this operator claimed it, before its selector was taken away
+		return true, time.Time{}, nil // this operator acquired it, before its selector was taken away
 	}
 	if owner == "" && len(peers) > 0 {
 		return c.Rival(removal, peers) == nil, time.Time{}, nil
@@ -80,7 +80,7 @@ func (c Claimer) wants(ctx context.Context, removal *v1.NodeRemoval, live bool) 
 }
 
 // selects is true of a cluster that does not exist: that is nobody's, and someone has to refuse the removal.
-func (c Claimer) selects(ctx context.Context, removal *v1.NodeRemoval, live bool) (bool, error) {
+func (c Acquirer) selects(ctx context.Context, removal *v1.NodeRemoval, live bool) (bool, error) {
 	cluster, err := c.Fleet.Cluster(ctx, fleet.ClusterOf(removal), !live)
 	if err != nil && !errors.Is(err, fleet.ErrNotInstalled) {
 		return false, err
@@ -89,7 +89,7 @@ func (c Claimer) selects(ctx context.Context, removal *v1.NodeRemoval, live bool
 }
 
 // lapsed reports whether nobody holds an owner's lease, or else until when somebody does.
-func (c Claimer) lapsed(ctx context.Context, owner string) (bool, time.Time, error) {
+func (c Acquirer) lapsed(ctx context.Context, owner string) (bool, time.Time, error) {
 	namespace, name, leased := strings.Cut(owner, "/")
 	if !leased {
 		return false, time.Time{}, nil // nothing tells whether that operator runs
@@ -105,7 +105,7 @@ func (c Claimer) lapsed(ctx context.Context, owner string) (bool, time.Time, err
 	return c.Clock.Now().After(until), until, nil
 }
 
-func (c Claimer) setOwner(ctx context.Context, removal *v1.NodeRemoval, owner string) (*v1.NodeRemoval, error) {
+func (c Acquirer) setOwner(ctx context.Context, removal *v1.NodeRemoval, owner string) (*v1.NodeRemoval, error) {
 	return c.Store.PatchMetadata(ctx, removal, func(m *metav1.ObjectMeta) {
 		if owner == "" {
 			delete(m.Annotations, ownerAnnotation)

@@ -10,9 +10,9 @@ import (
 	"github.com/nodeshed/nodeshed/internal/platform/crd"
 )
 
-// SetStanding implements fleet.Adopter. It writes to the Machine and never to
+// SetPolicyAnnotations implements fleet.Adopter. It writes to the Machine and never to
 // a template, which others own and whose change could start a rollout.
-func (p *Platform) SetStanding(ctx context.Context, cluster fleet.Key, ref v1.MachineRef, want fleet.Standing) error {
+func (p *Platform) SetPolicyAnnotations(ctx context.Context, cluster fleet.Key, ref v1.MachineRef, want fleet.PolicyAnnotations) error {
 	return p.annotateMachine(ctx, cluster, ref, func(m *Machine, a map[string]string) {
 		if a[commitAnnotation] != "" {
 			return
