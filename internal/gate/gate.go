@@ -1,7 +1,8 @@
 // Package gate answers one question, as pure functions: may this machine go on now?
 //
 // A guard (package plan) refuses a removal. A gate only makes one of its machines wait.
-// To add a gate, write a Gate and list it in beforeDrain or beforeDelete.
+// To add a gate, write a Gate and list it in beforeDrain or beforeDelete. If it decides when
+// a machine may start, as a window does, add its condition to Scheduled too.
 package gate
 
 import (
@@ -22,9 +23,17 @@ type Gate func(View, Candidate) fleet.Wait
 var (
 	// beforeDrain must all be open before a machine is admitted, which is when it begins to leave service.
 	beforeDrain = []Gate{inWindow, maxParallel, controlPlaneOrder, maxUnavailable, nodeBudget}
-	// beforeDelete must all be open before a machine is deleted. They are asked again on fresh state.
+	// beforeDelete must all be open before a batch is deleted. They are asked of its first machine only, and again on fresh state.
 	beforeDelete = []Gate{controlPlaneOrder}
 )
+
+// Scheduled reports whether a gate decides when a machine may start, which may be days away. Such a machine is
+// not cordoned until its removal starts, and must pass beforeDrain even if it has no Node or its drain is off.
+func Scheduled(v View, c Candidate) bool {
+	spec := &v.Removal.Spec
+	budgeted := v.Cluster != nil && UnderNodeBudget(spec, v.Cluster.Pool(c.Pool))
+	return budgeted || len(spec.Windows) > 0 || spec.MaxUnavailable != nil
+}
 
 // View is the cluster as one removal sees it. A gate only reads it.
 type View struct {

@@ -51,8 +51,7 @@ func (d *decider) needsAdmission(t *target) bool {
 	return t.Machine != nil && (leavesService || d.scheduled(t)) && t.reversible() && !gate.Admitted(t.MachineStatus) && d.stopping() == nil
 }
 
-// scheduled reports whether a window, a check, maxUnavailable or its platform's budget decides when a target starts. That may be days away.
+// scheduled reports whether a gate or one of its pool's checks decides when a target starts.
 func (d *decider) scheduled(t *target) bool {
-	budgeted := d.Cluster != nil && gate.UnderNodeBudget(d.spec, d.Cluster.Pool(t.Pool))
-	return budgeted || len(d.spec.Windows) > 0 || d.spec.MaxUnavailable != nil || len(d.checksOf(t)) > 0
+	return gate.Scheduled(d.view(), t.Candidate) || len(d.checksOf(t)) > 0
 }
