@@ -29,6 +29,8 @@ type episode struct {
 	fewest   []func() int
 	replicas map[string]int32
 	names    []string
+	// cordoned are the machines that it is to leave drained.
+	cordoned []rig.Machine
 	// rotation is the name of its one NodeRotation, if it has one, and resumes whether that may stop and be resumed.
 	rotation string
 	resumes  bool
@@ -149,7 +151,7 @@ func (e *episode) judge() referee.Verdict {
 			rig.Check(e.T, client.IgnoreNotFound(e.API.CoreV1().Nodes().Delete(e.T.Context(), vm.Node, metav1.DeleteOptions{})))
 		}
 	}
-	r.Leftovers = e.Leftovers(rig.Outcome{Gone: ours, Policy: e.follows})
+	r.Leftovers = e.Leftovers(rig.Outcome{Gone: ours, Cordoned: e.cordoned, Policy: e.follows})
 	if e.apps != nil {
 		replicas, surged := e.counts()
 		if len(surged) > 0 || fmt.Sprint(replicas) != fmt.Sprint(e.replicas) {

@@ -26,6 +26,7 @@ const (
 	surge      action = "surge"
 	cancel     action = "cancel"
 	deletePool action = "delete-pool"
+	drain      action = "drain"
 
 	// These differ from the above only in their writes to the workload cluster, and in taking turns.
 	surgeHPA  action = "surge-hpa"
@@ -153,7 +154,7 @@ func (s *series) newLane(t *testing.T) *lane {
 		l.pool = withoutANodeBudget(t, l.cluster)
 	} else if s.action == shared {
 		l.pool = l.cluster.NewPool(t, 3)
-	} else if s.action != deletePool {
+	} else if s.action != deletePool && s.action != drain {
 		l.pool = l.cluster.NewPool(t, 2)
 		l.apps = l.pool.Apps()
 		l.deploy()
@@ -248,6 +249,8 @@ func (l *lane) trial(t *testing.T, picks func(write) bool) []string {
 			spec.Drain.DisableEviction, spec.Drain.GracePeriod = new(true), &metav1.Duration{Duration: time.Second}
 		case cancel:
 			phase, gone = v1.PhaseCancelled, 0
+		case drain:
+			spec.Action, gone, e.cordoned = v1.ActionDrain, 0, targets
 		case deletePool:
 			spec.Action, spec.Pool, targets = v1.ActionDeletePool, &v1.Target{Name: e.Name}, nil
 		}

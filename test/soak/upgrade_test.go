@@ -1,8 +1,10 @@
 package soak
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/nodeshed/nodeshed/api/v1"
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
@@ -24,11 +27,13 @@ func TestUpgrade(t *testing.T) {
 	}
 	var report tally
 	released, lanes := buildReleased(t), crew{T: t}
-	for platform, count := range map[string]int{"ClusterAPI": 1, "Rancher": 1, "Gardener": 3, kubeadm: 1} {
-		s := &series{platform: platform, action: remove, mishap: upgrade, released: released, report: &report}
+	upgrades := map[string][]*series{}
+	sweep := func(platform string, action action, count int) {
+		s := &series{platform: platform, action: action, mishap: upgrade, released: released, report: &report}
 		if platform == kubeadm {
 			s.only = "DELETE machines #1" // a control plane serves for one trial
 		}
+		upgrades[platform] = append(upgrades[platform], s)
 		for range count {
 			lanes.start(s.String(), func(t *testing.T) {
 				lane := s.newLane(t)
@@ -41,8 +46,39 @@ func TestUpgrade(t *testing.T) {
 			})
 		}
 	}
+	for platform, count := range map[string]int{"ClusterAPI": 1, "Rancher": 1, "Gardener": 3, kubeadm: 1} {
+		sweep(platform, remove, count)
+	}
+	// The other actions, and a cancel, add the states Drained and Active.
+	for _, action := range []action{replace, surge, cancel, drain, deletePool} {
+		sweep("ClusterAPI", action, 1)
+	}
 	lanes.Wait()
 	t.Log("\n", &report)
+
+	everywhere := []v1.State{v1.StateRemoving, v1.StateCordoned, v1.StateDraining, v1.StateDetaching, v1.StateDeleting, v1.StateDeleted}
+	for platform, states := range map[string][]v1.State{"ClusterAPI": append(everywhere, v1.StateDrained, v1.StateActive), "Rancher": everywhere, "Gardener": everywhere} {
+		handedOver := handovers(upgrades[platform])
+		for _, state := range states {
+			if !strings.Contains(handedOver, " "+string(state)+" ") {
+				t.Errorf("on %s, no removal was handed over as %s, only after\n%s", platform, state, handedOver)
+			}
+		}
+		if !strings.Contains(handedOver, " committing ") || !strings.Contains(handedOver, "DELETE machines ") {
+			t.Errorf("on %s, no removal was handed over in the middle of its commit, only after\n%s", platform, handedOver)
+		}
+	}
+}
+
+// handovers has a line for each write that was the released operator's last. That of a status names the states in it.
+func handovers(all []*series) string {
+	var names strings.Builder
+	for _, s := range all {
+		for name := range s.tried.Range {
+			fmt.Fprintln(&names, name)
+		}
+	}
+	return names.String()
 }
 
 func buildReleased(t *testing.T) string {
