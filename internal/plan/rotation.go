@@ -175,7 +175,7 @@ func (p *planner) guardRotatedPool(pool *fleet.Pool, pace Pace, grows bool) {
 		p.refuse(v1.GuardRollout, "pool %s is rolling out, which replaces its machines already; wait for the rollout", pool.Name)
 	}
 	if c := pool.Count; grows && c.Restores {
-		p.refuse(v1.GuardCountOwner, "%s owns %s and would take each new machine back; in Git, leave that field out, or suspend the sync, or give --max-surge 0", c.Manager, c.Field)
+		p.refuse(v1.GuardCountOwner, "%s owns %s and would take each new machine back; in Git, leave that field out, or suspend the sync, or set --max-surge to 0", c.Manager, c.Field)
 	} else if grows && c.Manager != "" {
 		p.warn(v1.WarningCountOwner, "%s wrote %s; do not run it until the rotation has ended", c.Manager, c.Field)
 	}

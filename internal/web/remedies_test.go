@@ -84,3 +84,16 @@ func TestRemedyWords(t *testing.T) {
 		}
 	}
 }
+
+func TestAPlansSentenceNamesTheDialogsFields(t *testing.T) {
+	for sentence, want := range map[string]string{
+		"or set --max-surge to 0":                             "or set “Extra machines” to 0",
+		"let old machines go first, with --max-unavailable 1": "let old machines go first, with “Unavailable at most” 1",
+		"--surge moves it; --allow capacity goes on":          "“Surge” moves it; waiving capacity goes on",
+		"pool general-surge is rolling out":                   "pool general-surge is rolling out",
+	} {
+		if got := withoutFlags(sentence); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

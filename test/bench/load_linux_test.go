@@ -35,7 +35,10 @@ func BenchmarkLoadOfSingleRemovals(b *testing.B) {
 	together := timeBatch(b, c, nodes, perRequest(nodes))
 	before := reconciles()
 	singly := timeBatch(b, c, nodes, perRequest(1))
-	b.Logf("%d requests %v, with %.0f reconciles; one request %v", nodes, singly, reconciles()-before, together)
+	reconciled := reconciles() - before
+	b.Logf("%d requests %v, with %.0f reconciles; one request %v", nodes, singly, reconciled, together)
+	// If each removal woke all the others even once, this would pass their number.
+	atMost(b, "reconciles/removal", reconciled/nodes, nodes)
 	atMost(b, "x-one-request", ratio(singly, together), 2)
 }
 
