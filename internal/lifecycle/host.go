@@ -110,7 +110,7 @@ func (d *decider) expectsGuests(c poolCommit) bool {
 			continue
 		}
 		if peer.Status.Phase != v1.PhaseRunning || slices.ContainsFunc(peer.Status.Machines, func(m v1.MachineStatus) bool {
-			return m.Pool == c.Name && m.Admitted && m.PodsTotal == 0 && m.State == v1.StateRemoving
+			return m.Pool == c.Name && m.Admitted && m.PodsTotal == 0 && m.State.Reversible() && !gate.InCommit(&peer.Status, m.UID)
 		}) {
 			return true
 		}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"testing"
@@ -86,7 +87,7 @@ func TestRemovalsThatWaitForOnePoolShareItsNextCommit(t *testing.T) {
 func TestAHostWaitsOnlyForRequestsThatAreAMomentBehind(t *testing.T) {
 	accepted := func(m v1.MachineStatus) func(*v1.NodeRemoval) {
 		return func(r *v1.NodeRemoval) {
-			m.State, m.Admitted = v1.StateRemoving, true
+			m.State, m.Admitted = cmp.Or(m.State, v1.StateRemoving), true
 			r.Status.Phase, r.Status.Machines = v1.PhaseRunning, []v1.MachineStatus{m}
 		}
 	}
@@ -94,8 +95,15 @@ func TestAHostWaitsOnlyForRequestsThatAreAMomentBehind(t *testing.T) {
 		change func(*v1.NodeRemoval)
 		waits  bool
 	}{
-		"a new one":               {func(*v1.NodeRemoval) {}, true},
-		"one for an empty node":   {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}}), true},
+		"a new one":                 {func(*v1.NodeRemoval) {}, true},
+		"one for an empty node":     {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}}), true},
+		"one that has cordoned it":  {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}, State: v1.StateCordoned}), true},
+		"one that is about to join": {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}, State: v1.StateDetaching}), true},
+		"one that has deleted it":   {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}, State: v1.StateDeleting}), false},
+		"one that has joined a commit": {func(r *v1.NodeRemoval) {
+			accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w", UID: "joined"}, State: v1.StateDetaching})(r)
+			r.Status.Pools = []v1.PoolStatus{{Name: "w", Commit: &v1.Commit{Machines: []types.UID{"joined"}, Host: "another"}}}
+		}, false},
 		"one with pods to drain":  {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "w"}, PodsTotal: 1}), false},
 		"one in another pool":     {accepted(v1.MachineStatus{MachineRef: v1.MachineRef{Pool: "x"}}), false},
 		"one of another cluster":  {func(r *v1.NodeRemoval) { r.Spec.Cluster = "other" }, false},
