@@ -119,6 +119,10 @@ func TestASeedReplaysExactly(t *testing.T) {
 	t.Parallel()
 	storyOf := func(seed uint64) (lines []string) {
 		episode(t, seed, &tally{}, func(w *world) {
+			// Reconciles are most likely to race at a start, when all of them wait for the same caches.
+			for at := time.Second; at < faultsLast; at += time.Second {
+				w.after(at, func() { w.crash(0) })
+			}
 			w.judge()
 			lines = strings.Split(w.story(), "\n")
 		})

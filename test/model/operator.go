@@ -35,6 +35,13 @@ type inbox struct {
 	requests []*request
 	added    []addition
 	ended    []*pass
+	yielded  []yielder
+}
+
+// yielder is a goroutine that waits for its place in the order of events.
+type yielder struct {
+	order  string
+	resume chan struct{}
 }
 
 type addition struct {
@@ -77,6 +84,19 @@ func (o *operator) post(put func(*inbox)) {
 	o.w.nudge()
 }
 
+// yield holds a goroutine until the scheduler picks it.
+func (o *operator) yield(ctx context.Context, order string) {
+	if p, ok := ctx.Value(passKey{}).(*pass); ok {
+		order += " " + p.key.Name
+	}
+	y := yielder{order, make(chan struct{})}
+	o.post(func(in *inbox) { in.yielded = append(in.yielded, y) })
+	select {
+	case <-y.resume:
+	case <-ctx.Done():
+	}
+}
+
 // collect sorts what it finds, since the order in which goroutines ran is not the seed's.
 func (o *operator) collect() {
 	o.mu.Lock()
@@ -95,6 +115,10 @@ func (o *operator) collect() {
 	})
 	for _, a := range in.added {
 		o.enqueueAfter(a.key, a.after)
+	}
+	slices.SortFunc(in.yielded, func(a, b yielder) int { return cmp.Compare(a.order, b.order) })
+	for _, y := range in.yielded {
+		o.soon(0, func() { close(y.resume) })
 	}
 	slices.SortFunc(in.requests, func(a, b *request) int { return cmp.Compare(a.order, b.order) })
 	for _, r := range in.requests {

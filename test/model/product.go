@@ -44,6 +44,9 @@ func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q 
 	if err != nil {
 		return nil, err
 	}
+	for i, p := range conn.Fleet {
+		conn.Fleet[i] = oneByOne{p, q.operator}
+	}
 	records, err := cache.New(conn.Config, cache.Options{Scheme: conn.Scheme(), Mapper: conn.RESTMapper(), SyncPeriod: new(time.Duration(0))})
 	if err != nil {
 		return nil, err
@@ -91,6 +94,21 @@ func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q 
 	go func() { _ = records.Start(life) }()
 	go func() { _ = conn.Fleet.Watch(life, nil, wakeCluster) }()
 	return reconciler, nil
+}
+
+// oneByOne has the scheduler order the reconciles that waited for a platform's cache. They would all wake at once, and race.
+type oneByOne struct {
+	fleet.Platform
+	operator *operator
+}
+
+func (p oneByOne) Clusters(ctx context.Context, q fleet.Query) ([]*fleet.Cluster, error) {
+	asked := time.Now()
+	clusters, err := p.Platform.Clusters(ctx, q)
+	if q.Cached && time.Since(asked) > 0 {
+		p.operator.yield(ctx, q.Namespace+"/"+q.Cluster)
+	}
+	return clusters, err
 }
 
 // rotationKeys stands for the namespace in the keys of rotations, since one queue serves both controllers.
