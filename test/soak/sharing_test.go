@@ -34,14 +34,9 @@ func (l *lane) removeTwo(t *testing.T, wire *tripwire) bool {
 		if writes(r) {
 			<-requested
 		}
-		// A host waits for a removal that is cordoning an empty node, so the second is kept at that point.
-		if writes(r) && resource(r) == "nodes" {
-			switch cordons.Add(1) {
-			case 1:
-				within(5*time.Second, func() bool { return cordons.Load() > 1 })
-			case 2:
-				within(5*time.Second, committing.Load)
-			}
+		// Two that are ready at the same moment would both be hosts. The wait is shorter than the cordon's time limit.
+		if writes(r) && resource(r) == "nodes" && cordons.Add(1) == 2 {
+			within(3*time.Second, committing.Load)
 		}
 		if commit := recordedCommit(r); commit != nil {
 			committing.Store(true)

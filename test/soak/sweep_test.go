@@ -101,8 +101,6 @@ func TestCrashSweep(t *testing.T) {
 			if singly > 0 {
 				sweep(&series{platform: platform, action: surge, mishap: stall}, singly)
 			}
-			// To the platform, a shared commit is like any other. So one platform has each write's trial.
-			sweep(&series{platform: platform, action: shared, mishap: kill}, map[string]int{"ClusterAPI": 1}[platform])
 		}
 		for _, action := range []action{surgeHPA, surgeKEDA, inTurns, undrained, stopPods} {
 			sweep(&series{platform: "ClusterAPI", action: action, mishap: kill}, 1)
@@ -111,10 +109,18 @@ func TestCrashSweep(t *testing.T) {
 				sweep(&series{platform: "ClusterAPI", action: action, mishap: stall}, 1)
 			}
 		}
-		sweep(&series{platform: "ClusterAPI", action: shared, mishap: lostReply}, 1)
-		sweep(&series{platform: "ClusterAPI", action: shared, mishap: stall}, 1)
 		sweep(&series{platform: kubeadm, action: remove, mishap: kill}, 0)
 		sweep(&series{platform: kubeadm, action: remove, mishap: lostReply}, 0)
+
+		// A host waits 15 s for a guest. Beside the series above, two cores take longer than that to accept two requests.
+		lanes.Wait()
+		for _, mishap := range []mishap{kill, lostReply, stall} {
+			sweep(&series{platform: "ClusterAPI", action: shared, mishap: mishap}, 2)
+		}
+		// To the platform, a shared commit is like any other. So only one has each write's trial.
+		for _, platform := range []string{"Rancher", "Gardener", "Karpenter", "Topology"} {
+			sweep(&series{platform: platform, action: shared, mishap: kill}, 0)
+		}
 	} else {
 		sweep(&series{platform: "ClusterAPI", action: surge, mishap: kill}, 0)
 		sweep(&series{platform: "ClusterAPI", action: surgeKEDA, mishap: kill}, 0)
