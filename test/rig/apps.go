@@ -218,6 +218,6 @@ func (a *Apps) WatchReady(app string) (fewest func() int) {
 	a.T.Helper()
 	pods := a.API.CoreV1().Pods(a.NS)
 	list := Must(pods.List(a.T.Context(), metav1.ListOptions{LabelSelector: "app=" + app}))(a.T)
-	w := Must(pods.Watch(a.T.Context(), metav1.ListOptions{LabelSelector: "app=" + app, ResourceVersion: list.ResourceVersion}))(a.T)
+	w := Must(pods.Watch(a.T.Context(), metav1.ListOptions{LabelSelector: "app=" + app, ResourceVersion: list.ResourceVersion, TimeoutSeconds: new(watchSeconds)}))(a.T)
 	return watchFewest(a.T, list, w, func(o runtime.Object) bool { return Ready(o.(*corev1.Pod)) })
 }

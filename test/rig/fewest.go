@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
+// watchSeconds outlasts any test. By default the API server ends a watch after 30 to 60 minutes.
+const watchSeconds int64 = 6 * 60 * 60
+
 // watchFewest follows a list through a watch, and returns a function that gives the fewest objects that have counted at any time.
 func watchFewest(t testing.TB, list runtime.Object, w watch.Interface, counts func(runtime.Object) bool) (fewest func() int) {
 	t.Helper()

@@ -79,6 +79,6 @@ func (p *Pool) WatchUsable() (fewest func() int) {
 	p.T.Helper()
 	nodes, options := p.API.CoreV1().Nodes(), metav1.ListOptions{LabelSelector: p.nodeSelector()}
 	list := Must(nodes.List(p.T.Context(), options))(p.T)
-	options.ResourceVersion = list.ResourceVersion
+	options.ResourceVersion, options.TimeoutSeconds = list.ResourceVersion, new(watchSeconds)
 	return watchFewest(p.T, list, Must(nodes.Watch(p.T.Context(), options))(p.T), func(o runtime.Object) bool { return Usable(o.(*corev1.Node)) })
 }
