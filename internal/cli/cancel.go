@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
+	"github.com/nodeshed/nodeshed/internal/render"
 	"github.com/nodeshed/nodeshed/internal/request"
 )
 
@@ -72,6 +74,7 @@ func (a *app) cancelRotation(ctx context.Context, s *request.Session, rotation *
 		a.out.Say("Rotation %s is cancelled already.", rotation.Name)
 		return nil
 	}
+	a.sayTakenBack(rotation)
 	switch rotation, err := a.steerRotation(ctx, s, rotation, wait, s.CancelRotation, finished); {
 	case err != nil:
 		return err
@@ -83,4 +86,11 @@ func (a *app) cancelRotation(ctx context.Context, s *request.Session, rotation *
 		a.out.Say("Rotation %s is being cancelled.", rotation.Name)
 	}
 	return nil
+}
+
+// sayTakenBack asks nothing, since the confirmed plan has said that a cancel removes the extra machines.
+func (a *app) sayTakenBack(rotation *v1.NodeRotation) {
+	if names := render.TakenBack(rotation); len(names) > 0 && !finished(rotation) {
+		a.err.Say("This drains and removes the extra machines, unless an old one has made way by then: %s.", strings.Join(names, ", "))
+	}
 }

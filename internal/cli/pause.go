@@ -50,6 +50,9 @@ func (a *app) resumeCommand() *cobra.Command {
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, rotation, err := a.findRotation(cmd.Context(), args[0])
+			if err == nil && rotation.Spec.Cancel {
+				a.sayTakenBack(rotation)
+			}
 			if err == nil && rotation.Status.Halt != nil {
 				halt := rotation.Status.Halt
 				if a.out.Say("It has stopped: %s.", halt.Blocker.Message); len(halt.Unforeseen) > 0 {

@@ -16,7 +16,7 @@ import (
 
 // Pace words how a pool is rotated.
 func Pace(p v1.PlannedPace) string {
-	words := fmt.Sprintf("up to %s, at most %d unavailable", text.Count(p.Extra, "extra machine"), p.MaxUnavailable)
+	words := fmt.Sprintf("up to %s (removed again if you cancel), at most %d unavailable", text.Count(p.Extra, "extra machine"), p.MaxUnavailable)
 	if p.Extra == 0 {
 		words = fmt.Sprintf("no extra machine, at most %d unavailable", p.MaxUnavailable)
 	}
@@ -27,6 +27,19 @@ func Pace(p v1.PlannedPace) string {
 		words += "; the next window opens " + window.Moment(p.NextWindow.Time)
 	}
 	return words
+}
+
+// TakenBack names the extra machines that a cancel of the rotation removes.
+func TakenBack(r *v1.NodeRotation) (names []string) {
+	for _, pool := range r.Status.Pools {
+		for _, machine := range pool.Extra {
+			names = append(names, fleet.DisplayName(machine))
+		}
+		if coming := int(pool.Surplus()) - len(pool.Extra); coming > 0 {
+			names = append(names, fmt.Sprintf("%s still to come in pool %s", text.Count(coming, "machine"), pool.Name))
+		}
+	}
+	return names
 }
 
 // Turn words a machine's place in a rotation's plan.

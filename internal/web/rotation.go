@@ -79,19 +79,11 @@ func (m *rotationModel) controls() []control {
 }
 
 // takenBack names the new machines that a control would have removed.
-func (m *rotationModel) takenBack(c control) (names []string) {
+func (m *rotationModel) takenBack(c control) []string {
 	if c.key != cancelRotation.key && !m.Spec.Cancel {
 		return nil
 	}
-	for _, pool := range m.Status.Pools {
-		for _, machine := range pool.Extra {
-			names = append(names, fleet.DisplayName(machine))
-		}
-		if coming := int(pool.Surplus()) - len(pool.Extra); coming > 0 {
-			names = append(names, fmt.Sprintf("%s still to come in pool %s", text.Count(coming, "machine"), pool.Name))
-		}
-	}
-	return names
+	return render.TakenBack(m.NodeRotation)
 }
 
 // shown identifies the rotation, the machines that a cancel would remove, and the failure that a resume would accept.

@@ -131,10 +131,11 @@ func TestACancelTakesBackExactlyWhatARotationAdded(t *testing.T) {
 			a.Open(p.M[0])
 			// Lowering the size would take this one.
 			p.Mark(p.M[0])
+			p.Run("replace", p.M[1].Node, "--new-first", "--dry-run").Want(t, 0, "1 extra machine (removed again if you cancel)")
 			r := p.BeginRotation("replace", p.M[1].Node, "--new-first")
 			r.Blocked(v1.CauseBudget, "web")
 			made := p.Await("the new machine", p.IsNew)
-			p.Run("cancel", r.Name).Want(t, 0)
+			p.Run("cancel", r.Name).Want(t, 0, "made way by then: "+made.Node+".")
 			r.End(v1.PhaseCancelled, "kept "+p.M[1].Node)
 			p.Expect(rig.Outcome{Gone: []rig.Machine{made}, Created: 1})
 		})
