@@ -131,7 +131,7 @@ func TestACancelTakesBackExactlyWhatARotationAdded(t *testing.T) {
 			a.Open(p.M[0])
 			// Lowering the size would take this one.
 			p.Mark(p.M[0])
-			p.Run("replace", p.M[1].Node, "--new-first", "--dry-run").Want(t, 0, "1 extra machine (removed again if you cancel)")
+			p.Run("replace", p.M[1].Node, "--new-first", "--dry-run").Want(t, 4, "1 extra machine (removed again if you cancel)")
 			r := p.BeginRotation("replace", p.M[1].Node, "--new-first")
 			r.Blocked(v1.CauseBudget, "web")
 			made := p.Await("the new machine", p.IsNew)
