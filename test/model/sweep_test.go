@@ -115,8 +115,12 @@ func (a action) try(t *testing.T, on platform, after func(w *world, r *request, 
 				t.Fatalf("%s still has pod %s\n%s", m.Name, pods[0].Name, w.story())
 			}
 		}
-		if phase := w.removals.get(name).Status.Phase; phase != a.phase || !slices.Equal(w.destroyed(), gone) {
-			t.Fatalf("it is %s and took %v; want %s and %v\n%s", phase, w.destroyed(), a.phase, gone, w.story())
+		// MCM can make a replacement too many, and deletes it by itself. The referee has checked that nodeshed did not.
+		took := slices.DeleteFunc(w.destroyed(), func(name string) bool {
+			return on == gardener && spec.Action == v1.ActionReplace && !slices.Contains(w.record.Machines, name) && !slices.Contains(gone, name)
+		})
+		if phase := w.removals.get(name).Status.Phase; phase != a.phase || !slices.Equal(took, gone) {
+			t.Fatalf("it is %s and took %v; want %s and %v\n%s", phase, took, a.phase, gone, w.story())
 		}
 	})
 	return writes
