@@ -141,16 +141,19 @@ func (d *decider) takingBack(uid types.UID) bool {
 
 // unsteady says what keeps a pool from having exactly the machines of its size. It is empty if nothing does.
 func (d *decider) unsteady(pool *fleet.Pool) string {
-	living := filter(d.Cluster.MachinesOf(pool.Name), func(m *fleet.Machine) bool { return !m.Deleting })
 	switch {
 	case rollingOut(pool):
 		return "the rollout of pool " + pool.Name + " to end"
 	case pool.LockedBy.UID != "" || plan.Settled(d.Removals, d.Cluster.Key, pool) != pool.Desired:
 		return "another removal to finish with pool " + pool.Name
-	case pool.Resizing || len(living) != int(pool.Desired):
+	case pool.Resizing || len(d.livingIn(pool)) != int(pool.Desired):
 		return fmt.Sprintf("pool %s to have the %s of its size", pool.Name, text.Count(pool.Desired, "machine"))
 	}
 	return ""
+}
+
+func (d *decider) livingIn(pool *fleet.Pool) []*fleet.Machine {
+	return filter(d.Cluster.MachinesOf(pool.Name), func(m *fleet.Machine) bool { return !m.Deleting })
 }
 
 func rollingOut(pool *fleet.Pool) bool { return pool.RollingOut && !pool.RolloutWaits }
@@ -182,6 +185,9 @@ func (d *decider) takeBackFrom(record *v1.RotatedPool, pool *fleet.Pool) Action 
 	// Lowering the size for a machine that is about to be made would cost another one.
 	case len(record.Extra) < int(record.Surplus()) && (unmade <= 0 || !d.due(d.status.BatchStartedAt.Add(fleet.ControllerPatience))):
 		return d.wait(fleet.Wait{For: "waiting for pool " + pool.Name + " to create the machines that it grew by, so that exactly those are taken back"})
+	// Gardener's controller can make too many, and may delete the very one that is to be taken back.
+	case len(d.livingIn(pool)) > int(pool.Desired) && !d.due(d.status.BatchStartedAt.Add(fleet.ControllerPatience)):
+		return d.wait(fleet.Wait{For: "waiting for pool " + pool.Name + " to delete the machines that it has above its size"})
 	case d.Workload == nil:
 		return nil
 	}

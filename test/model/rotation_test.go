@@ -124,6 +124,25 @@ func TestAMishapAfterAnyWriteOfARotation(t *testing.T) {
 	}
 }
 
+func TestACancelWaitsUntilMCMHasDeletedItsSurplus(t *testing.T) {
+	for _, seed := range []uint64{3, 65, 133} {
+		simulate(t, gardener, seed, func(t *testing.T, w *world) {
+			w.busyPool(3)
+			w.begin()
+			name := w.rotate(pace(1, 0))
+			w.onServed = func(*request) {
+				if w.size() > 3 {
+					w.cancelRotation(name)
+				}
+			}
+			w.expectRotation(t, name, v1.PhaseCancelled)
+			if len(w.destroyed()) < 2 {
+				t.Fatalf("MCM no longer makes a machine too many with seed %d, so choose another", seed)
+			}
+		})
+	}
+}
+
 func TestAGrowthThatLandsAfterACancelIsRefused(t *testing.T) {
 	simulate(t, rancher, *seed, func(t *testing.T, w *world) {
 		w.busyPool(3)
