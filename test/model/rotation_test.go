@@ -136,7 +136,7 @@ func TestACancelWaitsUntilMCMHasDeletedItsSurplus(t *testing.T) {
 				}
 			}
 			w.expectRotation(t, name, v1.PhaseCancelled)
-			if len(w.destroyed()) < 2 {
+			if !strings.Contains(w.story(), "pool-v1 deletes") {
 				t.Fatalf("MCM no longer makes a machine too many with seed %d, so choose another", seed)
 			}
 		})
