@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	v1 "github.com/nodeshed/nodeshed/api/v1"
@@ -39,12 +40,23 @@ var (
 	}
 )
 
+var (
+	// flagWord needs a space or a bracket before it, since an object's name may have two hyphens too.
+	flagWord    = regexp.MustCompile(`(^|[\s(])--[a-z-]+(=false)?`)
+	fieldByFlag = map[string]string{
+		"--surge": "“Surge”", "--disable-eviction": "overriding “Disruption budgets”", "--drain-timeout": "“Timeout”", "--on-timeout": "“After the timeout”",
+		"--grace-period": "“Grace period”", "--volume-timeout": "“Volume timeout”", "--wait-for-jobs": "“Running Jobs”", "--wait-for-do-not-disrupt": "“Do-not-disrupt pods”",
+		"--drain=false": "“Drain first” off", "--max-surge": "“Extra machines”", "--max-unavailable": "“Unavailable at most”", "--allow": "waiving", "--protect": "“Refuse”",
+	}
+)
+
 // withoutFlags names the dialog's fields where a plan's sentence names the command line's flags.
-var withoutFlags = strings.NewReplacer(
-	"--surge", "“Surge”", "--disable-eviction", "overriding “Disruption budgets”", "--drain-timeout", "“Timeout”", "--on-timeout", "“After the timeout”",
-	"--grace-period", "“Grace period”", "--volume-timeout", "“Volume timeout”", "--wait-for-jobs", "“Running Jobs”", "--wait-for-do-not-disrupt", "“Do-not-disrupt pods”",
-	"--drain=false", "“Drain first” off", "--max-surge", "“Extra machines”", "--max-unavailable", "“Unavailable at most”", "--allow ", "waiving ", "--protect", "“Refuse”",
-).Replace
+func withoutFlags(sentence string) string {
+	return flagWord.ReplaceAllStringFunc(sentence, func(match string) string {
+		at := strings.Index(match, "--")
+		return match[:at] + cmp.Or(fieldByFlag[match[at:]], match[at:])
+	})
+}
 
 // planRemedies words the remedies of a plan's verdict, warning or refusal as one clause.
 func planRemedies(remedies v1.Remedies) string {

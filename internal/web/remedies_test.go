@@ -90,6 +90,9 @@ func TestAPlansSentenceNamesTheDialogsFields(t *testing.T) {
 		"or set --max-surge to 0":                             "or set “Extra machines” to 0",
 		"let old machines go first, with --max-unavailable 1": "let old machines go first, with “Unavailable at most” 1",
 		"--surge moves it; --allow capacity goes on":          "“Surge” moves it; waiving capacity goes on",
+		"--drain=false skips it (--allow downtime)":           "“Drain first” off skips it (waiving downtime)",
+		"pod shop/web--surge-0 in gpu--protected":             "pod shop/web--surge-0 in gpu--protected",
+		"--protected is not --protect":                        "--protected is not “Refuse”",
 		"pool general-surge is rolling out":                   "pool general-surge is rolling out",
 	} {
 		if got := withoutFlags(sentence); got != want {
