@@ -101,11 +101,22 @@ func (d *decider) takenByOthers(record *v1.RotatedPool, pool *fleet.Pool, extra 
 	}
 	// Where one has gone and the size with it, no other new machine may take its place.
 	vanished := filter(record.Extra, func(m v1.MachineRef) bool { return d.living(m.UID) == nil })
-	taken = max(taken, min(int32(len(vanished)), record.Size+record.Surplus()-plan.Settled(d.Removals, d.Cluster.Key, pool)))
+	// A pending removal of another machine does not explain it: Gardener's controller may have deleted it as a surplus.
+	theirs := filter(d.Removals, func(r v1.NodeRemoval) bool { return takesAny(&r, vanished) })
+	taken = max(taken, min(int32(len(vanished)), record.Size+record.Surplus()-plan.Settled(theirs, d.Cluster.Key, pool)))
 	if lowest, _ := policy.Bounds(d.policyOf(pool), pool); lowest != nil {
 		taken = max(taken, min(*lowest, record.Size)+record.Surplus()-pool.Desired)
 	}
 	return max(min(taken, record.Surplus()), 0)
+}
+
+func takesAny(r *v1.NodeRemoval, machines []v1.MachineRef) bool {
+	for i := range r.Status.Machines {
+		if slices.ContainsFunc(machines, func(m v1.MachineRef) bool { return m.UID == r.Status.Machines[i].UID }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *decider) extraOf(record *v1.RotatedPool) (extra []v1.MachineRef) {

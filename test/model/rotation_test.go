@@ -444,3 +444,16 @@ func TestOnlyAResumeAcceptsAnUnforeseenHarm(t *testing.T) {
 		})
 	}
 }
+
+// In this episode MCM deletes the rotation's new machine as its surplus, while a removal of an old machine is pending.
+func TestMCMsSurplusIsNotTakenForAScaleDown(t *testing.T) {
+	episode(t, 20037, &tally{}, func(w *world) {
+		verdict, story := w.judge(), w.story()
+		if len(verdict.Breaches)+len(w.problems) > 0 {
+			t.Errorf("%v %q\n%s", verdict.Breaches, w.problems, story)
+		}
+		if w.platform != gardener || len(w.record.Rotations) == 0 || !strings.Contains(story, "pool-v1 deletes") {
+			t.Errorf("MCM no longer deletes a surplus in a rotation with this seed, so choose another:\n%s", story)
+		}
+	})
+}
