@@ -64,7 +64,8 @@ func (d *decider) trackExtra() Action {
 		}
 		extra := d.extraOf(record)
 		missing := d.takenByOthers(record, pool, extra)
-		if slices.Equal(extra, record.Extra) && missing == 0 {
+		size := d.ownSize(record, pool, missing)
+		if slices.Equal(extra, record.Extra) && missing == 0 && size == record.Size {
 			continue
 		}
 		if action, fresh := d.refresh(); !fresh {
@@ -78,7 +79,7 @@ func (d *decider) trackExtra() Action {
 			}
 			extra = extra[:left]
 		}
-		record.Extra, record.Subtracted = extra, record.Subtracted+missing
+		record.Size, record.Extra, record.Subtracted = size, extra, record.Subtracted+missing
 		if missing == 0 || d.stopping() != nil {
 			return Continue{}
 		}
@@ -108,6 +109,14 @@ func (d *decider) takenByOthers(record *v1.RotatedPool, pool *fleet.Pool, extra 
 		taken = max(taken, min(*lowest, record.Size)+record.Surplus()-pool.Desired)
 	}
 	return max(min(taken, record.Surplus()), 0)
+}
+
+// ownSize follows a scale-down that has spared the extra machines, so that it is not blamed if one of them goes later.
+func (d *decider) ownSize(record *v1.RotatedPool, pool *fleet.Pool, missing int32) int32 {
+	if missing > 0 || len(d.status.Removals) > 0 || d.unsteady(pool) != "" {
+		return record.Size
+	}
+	return min(record.Size, pool.Desired-record.Surplus())
 }
 
 func takesAny(r *v1.NodeRemoval, machines []v1.MachineRef) bool {

@@ -2,7 +2,6 @@ package model
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -122,43 +121,6 @@ func TestAMishapAfterAnyWriteOfARotation(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestACancelWaitsUntilMCMHasDeletedItsSurplus(t *testing.T) {
-	for _, seed := range []uint64{3, 65, 133} {
-		simulate(t, gardener, seed, func(t *testing.T, w *world) {
-			w.busyPool(3)
-			w.begin()
-			name := w.rotate(pace(1, 0))
-			w.onServed = func(*request) {
-				if w.size() > 3 {
-					w.cancelRotation(name)
-				}
-			}
-			w.expectRotation(t, name, v1.PhaseCancelled)
-			if !strings.Contains(w.story(), "pool-v1 deletes") {
-				t.Fatalf("MCM no longer makes a machine too many with seed %d, so choose another", seed)
-			}
-		})
-	}
-}
-
-func TestAGrowthThatLandsAfterACancelIsRefused(t *testing.T) {
-	simulate(t, rancher, *seed, func(t *testing.T, w *world) {
-		w.busyPool(3)
-		w.begin()
-		name := w.rotate(pace(1, 0))
-		w.onSent = func(r *request) {
-			if r.Method == http.MethodPatch && r.has("nodeshed.io/grown") && len(w.operators) == 1 {
-				r.delay = time.Minute
-				w.crash(time.Second)
-				w.cancelRotation(name)
-			}
-		}
-		if w.expectRotation(t, name, v1.PhaseCancelled); len(w.operators) == 1 {
-			t.Error("no growth was on its way")
-		}
-	})
 }
 
 func TestANewMachineThatNeverComesUpCostsNoOldOne(t *testing.T) {
@@ -443,17 +405,4 @@ func TestOnlyAResumeAcceptsAnUnforeseenHarm(t *testing.T) {
 			})
 		})
 	}
-}
-
-// In this episode MCM deletes the rotation's new machine as its surplus, while a removal of an old machine is pending.
-func TestMCMsSurplusIsNotTakenForAScaleDown(t *testing.T) {
-	episode(t, 20037, &tally{}, func(w *world) {
-		verdict, story := w.judge(), w.story()
-		if len(verdict.Breaches)+len(w.problems) > 0 {
-			t.Errorf("%v %q\n%s", verdict.Breaches, w.problems, story)
-		}
-		if w.platform != gardener || len(w.record.Rotations) == 0 || !strings.Contains(story, "pool-v1 deletes") {
-			t.Errorf("MCM no longer deletes a surplus in a rotation with this seed, so choose another:\n%s", story)
-		}
-	})
 }

@@ -1418,7 +1418,8 @@ spec:
                       type: object
                     size:
                       description: The pool's size when its last batch started, without
-                        the machines that the rotation had added.
+                        the machines that the rotation had added, and less the old
+                        ones that others have removed since.
                       format: int32
                       type: integer
                     subtracted:
