@@ -127,7 +127,7 @@ type RotatedPool struct {
 	Name string `json:"name"`
 	// The platform's object behind the pool.
 	Object ObjectRef `json:"object"`
-	// The pool's size when its last batch started, without the machines that the rotation had added, and less the old ones that others have removed since.
+	// The pool's size without the machines that the rotation has added. It is taken when a batch starts, and again when others' changes have settled.
 	// +optional
 	Size int32 `json:"size,omitempty"`
 	// How much the rotation wants to have added to the pool's size, in all. It is recorded before the size is written.

@@ -111,12 +111,13 @@ func (d *decider) takenByOthers(record *v1.RotatedPool, pool *fleet.Pool, extra 
 	return max(min(taken, record.Surplus()), 0)
 }
 
-// ownSize follows a scale-down that has spared the extra machines, so that it is not blamed if one of them goes later.
+// ownSize follows others' changes of size that have spared the extra machines. If one of those goes later,
+// only what has happened since then tells whether a scale-down took it.
 func (d *decider) ownSize(record *v1.RotatedPool, pool *fleet.Pool, missing int32) int32 {
 	if missing > 0 || len(d.status.Removals) > 0 || d.unsteady(pool) != "" {
 		return record.Size
 	}
-	return min(record.Size, pool.Desired-record.Surplus())
+	return pool.Desired - record.Surplus()
 }
 
 func takesAny(r *v1.NodeRemoval, machines []v1.MachineRef) bool {

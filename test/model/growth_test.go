@@ -84,3 +84,24 @@ func TestAReplacedNewMachineIsNotTakenForAScaleDown(t *testing.T) {
 		})
 	}
 }
+
+// Otherwise the scale-up's machine would pass for the rotation's, and a cancel would remove it.
+func TestAScaleUpDoesNotHideAScaleDown(t *testing.T) {
+	simulate(t, clusterAPI, *seed, func(t *testing.T, w *world) {
+		machines := w.busyPool(4)
+		w.boot = 10 * time.Minute
+		w.begin()
+		name := w.rotate(pace(1, 0), machines[1])
+		w.run(time.Minute)
+		w.scaleUp()
+		w.run(time.Minute)
+		w.mark(w.machines.get(w.rotations.get(name).Status.Pools[0].Extra[0].Name))
+		w.scaleDown()
+		w.run(time.Minute)
+		w.cancelRotation(name)
+		w.awaitRotation(t, name, "ends", func(s v1.NodeRotationStatus) bool { return s.Phase.Finished() })
+		if len(w.destroyed()) != 1 || w.size() != 5 {
+			t.Errorf("%v are gone and the size is %d; want only the scale-down's machine gone, and the scale-up's kept", w.destroyed(), w.size())
+		}
+	})
+}

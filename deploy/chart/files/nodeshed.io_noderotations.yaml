@@ -1417,9 +1417,9 @@ spec:
                       - name
                       type: object
                     size:
-                      description: The pool's size when its last batch started, without
-                        the machines that the rotation had added, and less the old
-                        ones that others have removed since.
+                      description: The pool's size without the machines that the rotation
+                        has added. It is taken when a batch starts, and again when
+                        others' changes have settled.
                       format: int32
                       type: integer
                     subtracted:
