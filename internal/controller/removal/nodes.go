@@ -56,9 +56,8 @@ func (r *run) evict(ctx context.Context, a lifecycle.Evict) error {
 
 func (r *run) undo(ctx context.Context, a lifecycle.Undo) error {
 	if len(a.Surging)+len(a.Uncordoned) > 0 {
-		// Re-read the removal first. If an earlier status write landed without a reply, these
-		// nodes are already released, and annotating them again would leak the annotation.
-		if err := r.checkCurrent(ctx); err != nil {
+		// An earlier status write may record these nodes as released, and annotating them again could then leak the annotation.
+		if err := r.fenceStatus(ctx, "undoing its changes"); err != nil {
 			return err
 		}
 	}

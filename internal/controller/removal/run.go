@@ -139,7 +139,7 @@ func (r *run) save(ctx context.Context) error {
 			}
 		}
 		saved, err := r.Store.UpdateStatus(ctx, r.saved, status)
-		if err != nil {
+		if r.state.answered = err == nil; err != nil {
 			return fmt.Errorf("recording the status: %w", err)
 		}
 		r.saved, r.savedStatus, r.state.savedAt = saved, *status, r.Clock.Now()
@@ -170,6 +170,19 @@ func (r *run) addFinalizer(ctx context.Context) error {
 
 // checkCurrent keeps an operator that has stalled from acting on a removal that another has since ended.
 func (r *run) checkCurrent(ctx context.Context) error { return r.Store.CheckCurrent(ctx, r.saved) }
+
+// fenceStatus is checkCurrent, and also makes a write of the status conflict that may still be on its way.
+func (r *run) fenceStatus(ctx context.Context, doing string) error {
+	if r.state.answered {
+		return r.checkCurrent(ctx)
+	}
+	// Only a write that changes something moves the resourceVersion.
+	if r.savedStatus.Message == doing {
+		doing = "still " + doing
+	}
+	r.observed.Removal.Status.Message = doing
+	return r.save(ctx)
+}
 
 func (r *run) releaseLock() {
 	if r.unlock != nil {
