@@ -92,6 +92,10 @@ func quorumHolds(v View, batch []types.UID) bool {
 			}
 		}
 	}
+	// The guard counts the next member to be replaced against a removal too.
+	if next := plan.NextReplaced(v.Cluster, v.Workload, plan.Reservations(v.Peers, v.Cluster.Key), v1.RoleEtcd); next != nil && v.Removal.Spec.Action.Shrinks() {
+		leaving = append(leaving, next.UID)
+	}
 	return plan.UnsafeNext(v.Cluster, v.Workload, batch...) == "" && plan.UnsafeNext(v.Cluster, v.Workload, leaving...) == ""
 }
 

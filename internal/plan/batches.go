@@ -66,21 +66,30 @@ func (p *planner) firstBatchWith(role v1.Role) []*fleet.Machine {
 // queuedReplacements returns the machines that other replacements have yet to start on. Those stay in service, and come back
 // one batch at a time, so no sum counts them. Only the next of each control-plane or etcd role counts against a removal, as it must still be able to go.
 func (p *planner) queuedReplacements() sets.Set[*fleet.Machine] {
-	var queued, started []*fleet.Machine
+	waiting := sets.New[*fleet.Machine]()
 	for _, m := range p.Cluster.Machines {
 		if c := p.reservations[m.UID]; c.Action == v1.ActionReplace && c.Queued {
-			queued = append(queued, m)
-		} else if c.Action == v1.ActionReplace {
-			started = append(started, m)
+			waiting.Insert(m)
 		}
 	}
-	slices.SortStableFunc(queued, func(a, b *fleet.Machine) int { return cmp.Compare(Urgency(a, p.Workload), Urgency(b, p.Workload)) })
-	waiting := sets.New(queued...)
-	for _, role := range []v1.Role{v1.RoleEtcd, v1.RoleControlPlane} {
-		has := func(m *fleet.Machine) bool { return m.Has(role) }
-		if next := slices.IndexFunc(queued, has); next >= 0 && p.Spec.Action.Shrinks() && !slices.ContainsFunc(started, has) {
-			waiting.Delete(queued[next])
+	if len(waiting) > 0 && p.Spec.Action.Shrinks() {
+		for _, role := range []v1.Role{v1.RoleEtcd, v1.RoleControlPlane} {
+			waiting.Delete(NextReplaced(p.Cluster, p.Workload, p.reservations, role))
 		}
 	}
 	return waiting
+}
+
+// NextReplaced returns the queued machine of a role that is to be replaced next. It is nil while another has started.
+func NextReplaced(cluster *fleet.Cluster, snapshot *workload.Snapshot, reservations ReservationsByMachine, role v1.Role) (next *fleet.Machine) {
+	for _, m := range cluster.Machines {
+		switch c := reservations[m.UID]; {
+		case c.Action != v1.ActionReplace || !m.Has(role):
+		case !c.Queued:
+			return nil
+		case next == nil || Urgency(m, snapshot) < Urgency(next, snapshot):
+			next = m
+		}
+	}
+	return next
 }

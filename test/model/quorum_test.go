@@ -12,7 +12,7 @@ import (
 // eachControlPlane runs a story on control planes of many shapes, with up to three machines dead.
 func eachControlPlane(t *testing.T, story func(*testing.T, *world)) {
 	// With these, a dead member's turn comes while another removal's replacement is joining.
-	seeds := []uint64{87, 501, 521, 689}
+	seeds := []uint64{87, 501, 521, 689, 23393}
 	for n := range uint64(max(*removals/100, 10)) {
 		seeds = append(seeds, *seed+n)
 	}
