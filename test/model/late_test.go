@@ -15,7 +15,7 @@ func TestALateRecordOfAnUndoLeavesNoNoteOnTheNode(t *testing.T) {
 		w.begin()
 		name, crashes := w.remove(machines[0]), 0
 		crash := func(down time.Duration) { crashes++; w.crash(down) }
-		w.onServed = func(r *request) {
+		w.onServed = func(*request) {
 			if crashes == 0 && w.removals.get(name).Status.Phase == v1.PhaseRunning {
 				crash(time.Second)
 				w.cancel(name)
