@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -32,6 +33,69 @@ func TestALateRecordOfAnUndoLeavesNoNoteOnTheNode(t *testing.T) {
 		}
 		if w.uphold(t); crashes != 3 {
 			t.Errorf("there were %d crashes, want 3\n%s", crashes, w.story())
+		}
+	})
+}
+
+// overtake makes the first write of a status that has the given words slow, and kills the operator.
+// The next one is killed as it sends a write that redo matches. The slow write lands before the third starts.
+func (w *world) overtake(words string, redo func(*request) bool) (crashes *int) {
+	crashes = new(0)
+	w.onSent = func(r *request) {
+		switch {
+		case *crashes == 0 && r.Method == http.MethodPut && r.has(words):
+			*crashes, r.delay = 1, 5*time.Second
+			w.crash(time.Second)
+		case *crashes == 1 && redo(r):
+			*crashes = 2
+			w.crash(10 * time.Second)
+		}
+	}
+	return crashes
+}
+
+func TestALateRecordOfAnAbandonedCommitLeavesNoLabelOnTheMachine(t *testing.T) {
+	for _, on := range []platform{clusterAPI, rancher, gardener} {
+		t.Run(fmt.Sprint(on), func(t *testing.T) {
+			t.Parallel()
+			simulate(t, on, *seed, func(t *testing.T, w *world) {
+				machines := w.addWorkers(3)
+				w.begin()
+				name, cancelled := w.remove(machines[0]), false
+				w.onServed = func(*request) {
+					if pools := w.removals.get(name).Status.Pools; !cancelled && len(pools) > 0 && pools[0].Commit != nil {
+						cancelled = true
+						w.cancel(name)
+					}
+				}
+				crashes := w.overtake(`"settled":true`, func(r *request) bool { return r.is(http.MethodPatch, "machines") && r.has("void") })
+				if w.uphold(t); *crashes != 2 {
+					t.Errorf("there were %d crashes, want 2\n%s", *crashes, w.story())
+				}
+			})
+		})
+	}
+}
+
+func TestALateRecordOfARotationsEndLeavesNoTaintOnTheNode(t *testing.T) {
+	simulate(t, clusterAPI, *seed, func(t *testing.T, w *world) {
+		w.busyPool(3)
+		w.begin()
+		name, cancelled, restarted := w.rotate(pace(1, 0)), false, false
+		w.onServed = func(r *request) {
+			switch {
+			case !cancelled && w.size() > 3:
+				cancelled = true
+				w.cancelRotation(name)
+			// The status then says that it is connecting, so the next restart has nothing new to write.
+			case !restarted && r.is(http.MethodPatch, "nodes") && r.has(`"taints":null`):
+				restarted = true
+				w.crash(time.Second)
+			}
+		}
+		crashes := w.overtake(`"phase":"Cancelled"`, func(r *request) bool { return r.is(http.MethodPatch, "nodes") })
+		if w.expectRotation(t, name, v1.PhaseCancelled); *crashes != 2 {
+			t.Errorf("there were %d crashes, want 2\n%s", *crashes, w.story())
 		}
 	})
 }

@@ -109,7 +109,14 @@ func (r *run) order(order fleet.Commit) *fleet.Commit {
 func (r *run) commit(ctx context.Context, a lifecycle.Commit) *lifecycle.Attempt {
 	// A later review sees this commit in the removal's status, and must see it in the pool too.
 	defer r.state.reads.review.invalidate()
-	attempt := &lifecycle.Attempt{Permitted: a.Order.Permitted, Err: r.announce(ctx, a.Overrides)}
+	attempt := &lifecycle.Attempt{Permitted: a.Order.Permitted}
+	// An earlier status write may record this commit as settled, and a label put on now could then stay.
+	if !r.state.answered {
+		attempt.Err = r.fenceStatus(ctx, "resuming its commit in pool "+a.Pool)
+	}
+	if attempt.Err == nil {
+		attempt.Err = r.announce(ctx, a.Overrides)
+	}
 	a.Order.Current = func(ctx context.Context) error {
 		if err := r.Store.CheckUnedited(ctx, a.Guests); err != nil {
 			return err

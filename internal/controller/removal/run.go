@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -139,7 +140,10 @@ func (r *run) save(ctx context.Context) error {
 			}
 		}
 		saved, err := r.Store.UpdateStatus(ctx, r.saved, status)
-		if r.state.answered = err == nil; err != nil {
+		if !apierrors.IsConflict(err) {
+			r.state.answered = err == nil
+		}
+		if err != nil {
 			return fmt.Errorf("recording the status: %w", err)
 		}
 		r.saved, r.savedStatus, r.state.savedAt = saved, *status, r.Clock.Now()

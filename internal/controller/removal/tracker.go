@@ -57,7 +57,7 @@ type state struct {
 	memory    lifecycle.Memory
 	announced sets.Set[string]
 	savedAt   time.Time
-	// answered is set if this process's last write of the status succeeded, so that no earlier one can still land.
+	// answered is set if this process's last write of the status, conflicts aside, succeeded. No earlier one can then still land.
 	answered bool
 	// awaitsReviewSince is the tick at which it joined the queue for its review, or 0.
 	awaitsReviewSince uint64

@@ -24,6 +24,13 @@ import (
 func (r *run) execute(ctx context.Context, action rotation.Action) (result rotation.Result) {
 	name := reflect.TypeOf(action).Name()
 	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("action", name))
+	switch action.(type) {
+	case rotation.Grow, rotation.MarkNodes, rotation.UnmarkNodes:
+		// An earlier status write may record that these are over, and a mark put on now could then stay.
+		if result.Err = r.fenceStatus(ctx); result.Err != nil {
+			return result
+		}
+	}
 	o := &r.observed
 	switch a := action.(type) {
 	case rotation.Continue:

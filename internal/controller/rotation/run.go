@@ -94,7 +94,11 @@ func (r *run) save(ctx context.Context, decision rotation.Decision) error {
 		}
 	}
 	next = &v1.NodeRotation{ObjectMeta: *next.ObjectMeta.DeepCopy(), Spec: *next.Spec.DeepCopy(), Status: *decision.Status.DeepCopy()}
-	if err := r.Live.Status().Update(ctx, next); err != nil {
+	err = r.Live.Status().Update(ctx, next)
+	if !apierrors.IsConflict(err) {
+		r.state.answered = err == nil
+	}
+	if err != nil {
 		return fmt.Errorf("recording the status: %w", err)
 	}
 	r.mu.Lock()
@@ -132,6 +136,19 @@ func (r *run) checkCurrent(ctx context.Context) error {
 		return err
 	}
 	return apierrors.NewConflict(v1.GroupVersion.WithResource("noderotations").GroupResource(), r.saved.Name, errors.New("it has changed"))
+}
+
+// fenceStatus makes a write of the status conflict that may still be on its way.
+func (r *run) fenceStatus(ctx context.Context) error {
+	if r.state.answered {
+		return nil
+	}
+	// Only a write that changes something moves the resourceVersion.
+	status := r.saved.Status
+	if status.Message = "picking up where it left off"; r.saved.Status.Message == status.Message {
+		status.Message = "still " + status.Message
+	}
+	return r.save(ctx, rotation.Decision{Status: status})
 }
 
 func (r *run) releaseLock() {

@@ -59,6 +59,8 @@ type state struct {
 	deadlines *workload.Deadlines
 	// written is the rotation as this process last wrote it. It is under the reconciler's lock.
 	written *v1.NodeRotation
+	// answered is set if this process's last write of the status, conflicts aside, succeeded. No earlier one can then still land.
+	answered bool
 }
 
 // New returns a reconciler that has a rotation reconciled again by adding it to the queue. The
