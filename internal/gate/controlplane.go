@@ -84,6 +84,9 @@ func memberAhead(v View, c Candidate, batch []types.UID) string {
 
 // quorumHolds reports whether the quorum guard would pass a batch now. A replacement that is still joining counts against it.
 func quorumHolds(v View, batch []types.UID) bool {
+	if !slices.ContainsFunc(v.Cluster.Machines, func(m *fleet.Machine) bool { return m.Has(v1.RoleEtcd) && slices.Contains(batch, m.UID) }) {
+		return true
+	}
 	leaving := slices.Clone(batch)
 	for _, r := range v.Running() {
 		for _, m := range r.Status.Machines {
@@ -92,9 +95,11 @@ func quorumHolds(v View, batch []types.UID) bool {
 			}
 		}
 	}
-	// The guard counts the next member to be replaced against a removal too.
-	if next := plan.NextReplaced(v.Cluster, v.Workload, plan.Reservations(v.Peers, v.Cluster.Key), v1.RoleEtcd); next != nil && v.Removal.Spec.Action.Shrinks() {
-		leaving = append(leaving, next.UID)
+	// The guard counts the next members to be replaced against a removal too.
+	if v.Removal.Spec.Action.Shrinks() {
+		for _, m := range plan.NextReplaced(v.Cluster, v.Workload, plan.Reservations(v.Peers, v.Cluster.Key)) {
+			leaving = append(leaving, m.UID)
+		}
 	}
 	return plan.UnsafeNext(v.Cluster, v.Workload, batch...) == "" && plan.UnsafeNext(v.Cluster, v.Workload, leaving...) == ""
 }

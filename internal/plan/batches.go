@@ -73,15 +73,23 @@ func (p *planner) queuedReplacements() sets.Set[*fleet.Machine] {
 		}
 	}
 	if len(waiting) > 0 && p.Spec.Action.Shrinks() {
-		for _, role := range []v1.Role{v1.RoleEtcd, v1.RoleControlPlane} {
-			waiting.Delete(NextReplaced(p.Cluster, p.Workload, p.reservations, role))
-		}
+		waiting.Delete(NextReplaced(p.Cluster, p.Workload, p.reservations)...)
 	}
 	return waiting
 }
 
-// NextReplaced returns the queued machine of a role that is to be replaced next. It is nil while another has started.
-func NextReplaced(cluster *fleet.Cluster, snapshot *workload.Snapshot, reservations ReservationsByMachine, role v1.Role) (next *fleet.Machine) {
+// NextReplaced returns the queued etcd machine, and the control-plane one, that are to be replaced next.
+func NextReplaced(cluster *fleet.Cluster, snapshot *workload.Snapshot, reservations ReservationsByMachine) (next []*fleet.Machine) {
+	for _, role := range []v1.Role{v1.RoleEtcd, v1.RoleControlPlane} {
+		if m := nextWithRole(cluster, snapshot, reservations, role); m != nil {
+			next = append(next, m)
+		}
+	}
+	return next
+}
+
+// nextWithRole is nil while the replacement of another machine with that role has started.
+func nextWithRole(cluster *fleet.Cluster, snapshot *workload.Snapshot, reservations ReservationsByMachine, role v1.Role) (next *fleet.Machine) {
 	for _, m := range cluster.Machines {
 		switch c := reservations[m.UID]; {
 		case c.Action != v1.ActionReplace || !m.Has(role):

@@ -160,3 +160,20 @@ func TestTheGuardsAllowWhatTheRulesDoAndThatSucceeds(t *testing.T) {
 		}
 	})
 }
+
+// The replacement waits for the machine that never joins, and has an etcd member queued that cannot go now.
+func TestAControlPlaneMachineThatNeverJoinsGoesWhateverEtcdsState(t *testing.T) {
+	simulate(t, rancher, *seed, func(t *testing.T, w *world) {
+		etcd, controlPlane := w.addPool(poolName, 3, etcdRole), w.addPool("cp", 3, controlPlaneRole)
+		w.begin()
+		w.outOfStock = true
+		w.request(v1.NodeRemovalSpec{Action: v1.ActionReplace}, controlPlane[0], etcd[0])
+		w.run(3 * time.Minute)
+		w.setRunning(w.vms[etcd[1].Name], false)
+		w.letDeathsShow()
+		name := w.remove(w.machines.where(func(m *resource) bool { return !w.vms[m.Name].joined })...)
+		if !w.until(10*time.Minute, func() bool { return w.removals.get(name).Status.Phase == v1.PhaseSucceeded }) {
+			t.Errorf("%s has not succeeded:\n%s", name, w.story())
+		}
+	})
+}
