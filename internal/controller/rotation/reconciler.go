@@ -54,6 +54,7 @@ func (r *Reconciler) reconcile(ctx context.Context, key types.NamespacedName) (w
 	if current != nil && !current.Status.Phase.Finished() {
 		state := r.track(current)
 		if ours, err := r.serves(ctx, current); !ours {
+			state.answered = false // another operator writes the status now
 			r.connections.Leave(key)
 			return wakeAt, err
 		}
