@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	v1 "github.com/nodeshed/nodeshed/api/v1"
 )
 
@@ -96,6 +98,37 @@ func TestALateRecordOfARotationsEndLeavesNoTaintOnTheNode(t *testing.T) {
 		crashes := w.overtake(`"phase":"Cancelled"`, func(r *request) bool { return r.is(http.MethodPatch, "nodes") })
 		if w.expectRotation(t, name, v1.PhaseCancelled); *crashes != 2 {
 			t.Errorf("there were %d crashes, want 2\n%s", *crashes, w.story())
+		}
+	})
+}
+
+// The test plays another shard's operator, which takes the taints off. Its record of that is slow, and the cluster comes back first.
+func TestALateRecordFromAnotherShardCannotFollowANewTaint(t *testing.T) {
+	simulate(t, clusterAPI, *seed, func(t *testing.T, w *world) {
+		w.rotates = true
+		w.addWorkers(3)
+		w.addDeployment("web", 6)
+		// A blocked removal keeps the connection open, so the operator has nothing new to write when the cluster comes back.
+		w.addBudget("web", 6)
+		w.begin()
+		name := w.rotate(pace(1, 0))
+		tainted := func() []*corev1.Node {
+			return w.nodes.where(func(n *corev1.Node) bool { return !n.Spec.Unschedulable && len(n.Spec.Taints) > 0 })
+		}
+		w.awaitRotation(t, name, "blocks", func(s v1.NodeRotationStatus) bool { return len(s.Blockers) > 0 })
+		w.run(time.Minute)
+		w.clusters.edit(clusterName, func(c *resource) { c.Labels = map[string]string{otherShard: ""} })
+		w.run(5 * time.Second)
+		for _, n := range tainted() {
+			w.nodes.edit(n.Name, func(n *corev1.Node) { n.Spec.Taints = nil })
+		}
+		seen := w.rotations.get(name)
+		w.clusters.edit(clusterName, func(c *resource) { c.Labels = nil })
+		if !w.until(time.Minute, func() bool { return len(tainted()) > 0 }) {
+			t.Fatalf("no node was tainted again\n%s", w.story())
+		}
+		if w.rotations.editSeen(seen, func(r *v1.NodeRotation) { r.Status.Phase = v1.PhaseCancelled }) {
+			t.Errorf("the late record landed, so the taints would stay\n%s", w.story())
 		}
 	})
 }

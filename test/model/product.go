@@ -38,6 +38,9 @@ func init() {
 	utilruntime.ErrorHandlers = nil
 }
 
+// otherShard is the label of a cluster whose rotations the model's operator leaves to another.
+const otherShard = "other-shard"
+
 // launch wires a reconciler as internal/operator does, with real caches. No request leaves the two transports.
 func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q queue, rotates bool) (reconcile.Reconciler, error) {
 	conn, err := management.Connect(&rest.Config{Host: "management.invalid", Transport: toManagement})
@@ -67,7 +70,7 @@ func launch(life context.Context, toManagement, toWorkload http.RoundTripper, q 
 	wakeCluster := r.WakeCluster
 	if rotates {
 		rotations := rotationcontroller.New(rotationcontroller.Options{Store: removals, Connections: r.Connections(), Live: conn, Cached: records, Rotations: conn.ListRotations,
-			Fleet: conn.Fleet, Selector: labels.Everything(), Clock: clock.RealClock{}}, queue{operator: q.operator, namespace: rotationKeys})
+			Fleet: conn.Fleet, Selector: must(labels.Parse("!" + otherShard)), Clock: clock.RealClock{}}, queue{operator: q.operator, namespace: rotationKeys})
 		changed := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, removal *v1.NodeRemoval) []reconcile.Request {
 			rotations.OnChange(removal)
 			return nil
