@@ -4,11 +4,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/watch"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/nodeshed/nodeshed/test/rig"
 )
 
@@ -17,27 +12,7 @@ func BenchmarkAnEmptyNode(b *testing.B) {
 	timeRemoval := func(remove func(*rig.Pool, rig.Machine)) time.Duration {
 		p := cluster.NewPool(b, 2)
 		p.AwaitRest()
-		target := p.M[1]
-		list := &unstructured.UnstructuredList{}
-		list.SetGroupVersionKind(rig.MachineKind)
-		w := rig.Must(p.Management.Watch(b.Context(), list, client.InNamespace(p.Namespace), client.MatchingFields{"metadata.name": target.Name},
-			&client.ListOptions{Raw: &metav1.ListOptions{TimeoutSeconds: new(int64(120))}}))(b)
-		defer w.Stop()
-		gone := make(chan time.Time, 1)
-		go func() {
-			defer close(gone)
-			for e := range w.ResultChan() {
-				if e.Type == watch.Deleted {
-					gone <- time.Now()
-					return
-				}
-			}
-		}()
-		began := time.Now()
-		remove(p, target)
-		took := (<-gone).Sub(began)
-		p.Expect(rig.Removed(target))
-		return took
+		return timeUntilGone(b, p, p.M[1:], func() { remove(p, p.M[1]) })
 	}
 	var ours, recipe []time.Duration
 	for range runs {

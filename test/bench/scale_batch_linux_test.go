@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodeshed/nodeshed/test/rig"
@@ -58,29 +57,5 @@ func recipeAtOnce(b *testing.B, p *rig.Pool, targets []rig.Machine) {
 func timeBatch(b *testing.B, c rig.Cluster, size int, remove func(*testing.B, *rig.Pool, []rig.Machine)) time.Duration {
 	p := c.NewPool(b, size+1)
 	p.AwaitRest()
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(rig.MachineKind)
-	w := rig.Must(p.Management.Watch(b.Context(), list, client.InNamespace(p.Namespace), client.MatchingLabels{rig.PoolLabel: p.Name},
-		&client.ListOptions{Raw: &metav1.ListOptions{TimeoutSeconds: new(int64(600))}}))(b)
-	defer w.Stop()
-	gone := make(chan time.Time, 1)
-	go func() {
-		defer close(gone)
-		left := size
-		for e := range w.ResultChan() {
-			if e.Type == watch.Deleted {
-				if left--; left == 0 {
-					gone <- time.Now()
-				}
-			}
-		}
-	}()
-	began := time.Now()
-	remove(b, p, p.M[1:])
-	ended, ok := <-gone
-	if !ok {
-		b.Fatalf("the machines of pool %s never went", p.Name)
-	}
-	p.Expect(rig.Removed(p.M[1:]...))
-	return ended.Sub(began)
+	return timeUntilGone(b, p, p.M[1:], func() { remove(b, p, p.M[1:]) })
 }
